@@ -6,17 +6,25 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
 
+use crate::workload::Recipe;
+
 /// The fields that hold a prompt, in the APIs of LLM servers.
 const PROMPTS: [&str; 4] = ["prompt", "messages", "input", "inputs"];
 
 pub struct Bodies {
     all: Vec<String>,
     sent: AtomicUsize,
+    /// Makes each body anew, in place of `all`.
+    recipe: Option<Recipe>,
 }
 
 impl Bodies {
     pub fn new(all: Vec<String>) -> Self {
-        Self { all, sent: AtomicUsize::new(0) }
+        Self { all, sent: AtomicUsize::new(0), recipe: None }
+    }
+
+    pub fn made_by(recipe: Recipe) -> Self {
+        Self { recipe: Some(recipe), ..Self::new(Vec::new()) }
     }
 
     /// The next one, which stays the next. A server that is not ready yet should use none up.
@@ -29,7 +37,8 @@ impl Bodies {
     }
 
     fn numbered(&self, number: usize) -> String {
-        self.all.get(number % self.all.len().max(1)).cloned().unwrap_or_default()
+        let given = || self.all.get(number % self.all.len().max(1)).cloned().unwrap_or_default();
+        self.recipe.as_ref().map_or_else(given, Recipe::body)
     }
 
     /// A warning once any was sent twice. One body with no prompt in it is meant to be repeated.
@@ -40,7 +49,7 @@ impl Bodies {
         };
         let repeated = match &self.all[..] {
             [only] if has_prompt(only) => "its one body is sent again and again".into(),
-            [] | [_] => return None,
+            [] | [_] => return self.recipe.as_ref()?.warning(),
             all => format!("its {} bodies ran out, and are sent again", all.len()),
         };
         (self.sent.load(Ordering::Relaxed) > self.all.len()).then(|| {

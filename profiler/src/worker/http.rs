@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     capture::Request,
-    workload::{PORT, Server},
+    workload::{Endpoint, PORT, Prompts, Server},
 };
 
 /// Past this, a request counts as failed without being sent. It is below the usual limit on open files.
@@ -54,6 +54,10 @@ struct Failure {
 enum Cause {
     /// Asking again may succeed.
     Passing,
+    /// The same, but it may also be this request that the server cannot handle.
+    Broke,
+    /// The server has no such path or method.
+    Absent,
     Refused,
     Unreadable,
 }
@@ -82,6 +86,8 @@ pub struct Caller {
     method: Method,
     server: Server,
     bodies: Bodies,
+    /// What to make requests from, and the endpoints that may take them.
+    prompts: Option<(Prompts, Vec<Endpoint>)>,
 }
 
 impl Caller {
@@ -91,12 +97,14 @@ impl Caller {
         let client =
             client(&server.url, server.timeout).map_err(|error| WorkerError::Refused(describe(error)))?;
         let method = server.method.parse().map_err(|_| WorkerError::Refused(server.method.clone()))?;
-        Ok(Self { client, method, bodies: Bodies::new(std::mem::take(&mut server.bodies)), server })
+        let prompts = server.bodies.first().and_then(|body| Prompts::from_body(body));
+        let prompts = prompts.map(|prompts| (prompts, Endpoint::at(&server.url)));
+        Ok(Self { client, method, bodies: Bodies::new(std::mem::take(&mut server.bodies)), server, prompts })
     }
 
     /// Waits until the server has answered a real request.
     pub fn wait_ready(
-        &self,
+        &mut self,
         context: &Context<'_>,
         mut program: Option<&mut Running>,
     ) -> Result<(), WorkerError> {
@@ -106,8 +114,9 @@ impl Caller {
             let Err(failure) = context.until_quit(self.try_once())? else { return Ok(()) };
             program.as_mut().map_or(Ok(()), |program| program.check_alive())?;
             match failure.cause {
-                Cause::Passing => {}
-                Cause::Refused => return Err(WorkerError::Refused(failure.text)),
+                Cause::Passing | Cause::Broke => {}
+                Cause::Absent if self.prompts.is_some() => return Err(WorkerError::NotOpenAi(failure.text)),
+                Cause::Absent | Cause::Refused => return Err(WorkerError::Refused(failure.text)),
                 Cause::Unreadable => return Err(WorkerError::Unreadable(failure.text)),
             }
             if began.elapsed() > limit {
@@ -118,16 +127,46 @@ impl Caller {
         }
     }
 
-    async fn try_once(&self) -> Result<(), Failure> {
+    async fn try_once(&mut self) -> Result<(), Failure> {
         if let Some(url) = &self.server.ready {
             // Until it is ready, a server may answer this with any status.
             successful(self.with_headers(self.client.get(url)).send().await?)
                 .await
                 .map_err(|failure| failure.text)?;
         }
+        if let Some((prompts, endpoints)) = self.prompts.clone() {
+            return self.find_recipe(&prompts, &endpoints).await;
+        }
         self.call(self.bodies.peek(), || 0.0).await?;
         self.bodies.take();
         Ok(())
+    }
+
+    /// Settles on the first kind of request that the server answers.
+    async fn find_recipe(&mut self, prompts: &Prompts, endpoints: &[Endpoint]) -> Result<(), Failure> {
+        let mut listed = None;
+        if let (Some(endpoint), None) = (endpoints.first(), &prompts.model) {
+            let list = self.with_headers(self.client.get(&endpoint.models)).send().await?.bytes().await?;
+            let list: serde_json::Value = serde_json::from_slice(&list).unwrap_or_default();
+            listed = list["data"][0]["id"].as_str().map(str::to_owned);
+        }
+        let mut failures = Vec::new();
+        for recipe in prompts.recipes(endpoints, listed) {
+            self.server.url.clone_from(&recipe.endpoint.url);
+            self.bodies = Bodies::made_by(recipe);
+            match self.call(self.bodies.take(), || 0.0).await {
+                Ok(_) => return Ok(()),
+                Err(failure @ Failure { cause: Cause::Passing, .. }) => return Err(failure),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        // Each says something else of what is wrong: an unknown model, say, and then a missing one.
+        let is_absent = |failure: &Failure| matches!(failure.cause, Cause::Absent);
+        if !failures.iter().all(is_absent) {
+            failures.retain(|failure| !is_absent(failure));
+        }
+        let text = failures.iter().map(|failure| &failure.text).unique().take(3).join("; ");
+        Err(Failure { text, cause: failures.pop().map_or(Cause::Absent, |last| last.cause) })
     }
 
     pub fn run(
@@ -198,8 +237,12 @@ async fn successful(mut response: Response) -> Result<Response, Failure> {
     }
     let body = response.chunk().await.ok().flatten().unwrap_or_default();
     let body = String::from_utf8_lossy(&body).split(char::is_control).join(" ");
-    let may_pass = status.is_server_error()
-        || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-    let cause = if may_pass { Cause::Passing } else { Cause::Refused };
+    let cause = match status {
+        StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => Cause::Absent,
+        StatusCode::INTERNAL_SERVER_ERROR => Cause::Broke,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Cause::Passing,
+        _ if status.is_server_error() => Cause::Passing,
+        _ => Cause::Refused,
+    };
     Err(Failure { cause, text: format!("{status} {body:.200}").trim_end().to_owned() })
 }

@@ -59,6 +59,8 @@ enum WorkerError {
     NotReady { waited: Duration, why: String, output: Tail },
     #[error("the server refuses the request: {0}")]
     Refused(String),
+    #[error("it does not answer OpenAI's API ({0}): give its path with --url, and --body or --bodies")]
+    NotOpenAi(String),
     #[error("{0}")]
     Unreadable(String),
     #[error("told to quit")]

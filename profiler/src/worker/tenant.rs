@@ -40,7 +40,7 @@ impl Tenant {
             Workload::Server(server) => {
                 let port = free_port()?;
                 let mut running = server.program.as_ref().map(|program| start(program, &port)).transpose()?;
-                let caller = Caller::new(server, &port)?;
+                let mut caller = Caller::new(server, &port)?;
                 caller.wait_ready(context, running.as_mut())?;
                 Self::Server(Arc::new(caller), running)
             }

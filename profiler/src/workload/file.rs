@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     io::{self, Read},
+    num::NonZeroU16,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -14,7 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tailgate_policies::units::{Class, Span};
 
-use super::{Definition, PORT, Program, Server, Workload, WorkloadError};
+use super::{Definition, Endpoint, PORT, Program, Prompts, Server, Workload, WorkloadError};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Large models take minutes to load.
@@ -48,25 +49,90 @@ pub enum CommandLine {
     Words(Vec<String>),
 }
 
+/// A document of a file: a [`Description`] and its [`Prompts`]. Flattening them would cost errors their lines.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Document {
+    class: Option<Class>,
+    command: Option<CommandLine>,
+    url: Option<String>,
+    method: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    body: Option<Value>,
+    bodies: Option<PathBuf>,
+    model: Option<String>,
+    prompt_tokens: Option<NonZeroU16>,
+    output_tokens: Option<NonZeroU16>,
+    ready: Option<String>,
+    ready_timeout: Option<Span>,
+    timeout: Option<Span>,
+    image: Option<String>,
+    template: Option<Box<PodTemplateSpec>>,
+}
+
+impl Document {
+    fn define(self, folder: Option<&Path>, origin: &str) -> Result<Definition, WorkloadError> {
+        let Self { class, command, url, method, headers, body, bodies, ready, image, template, .. } = self;
+        let Self { ready_timeout, timeout, model, prompt_tokens, output_tokens, .. } = self;
+        Description {
+            class,
+            command,
+            url,
+            method,
+            headers,
+            body,
+            bodies,
+            ready,
+            ready_timeout,
+            timeout,
+            image,
+            template,
+        }
+        .define_with(&Prompts { model, prompt_tokens, output_tokens }, folder, origin)
+    }
+}
+
 impl Description {
     /// Reads a file of one document for each class. Its commands run in its folder.
     pub fn read(path: &Path) -> Result<Vec<Definition>, WorkloadError> {
         let invalid = |problem: String| WorkloadError::invalid(path.display(), problem);
-        let documents: Vec<Self> =
+        let documents: Vec<Document> =
             serde_saphyr::from_multiple(&read_text(path)?).map_err(|error| invalid(error.to_string()))?;
         if documents.is_empty() {
             return Err(invalid("describes no workload".into()));
         }
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let define = |(index, document): (usize, Self)| {
+        let define = |(index, document): (usize, Document)| {
             document.define(folder, &format!("{}: document {}", path.display(), index + 1))
         };
         documents.into_iter().enumerate().map(define).collect()
     }
 
     /// Checks everything that can be checked before a GPU is touched. Errors begin with `origin`.
-    pub fn define(mut self, folder: Option<&Path>, origin: &str) -> Result<Definition, WorkloadError> {
+    pub fn define(self, folder: Option<&Path>, origin: &str) -> Result<Definition, WorkloadError> {
+        self.define_with(&Prompts::default(), folder, origin)
+    }
+
+    /// The same. A URL of OpenAI's API that has no body gets requests as `prompts` describes them.
+    pub fn define_with(
+        mut self,
+        prompts: &Prompts,
+        folder: Option<&Path>,
+        origin: &str,
+    ) -> Result<Definition, WorkloadError> {
         let invalid = |problem: String| WorkloadError::invalid(origin, problem);
+        let is_openai = self.url.as_ref().is_some_and(|url| !Endpoint::at(url).is_empty());
+        let posts = self.method.as_ref().is_none_or(|method| method.eq_ignore_ascii_case("POST"));
+        if is_openai && posts && self.body.is_none() && self.bodies.is_none() {
+            self.body = Some(prompts.to_body().into());
+        } else if *prompts != Prompts::default() {
+            return Err(invalid(
+                "a model and lengths are for the requests that tailgate makes. Give no body, and a url that ends \
+                 in /v1, /completions or /embeddings"
+                    .into(),
+            ));
+        }
         let class = self.class.take().ok_or_else(|| invalid("class: is missing".into()))?;
         let program = self.program(folder).map_err(invalid)?;
         let workload = match (self.url.take(), program) {

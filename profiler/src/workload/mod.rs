@@ -3,6 +3,7 @@
 mod builtin;
 mod catalogue;
 mod file;
+mod openai;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -10,6 +11,8 @@ pub use builtin::{Builtin, Precision};
 pub use catalogue::Catalogue;
 pub use file::{CommandLine, Description};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
+pub use openai::Prompts;
+pub(crate) use openai::{Endpoint, Recipe};
 use serde::{Deserialize, Serialize};
 use tailgate_policies::units::{Class, ParseError};
 

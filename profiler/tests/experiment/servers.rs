@@ -18,6 +18,7 @@ use axum::{
 };
 use futures::{StreamExt, stream};
 use itertools::Itertools;
+use serde_json::{Value, json};
 use tailgate_policies::units::Metric;
 use tailgate_profiler::{
     capture::{Kind, Run},
@@ -99,6 +100,55 @@ async fn no_body_is_sent_twice_until_all_were_and_then_a_run_says_so() {
     assert!(counts.len() == 40 && most - fewest <= 1, "{counts:?}");
     let warns = |run: &Run| run.warnings.iter().any(|warning| warning.contains("--no-enable-prefix-caching"));
     assert!(!warns(find(&capture, Kind::Solo, "a@max")) && capture.runs.iter().any(warns));
+}
+
+/// Profiles a server that has only `path` and refuses what `refuses` picks. Returns the bodies that it answered.
+async fn made_up(
+    path: &str,
+    fields: &str,
+    refuses: fn(&Value) -> bool,
+) -> Result<(Vec<Value>, String), String> {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let log = seen.clone();
+    let answer = move |body: String| async move {
+        let body = serde_json::from_str(&body).expect("a JSON body");
+        if refuses(&body) {
+            return StatusCode::UNPROCESSABLE_ENTITY;
+        }
+        log.lock().await.push(body);
+        sleep(Duration::from_millis(10)).await;
+        StatusCode::OK
+    };
+    let models = get(|| async { json!({"data": [{"id": "listed"}]}).to_string() });
+    let url = serve(Router::new().route("/v1/models", models).route(path, post(answer))).await;
+    let capture = Bench::new().run(&format!("class: a\nurl: {url}{fields}"), "a@50").await?;
+    Ok((seen.lock().await.clone(), capture.runs.iter().flat_map(|run| &run.warnings).join("\n")))
+}
+
+#[tokio::test]
+async fn a_server_with_the_api_of_openai_needs_no_body() {
+    let (chat, strict, embeddings, other) = tokio::join!(
+        made_up("/v1/chat/completions", "/v1/chat/completions\npromptTokens: 40\noutputTokens: 7", |_| false),
+        made_up("/v1/completions", "/v1", |body| body.get("ignore_eos").or(body.get("model")).is_some()),
+        made_up("/v1/embeddings", "/v1/\nmodel: given", |_| false),
+        made_up("/predict", "/v1", |_| false),
+    );
+    let (bodies, warnings) = chat.unwrap();
+    let prompts = bodies.iter().map(|body| body["messages"][0]["content"].as_str().unwrap().split(' '));
+    assert!(bodies.len() > 20 && prompts.clone().all(|words| words.count() == 40));
+    assert!(prompts.map(|mut words| words.by_ref().take(8).join(" ")).all_unique());
+    let rest = ["model", "max_tokens", "stream", "ignore_eos"].map(|field| &bodies[0][field]);
+    assert_eq!(json!(rest), json!(["listed", 7, true, true]));
+    assert!(!warnings.contains("ignore_eos") && !warnings.contains("again"), "{warnings}");
+
+    let (bodies, warnings) = strict.unwrap();
+    assert_eq!(bodies[0]["prompt"].as_str().unwrap().split(' ').count(), 256);
+    assert!(warnings.contains("its answers may end before 32 tokens"), "{warnings}");
+    let body = &embeddings.unwrap().0[0];
+    assert_eq!(*body, json!({"model": "given", "input": body["input"].as_str().unwrap()}));
+    assert!(
+        other.unwrap_err().ends_with("(404 Not Found): give its path with --url, and --body or --bodies")
+    );
 }
 
 #[tokio::test]

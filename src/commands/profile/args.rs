@@ -1,13 +1,13 @@
 //! The flags of `tailgate profile`, and the plan that they describe.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroU16, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use tailgate_policies::units::Span;
 use tailgate_profiler::{
     experiment::{Member, Plan, Timing},
-    workload::{Catalogue, CommandLine, Description},
+    workload::{Catalogue, CommandLine, Description, Prompts},
 };
 
 use crate::output::Format;
@@ -21,6 +21,7 @@ Examples:
   tailgate profile search@100 big=gemm:size=8192,precision=bf16
   tailgate profile fft@200 --ladder 10
   tailgate profile embed@50 --url 'http://127.0.0.1:{port}/embed' --bodies texts.jsonl -- ./serve --port {port}
+  tailgate profile llm@2 --url 'http://127.0.0.1:{port}/v1' --prompt-tokens 1000 -- vllm serve MODEL --port {port}
   tailgate profile train -- python train.py
   tailgate profile -f workloads.yaml --mix 'embed@50 train' --mix 'embed@50 chat@5'
   tailgate profile fft@200 gemm --node gpu-1 --apply";
@@ -74,7 +75,8 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Own {
-    /// Where to send requests. {port}, here and in the command, stands for a free port.
+    /// Where to send requests. {port}, here and in the command, stands for a free port. If it ends in /v1,
+    /// /completions or /embeddings and there is no body, tailgate makes requests for OpenAI's API.
     #[arg(long)]
     url: Option<String>,
     /// [default: POST with a body, else GET]
@@ -88,6 +90,15 @@ struct Own {
     /// A JSON Lines file of bodies, sent in turn.
     #[arg(long, value_name = "FILE", requires = "url")]
     bodies: Option<PathBuf>,
+    /// The model that tailgate's own requests name [default: the first that the server lists].
+    #[arg(long, requires = "url")]
+    model: Option<String>,
+    /// The length of their prompts [default: 256].
+    #[arg(long, value_name = "N", requires = "url")]
+    prompt_tokens: Option<NonZeroU16>,
+    /// The length of their answers [default: 32].
+    #[arg(long, value_name = "N", requires = "url")]
+    output_tokens: Option<NonZeroU16>,
     /// A URL or path that answers a GET once the server is ready [default: wait until a request succeeds].
     #[arg(long, value_name = "URL", requires = "url")]
     ready: Option<String>,
@@ -106,6 +117,13 @@ struct Own {
 }
 
 impl Own {
+    fn prompts(&self) -> Prompts {
+        let mut prompts = Prompts::default();
+        prompts.model.clone_from(&self.model);
+        (prompts.prompt_tokens, prompts.output_tokens) = (self.prompt_tokens, self.output_tokens);
+        prompts
+    }
+
     fn describe(&self, tenant: Option<&String>) -> anyhow::Result<Description> {
         let tenant =
             tenant.context("name your workload's class first, as in `tailgate profile embed@50 ...`")?;
@@ -166,7 +184,8 @@ impl Args {
             }
         }
         if self.own.url.is_some() || !self.own.command.is_empty() {
-            catalogue.define(self.own.describe(self.tenants.first())?.define(None, "the flags")?)?;
+            let description = self.own.describe(self.tenants.first())?;
+            catalogue.define(description.define_with(&self.own.prompts(), None, "the flags")?)?;
         }
         Ok(catalogue)
     }
