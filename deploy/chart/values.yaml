@@ -34,6 +34,9 @@ strictestBudget: {}
 # What a namespace may declare and close, by name or "*". For example:
 #   batch: {classes: [gemm8k, train], leastRate: 50, closedGpus: 2}
 namespaceBounds: {}
+# A pod that differs from what its profile was measured with in one of these counts as having no profile:
+# Repository (the image without its tag), Image, Command (with its arguments) and Driver.
+profilesMustMatch: []
 # Lets every user list the GpuProfiles and WorkloadProfiles.
 openProfiles: false
 # Leaves the names of other namespaces' pods and budgets out of explanations.

@@ -1182,6 +1182,7 @@ data:
     nodes: []
     placement: Pack
     preemption: false
+    profilesMustMatch: []
     prometheus:
       credentials: []
       url: ""

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Name,
-    pod::{Gpus, Pod, REPLACES, Template},
+    pod::{Container, Gpus, Pod, REPLACES, Template},
 };
 
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,10 +70,15 @@ impl Entry {
         }
     }
 
-    /// It has the labels and the declaration that the pod has now. Those are what an edit can change.
+    /// It has the labels, the declaration and the images that the pod has now. Those are what an edit can change.
     pub fn describes(&self, pod: &Pod) -> bool {
-        Arc::ptr_eq(&self.inputs, &pod.template)
-            || (self.inputs.labels == pod.template.labels && self.inputs.declared == pod.template.declared)
+        let (then, now) = (&self.inputs, &pod.template);
+        let is_changed =
+            |a: &Container| now.containers.iter().any(|b| a.name == b.name && a.image != b.image);
+        Arc::ptr_eq(then, now)
+            || (then.labels == now.labels
+                && then.declared == now.declared
+                && !then.containers.iter().any(is_changed))
     }
 
     /// The pod, as far as the entry tells.

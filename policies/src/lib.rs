@@ -18,6 +18,7 @@ pub mod resources;
 pub mod rules;
 pub mod settings;
 pub mod snapshot;
+pub mod stale;
 mod subsets;
 pub mod tenancy;
 mod text;

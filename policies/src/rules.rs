@@ -16,6 +16,7 @@ use crate::{
     profile::Catalog,
     settings::{Mode, Planning, Settings},
     tenancy::{Bounds, PastBound, Tenancy},
+    units::GpuModel,
     verdict::Memo,
 };
 
@@ -59,7 +60,7 @@ impl Terms {
         self.declared == other.declared && self.unguarded == other.unguarded && self.budgets == other.budgets
     }
 
-    fn shape(&self, template: &Template) -> Shape {
+    fn shape(&self, template: &Template, unmatched: &[&GpuModel]) -> Shape {
         let limits = |b: &Arc<Budget>| (b.measure(), b.limit(), b.spec.action as u8, b.spec.max_wait);
         let limits: Vec<_> = self.budgets.iter().map(limits).collect();
         let containers: Vec<_> = template.containers.iter().map(|c| (&c.resource, c.replicas)).collect();
@@ -67,7 +68,7 @@ impl Terms {
         let describes_memory =
             |b: &Arc<Budget>| b.spec.workload.as_ref().is_some_and(|w| w.gpu_memory.is_some());
         let engines = template.engines().map(|engines| (engines, self.budgets.iter().any(describes_memory)));
-        Shape(digest((&self.declared, self.unguarded, limits, requests, engines)))
+        Shape(digest((&self.declared, self.unguarded, limits, requests, engines, unmatched)))
     }
 }
 
@@ -176,6 +177,11 @@ impl Rules {
         self.read(template).0
     }
 
+    /// Both have the same terms, and the same profiles count for them.
+    pub fn judges_alike(&self, a: &Template, b: &Template) -> bool {
+        self.terms(a).is_like(&self.terms(b)) && self.unmatched_models(a) == self.unmatched_models(b)
+    }
+
     pub(crate) fn shape(&self, pod: &Pod) -> Shape {
         let (terms, shape) = self.read(&pod.template);
         let shape = if self.unprotected.contains(&pod.uid) { Shape(digest(shape)) } else { shape };
@@ -194,7 +200,7 @@ impl Rules {
             }
             let unguarded = self.settings.mode == Mode::Audit || self.settings.exempt.covers(template);
             let terms = Terms { budgets, declared, unguarded };
-            let shape = terms.shape(template);
+            let shape = terms.shape(template, &self.unmatched(terms.declared.class.as_ref(), template));
             let read = (Arc::new(terms), shape);
             self.terms.insert(template.digest(), read.clone());
             read

@@ -222,7 +222,9 @@ impl PodObject {
         };
         let mut wishes = self.wishes();
         wishes.other_scheduler &= !request.is_steerable;
-        let template = Template::from(inputs).running(engines).booked(request.booking).wishing(wishes.into());
+        let commands = self.commands(&inputs);
+        let template = Template::from(inputs).with_commands(commands).running(engines);
+        let template = template.booked(request.booking).wishing(wishes.into());
         let template = template.given(if self.node().is_some() { &request.devices } else { &[] });
         let node_affinity =
             self.spec.affinity.as_ref().and_then(|a| a.node_affinity.as_ref()?.required.as_ref());

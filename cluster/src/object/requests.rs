@@ -7,6 +7,7 @@ use serde::Deserialize;
 use tailgate_policies::{
     Name,
     pod::{Container, Engines, Inputs},
+    profile::CommandDigest,
     units::parse_quantity,
 };
 
@@ -174,6 +175,17 @@ impl PodObject {
     /// The apps and sidecars that ask for a GPU.
     pub(super) fn lasting_gpu_containers(&self) -> impl Iterator<Item = &ContainerSpec> {
         self.lasting_containers().filter(|spec| spec.gpus().next().is_some())
+    }
+
+    /// Of the tenants that have a command or arguments, by name.
+    pub(super) fn commands(&self, tenants: &Inputs) -> Vec<(Name, CommandDigest)> {
+        let of = |tenant: &Container| {
+            let spec = self.containers().find(|spec| *spec.name() == *tenant.name)?;
+            let mut line = spec.command.iter().chain(&spec.args).flatten().map(|word| &word.0).peekable();
+            line.peek()?;
+            Some((tenant.name.clone(), CommandDigest::of(line)))
+        };
+        tenants.containers.iter().filter_map(of).collect()
     }
 
     /// What its engines take. Init containers count only where nothing else uses the GPU, and run one at a time.

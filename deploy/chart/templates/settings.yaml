@@ -6,7 +6,7 @@
 {{- $exempt := dict
   "namespaces" (prepend .Values.exempt.namespaces .Release.Namespace | uniq)
   "workloads" .Values.exempt.workloads }}
-{{- $settings := pick .Values "mode" "preemption" "placement" "maxBusyPerGpu" "rebalance" "movesPerMinute" "strictestBudget" "namespaceBounds" "hideOtherNamespaces" "nodes" "allocation" "reservationTimeout" "prometheus" }}
+{{- $settings := pick .Values "mode" "preemption" "placement" "maxBusyPerGpu" "rebalance" "movesPerMinute" "strictestBudget" "namespaceBounds" "profilesMustMatch" "hideOtherNamespaces" "nodes" "allocation" "reservationTimeout" "prometheus" }}
 
 {{- $hosts := list (printf "tailgate.%s.svc" .Release.Namespace) }}
 {{- if or .Values.tls.existingSecret .Values.tls.certManager.enabled }}

@@ -31,7 +31,7 @@ impl Gpu {
     }
 
     /// How long a context waits after a sync, beside this many busy ones.
-    pub(super) fn round_ms(&self, neighbours: usize) -> f64 {
+    pub fn round_ms(&self, neighbours: usize) -> f64 {
         neighbours as f64 * (self.spec.quantum_ms + self.spec.switch_ms) + self.spec.switch_ms
     }
 }

@@ -2,7 +2,9 @@
 
 use super::digest::Digest;
 use crate::{
-    profile::{Details, Pass, ProfileError, WorkloadProfileSpec, check_details, check_workload},
+    profile::{
+        CommandDigest, Details, Pass, ProfileError, WorkloadProfileSpec, check_details, check_workload,
+    },
     units::{Burst, Class, Memory, Metric, Rate},
 };
 
@@ -25,7 +27,7 @@ impl Workload {
         let rates: Vec<_> = spec.solo.iter().map(|solo| solo.rate).collect();
         let serving = (spec.batch, spec.batching, spec.overhead_ms, spec.wake_up);
         let digest = Digest::of(&(&spec.request, &spec.stream, serving, rates));
-        let simulated = Details { default_rate: None, ..details.clone() };
+        let simulated = Details { default_rate: None, command_digest: None, ..details.clone() };
         let digest =
             if simulated == Details::default() { digest } else { digest.and(Digest::of(&simulated)) };
         Ok(Self { spec: spec.clone(), details: details.clone(), digest })
@@ -51,6 +53,10 @@ impl Workload {
 
     pub fn image(&self) -> Option<&str> {
         self.spec.source.image.as_deref()
+    }
+
+    pub fn command(&self) -> Option<CommandDigest> {
+        self.details.command_digest
     }
 
     pub fn driver(&self) -> Option<&str> {

@@ -28,6 +28,7 @@ pub use wishes::{Strength, Wishes};
 use crate::{
     Labels, Name,
     node::{Node, Pool},
+    profile::CommandDigest,
 };
 
 /// Before the UID of a pod, it makes the UID that stands for the pod's replacement.
@@ -146,6 +147,7 @@ pub struct Template {
     inputs: Inputs,
     engines: Option<Engines>,
     booking: Option<Arc<Booking>>,
+    commands: Vec<(Name, CommandDigest)>,
     digest: u64,
     /// It is the ledger's word, never the pod's. The digest leaves it out, since the terms do not depend on it.
     gpus: Option<Gpus>,
@@ -164,6 +166,8 @@ struct Stored {
     engines: Option<Engines>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     booking: Option<Arc<Booking>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    commands: Vec<(Name, CommandDigest)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     gpus: Option<Gpus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -180,6 +184,19 @@ impl Template {
         declared.get_or_insert(engines.need());
         stored.engines = Some(Engines { overruled, ..engines });
         Self { wishes, ..stored.into() }
+    }
+
+    /// The same, with the commands of those containers that have a command or arguments.
+    pub fn with_commands(self, commands: Vec<(Name, CommandDigest)>) -> Self {
+        if commands == self.commands {
+            return self;
+        }
+        Self { wishes: self.wishes.clone(), ..Stored { commands, ..self.into() }.into() }
+    }
+
+    pub fn command(&self, container: &str) -> CommandDigest {
+        let found = self.commands.iter().find(|(name, _)| **name == *container);
+        found.map_or_else(|| CommandDigest::of([""]), |(_, command)| *command)
     }
 
     /// The GPUs that tailgate has chosen for the pod on its node.
@@ -325,15 +342,15 @@ impl From<Inputs> for Template {
 }
 
 impl From<Template> for Stored {
-    fn from(Template { inputs, engines, booking, gpus, devices, .. }: Template) -> Self {
-        Self { inputs, engines, booking, gpus, devices }
+    fn from(Template { inputs, engines, booking, commands, gpus, devices, .. }: Template) -> Self {
+        Self { inputs, engines, booking, commands, gpus, devices }
     }
 }
 
 impl From<Stored> for Template {
-    fn from(Stored { inputs, engines, booking, gpus, devices }: Stored) -> Self {
-        let digest = crate::digest((&inputs, &engines, &booking));
-        Self { inputs, engines, booking, digest, gpus, devices, wishes: None }
+    fn from(Stored { inputs, engines, booking, commands, gpus, devices }: Stored) -> Self {
+        let digest = crate::digest((&inputs, &engines, &booking, &commands));
+        Self { inputs, engines, booking, commands, digest, gpus, devices, wishes: None }
     }
 }
 

@@ -46,6 +46,16 @@ impl Catalog {
         self.workloads.get(class)?.get(model).map(|entry| &entry.profile)
     }
 
+    /// The profile in force is one that comes with tailgate.
+    pub fn is_shipped(&self, class: &Class, model: &GpuModel) -> bool {
+        self.workloads.get(class).and_then(|models| models.get(model)).is_some_and(|entry| entry.shipped)
+    }
+
+    /// The profiles of a class, by model.
+    pub fn profiles(&self, class: &Class) -> impl Iterator<Item = (&GpuModel, &Arc<Workload>)> + use<'_> {
+        self.workloads.get(class).into_iter().flatten().map(|(model, entry)| (model, &entry.profile))
+    }
+
     /// The classes that have a profile on any model, in order.
     pub fn classes(&self) -> impl Iterator<Item = &Class> {
         self.workloads.keys()

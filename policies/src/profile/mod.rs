@@ -5,17 +5,21 @@
 
 mod catalog;
 mod check;
+mod command;
 mod details;
 mod gpu;
 mod histogram;
+mod image;
 mod workload;
 
 pub use catalog::Catalog;
 pub use check::ProfileError;
 pub(crate) use check::{check_details, check_gpu, check_workload};
+pub use command::{CommandDigest, command_outline};
 pub use details::{Correction, DETAILS_ANNOTATION, Details};
 pub use gpu::{GpuProfile, GpuProfileSpec};
 pub use histogram::Histogram;
+pub(crate) use image::Image;
 use sha2::{Digest, Sha256};
 pub use workload::{
     Batching, Line, MAX_EVIDENCE, MeasuredMix, Pass, Solo, Source, Stream, WakeUp, WorkloadProfile,

@@ -18,6 +18,7 @@ use crate::{
     pod::{Declared, Pod},
     profile::Catalog,
     rules::Rules,
+    stale::Aspect,
     units::{Class, Rate},
 };
 
@@ -28,6 +29,8 @@ use crate::{
 pub struct Tenancy {
     /// By namespace, or `*` for the others.
     pub namespace_bounds: BTreeMap<String, Bounds>,
+    /// In every namespace, a pod that differs from its profile in one of these counts as having none.
+    pub profiles_must_match: Vec<Aspect>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -67,7 +70,7 @@ impl Bounds {
         }
         let least = self.least_rate?;
         // A pod that declares no rate has that of its profile, which may differ between GPU models.
-        let profiles = catalog.models().filter_map(|model| catalog.workload(class, model));
+        let profiles = catalog.profiles(class).map(|(_, profile)| profile);
         let rates =
             profiles.map(|profile| declared.rate.unwrap_or_else(|| profile.default_rate())).collect_vec();
         rates.iter().any(|rate| *rate < least).then(|| {

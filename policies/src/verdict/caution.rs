@@ -9,6 +9,7 @@ use crate::{
     Name, keys, nearest,
     node::Node,
     pod::Pod,
+    profile::Image,
     units::{Class, Rate},
 };
 
@@ -38,7 +39,7 @@ impl Judge<'_> {
             .collect_vec();
         let Some(class) = &terms.declared.class else { return cautions };
 
-        let profiles = catalog.models().filter_map(|model| catalog.workload(class, model)).collect_vec();
+        let profiles = catalog.profiles(class).map(|(_, profile)| profile).collect_vec();
         if profiles.is_empty() {
             let nearest = nearest(class.as_str(), catalog.classes().map(Class::as_str)).map(str::to_owned);
             cautions.push(Caution::UnknownClass { class: class.clone(), nearest });
@@ -50,7 +51,9 @@ impl Judge<'_> {
         }
         let images = profiles.iter().filter_map(|profile| profile.image()).collect_vec();
         if let (Some(profiled), Some(container)) = (images.first(), containers.first())
-            && !containers.iter().any(|container| images.contains(&&*container.image))
+            && !containers
+                .iter()
+                .any(|c| images.iter().any(|image| Image::new(image).is(Image::new(&c.image))))
         {
             let (image, profiled) = (container.image.clone(), (*profiled).to_owned());
             cautions.push(Caution::OtherImage { class: class.clone(), image, profiled });

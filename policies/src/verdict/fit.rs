@@ -57,7 +57,7 @@ impl Signature {
         let gpus = node.choosing().into_iter().flat_map(|choosing| &choosing.gpus);
         let gpus: Vec<_> =
             gpus.map(|gpu| (&gpu.resource, node.stack().and(Some((&gpu.uuid, gpu.memory))))).collect();
-        Self(digest((&node.pools, node.choosing().is_some(), node.stack(), gpus)))
+        Self(digest((&node.pools, &node.driver, node.choosing().is_some(), node.stack(), gpus)))
     }
 
     /// Once one more pod is bound there.
@@ -277,7 +277,7 @@ fn single_gpu(site: &Site, pod: &Pod) -> Option<Site> {
         && site.taken(&pool.resource) >= pool.gpus;
     (may_meet_any && takes_one_replica(pod)).then(|| {
         let pool = Pool { gpus: 1, slots: pool.replicas, ..pool.clone() };
-        Site::empty(Node { pools: vec![pool], ..Node::default() })
+        Site::empty(Node { pools: vec![pool], driver: site.node.driver.clone(), ..Node::default() })
     })
 }
 

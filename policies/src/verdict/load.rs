@@ -7,7 +7,7 @@ use crate::{
     Name,
     facts::{Choosing, PodFacts},
     model::{Tenant, Workload},
-    node::Pool,
+    node::{Node, Pool},
     pod::{Container, Declared, Gpus, Pod},
     rules::{Rules, Terms},
     units::{Class, GpuModel, Measure, Memory, MemoryNeed, Rate},
@@ -34,6 +34,8 @@ pub(super) struct PodLoad<'a> {
     pub chosen: Vec<Vec<Name>>,
     pub declared: Declared,
     pub profile: Option<&'a Arc<Workload>>,
+    /// Of one context, by its profile.
+    memory: Option<Memory>,
     /// The CUDA contexts of each one of its containers.
     pub contexts: Vec<Tenant>,
 }
@@ -52,6 +54,7 @@ pub(super) enum Footprint {
 impl<'a> PodLoad<'a> {
     pub fn new(
         rules: &'a Rules,
+        node: &Node,
         pool: &Pool,
         model: Option<&GpuModel>,
         pod: &'a Pod,
@@ -60,6 +63,15 @@ impl<'a> PodLoad<'a> {
         let terms = rules.terms(&pod.template);
         let profile =
             terms.declared.class.as_ref().zip(model).and_then(|(c, m)| rules.catalog().workload(c, m));
+        let memory = profile.and_then(|profile| profile.memory());
+        let profile = profile.filter(|profile| rules.matches(profile, &pod.template, node.driver.as_deref()));
+        // A profile that does not count must not lose the pod its memory, where a guess would be less.
+        let guess = || {
+            let total = pool.memory.or_else(|| rules.catalog().gpu(model?)?.memory())?;
+            let booked = pod.template.booking().memory.map(|need| need.of(total));
+            booked.or(Some(Memory::from_mib(total.mib() / u64::from(pool.replicas.max(1)))))
+        };
+        let memory = memory.filter(|&memory| profile.is_some() || Some(memory) > guess());
         let corrected = facts.and_then(|facts| facts.corrected(&terms.declared, profile.map(|p| &**p), pool));
         let declared = corrected.unwrap_or_else(|| terms.declared.clone());
         let profile = profile.filter(|_| declared.class.is_some());
@@ -69,7 +81,7 @@ impl<'a> PodLoad<'a> {
             Tenant::profiled(profile.clone(), rate, declared.burst.unwrap_or_else(|| profile.default_burst()))
         });
         let contexts = vec![tenant; declared.contexts.map_or(1, |contexts| contexts.get() as usize)];
-        Self { pod, terms, facts, chosen: Vec::new(), declared, profile, contexts }
+        Self { pod, terms, facts, chosen: Vec::new(), declared, profile, memory, contexts }
     }
 
     pub fn with_chosen(mut self, pool: &'a Pool, choosing: Option<&Choosing>) -> Self {
@@ -101,7 +113,7 @@ impl<'a> PodLoad<'a> {
     }
 
     pub fn footprint(&self) -> Footprint {
-        match (self.declared.gpu_memory, self.profile.and_then(|profile| profile.memory())) {
+        match (self.declared.gpu_memory, self.memory) {
             (Some(need), _) => Footprint::Declared(need),
             (None, Some(memory)) => Footprint::Profiled(memory.times(self.contexts.len() as u64)),
             (None, None) => {

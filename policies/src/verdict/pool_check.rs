@@ -44,7 +44,7 @@ impl<'a> PoolCheck<'a> {
             let loads: Vec<_> = residents
                 .chain(newcomer.map(|pod| (pod, None)))
                 .map(|(pod, facts)| {
-                    PodLoad::new(judge.rules, pool, model, pod, facts).with_chosen(pool, choosing)
+                    PodLoad::new(judge.rules, &site.node, pool, model, pod, facts).with_chosen(pool, choosing)
                 })
                 .collect();
             let sharing = Sharing::new(pool, allocation, &loads);

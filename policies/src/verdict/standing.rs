@@ -68,7 +68,7 @@ impl Judge<'_> {
         let pools = site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool) && pool.may_share(pod));
         let checks = pools.flat_map(|pool| PoolCheck::all(self, &vacated, pool, None, pool.allocation));
         let assume = |check: PoolCheck| {
-            PodLoad::new(self.rules, check.pool, check.model, pod, facts)
+            PodLoad::new(self.rules, &site.node, check.pool, check.model, pod, facts)
                 .assumptions(check.model, check.share())
                 .collect_vec()
         };

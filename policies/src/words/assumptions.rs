@@ -105,6 +105,9 @@ impl Words<'_> {
             Assumption::NoProfile { .. } if self.is_hidden(pod.namespace()) => {
                 format!("{who} has no profile, so it counts as always busy.")
             }
+            Assumption::NoProfile { class, model: Some(model) } if self.is_unmatched(pod, model) => {
+                format!("{who} does not match the profile of its class {class}, so it counts as always busy.")
+            }
             Assumption::NoProfile { class, model: Some(model) } => {
                 let catalog = self.judge.rules().catalog();
                 let nearest = crate::nearest(class.as_str(), catalog.classes().map(|class| class.as_str()));

@@ -7,11 +7,13 @@ mod assumptions;
 mod bounds;
 mod reasons;
 mod sources;
+mod stale;
 mod waiting;
 
 use std::{
     fmt::Write,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    iter,
 };
 
 use itertools::Itertools;
@@ -146,6 +148,7 @@ impl<'a> Words<'a> {
         let sentences = [outlook]
             .into_iter()
             .chain(self.past_bounds())
+            .chain(self.stale(nodes.iter().filter(|(_, v)| v.opening.eligible).map(|(site, _)| &*site.node)))
             .chain(self.unhealthy(nodes))
             .chain(self.in_the_way(nodes))
             .chain(self.behind(breaches));
@@ -162,7 +165,13 @@ impl<'a> Words<'a> {
     pub fn refused(&self, site: &Site, verdict: &NodeVerdict, outlook: &str) -> String {
         let assumed = self.behind(verdict.enforced().map(|breach| (site, breach)));
         let reason = format!("{}: {}", verdict.node, self.reason(verdict));
-        [reason, outlook.to_owned()].into_iter().chain(self.past_bounds()).chain(assumed).join(" ")
+        let stale = self.stale(iter::once(&*site.node));
+        [reason, outlook.to_owned()]
+            .into_iter()
+            .chain(self.past_bounds())
+            .chain(stale)
+            .chain(assumed)
+            .join(" ")
     }
 
     /// A line for each reason, with the nodes that it closes. Each line starts with a line break.
@@ -206,6 +215,7 @@ impl<'a> Words<'a> {
             .into_iter()
             .chain(excuse)
             .chain(self.past_bounds())
+            .chain(self.stale(iter::once(&*site.node)))
             .chain(own)
             .chain(others)
             .chain(warnings)

@@ -145,7 +145,7 @@ impl Admission {
 
     async fn update(&self, old: Pod, new: Pod, errors: Vec<DeclaredError>, dry_run: bool) -> Answer {
         let rules = self.server.watched.read().rules().clone();
-        if errors.is_empty() && rules.terms(&old.template).is_like(&rules.terms(&new.template)) {
+        if errors.is_empty() && rules.judges_alike(&old.template, &new.template) {
             return Answer::allow();
         }
         let warnings = match self.read_declaration(&new, errors) {

@@ -120,9 +120,7 @@ impl Keeper<'_> {
             // A pod is bound once, so the watch cannot be wrong about where.
             Some(pod) if pod.node.as_ref().is_some_and(|bound| bound != node) => return Fate::Strike,
             Some(pod) if pod.node.is_some() && entry.describes(&pod) => return Fate::Keep,
-            Some(pod)
-                if pod.node.is_some() && rules.terms(&pod.template).is_like(&rules.terms(&entry.inputs)) =>
-            {
+            Some(pod) if pod.node.is_some() && rules.judges_alike(&pod.template, &entry.inputs) => {
                 return Fate::Rewrite(pod);
             }
             Some(_) if !is_overdue => return Fate::Doubt,

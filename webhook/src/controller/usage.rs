@@ -57,8 +57,8 @@ fn excesses(rules: &Rules, site: &Site, pod: &Pod) -> Vec<Excess> {
     let shared =
         site.node.pools.iter().filter(|pool| pool.may_share(pod) && pod.template.replicas_in(pool) > 0);
     let on_pool = shared.map(|pool| {
-        let class_and_model = declared.class.as_ref().zip(pool.models.first());
-        let profile = class_and_model.and_then(|(class, model)| rules.catalog().workload(class, model));
+        let driver = site.node.driver.as_deref();
+        let profile = pool.models.first().and_then(|model| rules.profile(&pod.template, model, driver));
         facts.excesses(declared, profile.map(|profile| &**profile), pool)
     });
     on_pool.flatten().collect()

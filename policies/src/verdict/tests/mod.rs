@@ -3,6 +3,7 @@
 mod allocator;
 mod choice;
 mod rules;
+mod stale;
 
 use std::sync::{
     Arc, LazyLock,

@@ -1,0 +1,184 @@
+//! A profile is stale for a pod that is not what it was measured with. It still counts, unless the administrator says
+//! that it must match.
+
+use std::{fmt, sync::Arc};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::Workload,
+    node::Node,
+    pod::{Container, Pod, Template},
+    profile::Image,
+    rules::Rules,
+    units::{Class, GpuModel},
+};
+
+/// One of the things that a profile was measured with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Aspect {
+    /// The image without its tag.
+    Repository,
+    Image,
+    /// The command and its arguments.
+    Command,
+    Driver,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    pub aspect: Aspect,
+    /// `None` where the profile does not record something that must match.
+    pub profiled: Option<String>,
+    pub found: String,
+}
+
+/// It displays as what the pod's owner is told.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Staleness {
+    pub class: Class,
+    pub model: GpuModel,
+    pub differences: Vec<Difference>,
+    /// The pod counts as having no profile.
+    pub counts_as_unknown: bool,
+}
+
+impl Rules {
+    /// The profile that counts for a pod on a GPU model, under a driver if that is known.
+    pub fn profile(
+        &self,
+        template: &Template,
+        model: &GpuModel,
+        driver: Option<&str>,
+    ) -> Option<&Arc<Workload>> {
+        let profile = self.catalog().workload(self.terms(template).declared.class.as_ref()?, model)?;
+        self.matches(profile, template, driver).then_some(profile)
+    }
+
+    /// How the pod differs from its profile on a node. With no node, it has to differ from that of every GPU model.
+    pub fn staleness(&self, pod: &Pod, node: Option<&Node>) -> Option<Staleness> {
+        let (template, terms) = (&pod.template, self.terms(&pod.template));
+        let class = terms.declared.class.as_ref()?;
+        let Some(node) = node else {
+            let all = self.catalog().profiles(class);
+            let all = all.map(|(model, profile)| self.compare(profile, template, model, None));
+            return all.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|stale| stale.counts_as_unknown);
+        };
+        let pools = node.pools.iter().filter(|pool| template.replicas_in(pool) > 0);
+        pools.flat_map(|pool| &pool.models).find_map(|model| {
+            self.compare(self.catalog().workload(class, model)?, template, model, node.driver.as_deref())
+        })
+    }
+
+    /// The GPU models on which the pod's class has a profile that does not count for it, whatever the driver.
+    pub fn unmatched_models(&self, template: &Template) -> Vec<&GpuModel> {
+        self.unmatched(self.terms(template).declared.class.as_ref(), template)
+    }
+
+    pub(crate) fn unmatched(&self, class: Option<&Class>, template: &Template) -> Vec<&GpuModel> {
+        let profiles = class.into_iter().flat_map(|class| self.catalog().profiles(class));
+        profiles
+            .filter(|(_, profile)| !self.matches(profile, template, None))
+            .map(|(model, _)| model)
+            .collect()
+    }
+
+    /// Every container counts as the class, so every one has to match.
+    pub(crate) fn matches(&self, profile: &Workload, template: &Template, driver: Option<&str>) -> bool {
+        let differs = |&aspect: &Aspect| {
+            template.containers.iter().any(|c| aspect.difference(profile, template, c, driver).is_some())
+        };
+        !self.tenancy().profiles_must_match.iter().any(differs)
+    }
+
+    fn compare(
+        &self,
+        profile: &Workload,
+        template: &Template,
+        model: &GpuModel,
+        driver: Option<&str>,
+    ) -> Option<Staleness> {
+        let is_required = |found: &Difference| self.tenancy().profiles_must_match.contains(&found.aspect);
+        let of_container = |container| {
+            let aspects = [Aspect::Repository, Aspect::Image, Aspect::Command, Aspect::Driver].into_iter();
+            let found = aspects.filter_map(|aspect| aspect.difference(profile, template, container, driver));
+            let mut found =
+                found.filter(|found| found.profiled.is_some() || is_required(found)).collect_vec();
+            let counts_as_unknown = found.iter().any(is_required);
+            if found.iter().any(|found| found.aspect == Aspect::Repository) {
+                found.retain(|found| found.aspect != Aspect::Image);
+            }
+            (counts_as_unknown, found)
+        };
+        // A profile is of one container: the closest, unless another keeps it from counting.
+        let containers = template.containers.iter().map(of_container);
+        let (counts_as_unknown, differences) =
+            containers.min_by_key(|(unknown, found)| (!unknown, found.len()))?;
+        let (class, model) = (profile.class().clone(), model.clone());
+        (!differences.is_empty()).then_some(Staleness { class, model, differences, counts_as_unknown })
+    }
+}
+
+impl Aspect {
+    /// What a node or a manifest does not tell is no difference. What the profile does not is one.
+    fn difference(
+        self,
+        profile: &Workload,
+        template: &Template,
+        container: &Container,
+        driver: Option<&str>,
+    ) -> Option<Difference> {
+        let image = Some(&*container.image).filter(|image| !image.is_empty());
+        let (profiled, found) = match self {
+            Self::Repository | Self::Image => {
+                let (profiled, found) = (profile.image(), image?);
+                let is_same = if self == Self::Image { Image::is } else { Image::has_repository_of };
+                if profiled.is_some_and(|profiled| is_same(Image::new(profiled), Image::new(found))) {
+                    return None;
+                }
+                (profiled.map(String::from), found.into())
+            }
+            Self::Command => {
+                let (profiled, found) =
+                    (profile.command(), image.map(|_| template.command(&container.name))?);
+                (profiled != Some(found)).then(|| (profiled.map(String::from), found.into()))?
+            }
+            Self::Driver => {
+                let (profiled, found) = (profile.driver(), driver?);
+                (profiled != Some(found)).then(|| (profiled.map(String::from), found.into()))?
+            }
+        };
+        Some(Difference { aspect: self, profiled, found })
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let noun = match self.aspect {
+            Aspect::Repository | Aspect::Image => "image",
+            Aspect::Command => "command",
+            Aspect::Driver => "driver",
+        };
+        match &self.profiled {
+            None => write!(f, "no {noun} on record"),
+            Some(_) if self.aspect == Aspect::Command => write!(f, "another command or other arguments"),
+            Some(profiled) => write!(f, "the {noun} {profiled} (not {})", self.found),
+        }
+    }
+}
+
+impl fmt::Display for Staleness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { class, model, differences, counts_as_unknown } = self;
+        write!(f, "class {class} was measured on {model} with {}", differences.iter().format(" and "))?;
+        if *counts_as_unknown {
+            write!(f, ", so its profile does not count (profilesMustMatch)")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! Pods that are not what their profile was measured with.
+
+use super::*;
+use crate::{
+    profile::{CommandDigest, Details, WorkloadProfile},
+    stale::Aspect::{self, Command, Driver, Image, Repository},
+    tenancy::Tenancy,
+    units::Memory,
+    verdict::Judge,
+};
+
+const DRIVER: &str = "580.178.04";
+
+/// The class `fft` was measured with `serve:1 --small`, and has this much memory.
+fn requiring(aspects: &[Aspect], memory_gib: u64) -> Rules {
+    let fft = measured().into_iter().find(|profile| profile["spec"]["class"] == "fft").unwrap();
+    let mut profile = WorkloadProfile::deserialize(fft).unwrap();
+    profile.spec.source.image = Some("serve:1".into());
+    profile.spec.memory = Some(Memory::from_mib(memory_gib << 10));
+    let command_digest = Some(CommandDigest::of(["--small"]));
+    Details { command_digest, ..Details::of(&profile).unwrap() }.write_to(&mut profile);
+    let mut catalog = CATALOG.clone();
+    catalog.insert_workload(&profile).unwrap();
+    let budgets =
+        rules(json!({ "maxDF": 3 })).budgets().map(|budget| Budget::clone(budget)).collect::<Vec<_>>();
+    let tenancy = Tenancy { profiles_must_match: aspects.into(), ..Tenancy::default() };
+    Rules::new(catalog, budgets, Settings::default()).with_tenancy(tenancy)
+}
+
+fn running(pod: Pod, image: &str, argument: &str) -> Pod {
+    let pod = changed(pod, |inputs| inputs.containers[0].image = image.into());
+    let commands = vec![("main".into(), CommandDigest::of([argument]))];
+    Pod { template: Arc::new((*pod.template).clone().with_commands(commands)), ..pod }
+}
+
+fn beside_an_agent(driver: &str) -> Site {
+    let node = Node { driver: Some(driver.into()), ..Node::clone(&site(h200(1, 10), &[]).node) };
+    Site::empty(node).with(&running(agent(), "serve:1", "--small"))
+}
+
+#[test]
+fn a_stale_profile_counts_unless_it_must_match() {
+    let cases: [(_, _, _, &[Aspect]); 5] = [
+        ("serve:1", "--small", DRIVER, &[]),
+        ("serve:2", "--small", DRIVER, &[Image]),
+        ("train:1", "--small", DRIVER, &[Repository, Image]),
+        ("serve:1", "--large", DRIVER, &[Command]),
+        ("serve:1", "--small", "590.1", &[Driver]),
+    ];
+    for required in [&[][..], &[Repository], &[Image], &[Command], &[Driver]] {
+        // One set of rules judges every case, so an answer that is remembered for the wrong pod shows.
+        let rules = requiring(required, 1);
+        let judge = Judge::thorough(&rules, &PREDICTOR);
+        for (image, argument, driver, differing) in cases {
+            let (site, pod) = (beside_an_agent(driver), running(light(), image, argument));
+            let counts = !required.iter().any(|aspect| differing.contains(aspect));
+            let case = format!("{required:?} {image} {argument} {driver}");
+            assert_eq!(judge.node(&site, &pod).is_open(), counts, "{case}");
+            assert_eq!(judge.opening(&site, &pod).open, counts, "{case}");
+            let stale = rules.staleness(&pod, Some(&site.node));
+            let found = stale.map(|stale| (stale.differences[0].aspect, stale.counts_as_unknown));
+            assert_eq!(found, differing.first().map(|&aspect| (aspect, !counts)), "{case}");
+        }
+    }
+}
+
+#[test]
+fn nothing_else_gets_a_pod_the_class() {
+    let (site, strict) = (beside_an_agent(DRIVER), requiring(&[Repository], 1));
+    let unrecorded = running(pod("other", json!({ "class": "encoder", "rate": 1 })), "train:1", "");
+    let with_second = changed(running(light(), "serve:1", ""), |inputs| {
+        inputs.containers.push(Container { image: "train:1".into(), ..inputs.containers[0].clone() });
+    });
+    for pod in [unrecorded, with_second] {
+        assert!(Judge::thorough(&requiring(&[], 1), &PREDICTOR).node(&site, &pod).is_open());
+        assert!(!Judge::thorough(&strict, &PREDICTOR).node(&site, &pod).is_open());
+        assert!(strict.staleness(&pod, None).unwrap().counts_as_unknown);
+    }
+}
+
+#[test]
+fn a_profile_that_does_not_count_frees_no_memory() {
+    let pod = running(light(), "serve:2", "--small");
+    let site = site(Pool { memory: Some(Memory::from_mib(140 << 10)), ..h200(1, 10) }, &[]).with(&pod);
+    let footprint = |gib| Judge::thorough(&requiring(&[Image], gib), &PREDICTOR).footprint(&site, &pod);
+    assert_eq!(footprint(100), Some(Memory::from_mib(100 << 10)));
+    assert_eq!(footprint(1), None, "it counts as a replica's share");
+}

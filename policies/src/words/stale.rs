@@ -1,0 +1,19 @@
+//! Tells a pod that its profile is stale.
+
+use super::Words;
+use crate::{node::Node, pod::Pod, units::GpuModel};
+
+impl Words<'_> {
+    /// A sentence about the first of these nodes on which it is.
+    pub fn stale<'n>(&self, mut nodes: impl Iterator<Item = &'n Node>) -> Option<String> {
+        let stale = nodes.find_map(|node| self.judge.rules().staleness(self.pod, Some(node)))?;
+        Some(format!("Its profile is stale: {stale}. Profile it again."))
+    }
+
+    /// For a pod that counts as having no profile for the model: its class has one all the same.
+    pub(super) fn is_unmatched(&self, pod: &Pod, model: &GpuModel) -> bool {
+        let rules = self.judge.rules();
+        let class = rules.terms(&pod.template).declared.class.clone();
+        class.is_some_and(|class| rules.catalog().workload(&class, model).is_some())
+    }
+}
