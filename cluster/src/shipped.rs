@@ -1,10 +1,18 @@
 //! The measured profiles that are built into the binary.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use include_dir::{Dir, include_dir};
+use itertools::Itertools;
 use serde::Deserialize;
-use tailgate_policies::profile::{Catalog, GpuProfile, WorkloadProfile};
+use tailgate_policies::{
+    profile::{Catalog, GpuProfile, WorkloadProfile},
+    units::{Class, GpuModel},
+};
+
+/// Before the name of a built-in workload, it makes a class that is that workload on every GPU model. The plain name
+/// may be that of another program.
+pub const BUILTIN: &str = "builtin-";
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../profiles");
 
@@ -20,24 +28,64 @@ pub fn profiles() -> &'static Shipped {
     &SHIPPED
 }
 
+impl Shipped {
+    /// A warning, if a user's profile takes the place of a shipped one.
+    pub fn replaced_by(&self, profile: &WorkloadProfile) -> Option<String> {
+        let (class, model) = (&profile.spec.class, &profile.spec.gpu_model);
+        self.catalog.workload(class, model)?;
+        let other = if self.is_misnamed(class, model) { ", which is of a PyTorch program" } else { "" };
+        Some(format!(
+            "once applied, the profile of {class} replaces the shipped one for {model}{other}. That changes the \
+             verdicts of every pod of that class; to keep both, profile it under another name"
+        ))
+    }
+
+    /// A note, if `catalog` has a shipped profile under this name that is not of the built-in workload of that name.
+    pub fn mistakable(&self, catalog: &Catalog, class: &Class, model: &GpuModel) -> Option<String> {
+        (catalog.is_shipped(class, model) && self.is_misnamed(class, model)).then(|| {
+            format!("on {model} the shipped {class} is a PyTorch program; the built-in workload is {BUILTIN}{class}")
+        })
+    }
+
+    fn is_misnamed(&self, class: &Class, model: &GpuModel) -> bool {
+        let find = |class: &str| {
+            self.workloads.iter().find(|one| one.spec.class.as_str() == class && one.spec.gpu_model == *model)
+        };
+        find(&format!("{BUILTIN}{class}")).is_some()
+            && find(class.as_str()).is_some_and(|one| !is_builtin(one))
+    }
+}
+
+fn is_builtin(profile: &WorkloadProfile) -> bool {
+    profile.spec.source.command.as_ref().is_some_and(|command| command.starts_with("built-in "))
+}
+
 fn read() -> Result<Shipped, Box<dyn std::error::Error>> {
-    let mut shipped = Shipped::default();
-    for file in
-        FILES.files().filter(|file| file.path().extension().is_some_and(|extension| extension == "yaml"))
-    {
+    let (mut gpus, mut workloads) = (BTreeMap::new(), BTreeMap::new());
+    let files =
+        FILES.files().filter(|file| file.path().extension().is_some_and(|extension| extension == "yaml"));
+    // Of two profiles with one name, that of the later file stays.
+    for file in files.sorted_by_key(|file| file.path()) {
         for document in serde_saphyr::from_slice_multiple::<serde_json::Value>(file.contents())? {
             if document["kind"] == "GpuProfile" {
                 let profile = GpuProfile::deserialize(document)?;
-                shipped.catalog.insert_gpu(&profile)?;
-                shipped.gpus.push(profile);
-            } else {
-                let profile = WorkloadProfile::deserialize(document)?;
-                shipped.catalog.insert_workload(&profile)?;
-                shipped.workloads.push(profile);
+                gpus.insert(profile.metadata.name.clone(), profile);
+                continue;
             }
+            let profile = WorkloadProfile::deserialize(document)?;
+            if is_builtin(&profile) {
+                let mut alias = profile.clone();
+                alias.spec.class = format!("{BUILTIN}{}", profile.spec.class).parse()?;
+                alias.metadata.name = profile.metadata.name.as_ref().map(|name| format!("{BUILTIN}{name}"));
+                workloads.insert(alias.metadata.name.clone(), alias);
+            }
+            workloads.insert(profile.metadata.name.clone(), profile);
         }
     }
-    Ok(shipped)
+    let mut catalog = Catalog::default();
+    gpus.values().try_for_each(|profile| catalog.insert_gpu(profile))?;
+    workloads.values().try_for_each(|profile| catalog.insert_workload(profile))?;
+    Ok(Shipped { gpus: gpus.into_values().collect(), workloads: workloads.into_values().collect(), catalog })
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::{str::FromStr, sync::Arc};
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
+use tailgate_cluster::shipped;
 use tailgate_policies::{
     model::{Gpu, Workload},
     nearest,
@@ -11,6 +12,8 @@ use tailgate_policies::{
     profile::Catalog,
     units::{Burst, Class, GpuModel, Rate},
 };
+
+use crate::output;
 
 const UNKNOWN: &str = "unknown";
 
@@ -59,6 +62,9 @@ impl Named {
         model: &GpuModel,
     ) -> anyhow::Result<Option<&'c Arc<Workload>>> {
         let (class, profile) = (&self.class, catalog.workload(&self.class, model));
+        if let Some(note) = shipped::profiles().mistakable(catalog, class, model) {
+            output::aside(format_args!("note: {note}"));
+        }
         if profile.is_some() || class.as_str() == UNKNOWN {
             return Ok(profile);
         }

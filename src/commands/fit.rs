@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use tailgate_cluster::shipped;
 use tailgate_profiler::{
     capture::Capture,
     fit::{Profiles, fit},
@@ -21,6 +22,12 @@ pub struct Args {
     shipped: bool,
 }
 
+pub(super) fn warn_of_replacements(profiles: &Profiles) {
+    for warning in profiles.workloads.iter().filter_map(|profile| shipped::profiles().replaced_by(profile)) {
+        output::aside(format_args!("warning: {warning}"));
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut all: Option<Profiles> = None;
     for path in &args.captures {
@@ -36,6 +43,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     if args.shipped {
         profiles.mark_shipped();
+    } else {
+        warn_of_replacements(&profiles);
     }
     output::line(profiles.to_yaml()?.trim_end())?;
     Ok(Outcome::Fine)

@@ -6,8 +6,11 @@ use crate::harness::{part_of_capture, save, small_capture, tailgate};
 
 #[test]
 fn the_shipped_profiles_are_what_fit_makes_of_the_captures() {
-    let shipped =
-        [("h100.yaml", "captures/h100-builtins"), ("h200.yaml", "captures/h200-builtins captures/h200")];
+    let shipped = [
+        ("h100.yaml", "captures/h100-builtins"),
+        ("h200-builtins.yaml", "captures/h200-builtins"),
+        ("h200.yaml", "captures/h200-builtins captures/h200"),
+    ];
     assert_eq!(fs::read_dir("profiles").unwrap().count(), shipped.len());
     for (file, captures) in shipped {
         let command = format!("fit --shipped {captures}");

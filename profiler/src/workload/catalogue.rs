@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tailgate_cluster::shipped::BUILTIN;
 use tailgate_policies::units::{Class, Rate};
 
 use super::{Builtin, Definition, Workload, WorkloadError};
@@ -53,7 +54,7 @@ impl Catalogue {
             // Other settings make another class, or its profile would replace the one that we ship.
             None => (text.trim_end_matches([':', ',']).replace([':', ','], "-").replace('=', "."), text),
         };
-        let workload = Workload::Builtin(spec.parse::<Builtin>()?);
+        let workload = Workload::Builtin(spec.strip_prefix(BUILTIN).unwrap_or(spec).parse::<Builtin>()?);
         self.define(Definition { class: class.parse()?, workload, image: None, template: None })
     }
 }

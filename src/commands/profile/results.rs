@@ -44,6 +44,7 @@ pub fn write_profiles(capture: &Capture, folder: &Path) -> anyhow::Result<Profil
     for note in profiles.notes.iter().chain(&short_runs(capture)) {
         output::aside(format_args!("note: {note}"));
     }
+    crate::commands::fit::warn_of_replacements(&profiles);
     Ok(profiles)
 }
 
