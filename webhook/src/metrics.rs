@@ -71,6 +71,10 @@ metrics! {
     gpu_pods: Gauge, "GPU pods that have not finished";
     markers: Gauge, "Nodes that a marker closes to some waiting pod";
     pub pods_over_budget: Gauge, "Bound pods that are over their budget or their GPU's memory; from the leader";
+    pub gpus: Gauge, "The GPUs of all nodes; from the leader";
+    pub gpus_in_use: Gauge, "The GPUs that pods are on, or may be on; from the leader";
+    pub gpus_planned: Gauge, "The GPUs that would be in use after the moves of `advise rebalance`; from the leader";
+    pub pods_stale: ByClass, "Bound pods that are not what their profile was measured with, by class; from the leader";
     pub pods_held: ByClass, "Pods for which no node is open, by class; from the leader";
     pub longest_hold_seconds: ByClass, "The age of the oldest held pod, by class; from the leader";
     pub room_pods: ByClass, "How many more pods of a class the nodes would take; from the leader";
@@ -92,9 +96,14 @@ impl Metrics {
     }
 
     fn clear_leaders_gauges(&self) {
-        self.pods_over_budget.set(0);
-        self.moves_wanted.set(0);
-        [&self.pods_held, &self.longest_hold_seconds, &self.room_pods].into_iter().for_each(Family::clear);
+        for gauge in
+            [&self.pods_over_budget, &self.moves_wanted, &self.gpus, &self.gpus_in_use, &self.gpus_planned]
+        {
+            gauge.set(0);
+        }
+        [&self.pods_held, &self.pods_stale, &self.longest_hold_seconds, &self.room_pods]
+            .into_iter()
+            .for_each(Family::clear);
         [&self.tenant_slots, &self.tenant_closed_slots, &self.tenant_gpus]
             .into_iter()
             .for_each(Family::clear);

@@ -9,6 +9,7 @@ mod ledgers;
 mod namespaces;
 mod notes;
 mod observed;
+mod packing;
 mod room;
 mod scope;
 mod spared;
@@ -60,6 +61,7 @@ async fn lead(server: Arc<Server>) {
         observed::run(&server),
         usage::run(&server),
         room::run(&server),
+        packing::run(&server),
         scope::run(&server),
         spared::run(&server),
         ended::run(&server),

@@ -153,17 +153,22 @@ fn status(
         message +=
             " The administrator bounds how strict this namespace's budgets may be, and that bound applies.";
     }
-    let before =
-        record.status.conditions.iter().find(|condition| condition.type_ == "Met" && condition.status == met);
-    let condition = Condition {
-        type_: "Met".into(),
-        status: met.into(),
-        reason: reason.into(),
-        message,
-        observed_generation: record.metadata.generation,
-        last_transition_time: before
-            .map_or_else(|| Time(Timestamp::now()), |before| before.last_transition_time.clone()),
+    let condition = |kind: &str, status: &str, reason: &str, message| {
+        let before =
+            record.status.conditions.iter().find(|known| known.type_ == kind && known.status == status);
+        Condition {
+            type_: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: record.metadata.generation,
+            last_transition_time: before
+                .map_or_else(|| Time(Timestamp::now()), |before| before.last_transition_time.clone()),
+        }
     };
+    let mut conditions = vec![condition("Met", met, reason, message)];
+    let stale = stale_profiles(index.rules(), covered, waiting);
+    conditions.extend(stale.map(|(reason, message)| condition("ProfileStale", "True", reason, message)));
     let forecasts = || covered.iter().filter_map(|covered| covered.forecast.as_ref());
     let slowest = forecasts()
         .filter_map(|forecast| Some((forecast.prediction.shared?.estimate, forecast.measure)))
@@ -174,8 +179,24 @@ fn status(
         worst_df: forecasts().map(|forecast| forecast.df()).reduce(f64::max).map(words::df),
         predicted: slowest.map(|(latency, measure)| format!("{measure} {}", Millis(latency))),
         observed: record.status.observed.clone(),
-        conditions: vec![condition],
+        conditions,
     }
+}
+
+/// The reason and message of the condition `ProfileStale`, which is there only while it is true.
+fn stale_profiles(
+    rules: &Rules,
+    covered: &[&Covered],
+    waiting: &[Arc<Pod>],
+) -> Option<(&'static str, String)> {
+    let bound = covered.iter().filter_map(|covered| Some((&covered.pod.name, covered.staleness.clone()?)));
+    let unbound = waiting.iter().filter_map(|pod| Some((&pod.name, Arc::new(rules.staleness(pod, None)?))));
+    let pods =
+        bound.chain(unbound).sorted_by_key(|(name, stale)| (!stale.counts_as_unknown, *name)).collect_vec();
+    let ((first, stale), names) = (pods.first()?, pods.iter().map(|(name, _)| name).collect_vec());
+    let reason = if stale.counts_as_unknown { "CountsAsUnknown" } else { "StillCounts" };
+    let which = if names.len() > 1 { format!(". For {first},") } else { ":".into() };
+    Some((reason, format!("The profile is stale for {}{which} {stale}.", list(&names))))
 }
 
 /// The status, reason and message of the condition `Met`.
@@ -190,16 +211,9 @@ fn condition(
     };
     let (over, mut unpredicted) =
         (names(|covered| covered.is_over), names(|covered| covered.forecast.is_none()));
-    let catalog = index.rules().catalog();
-    let is_profiled = |pod: &Pod| {
-        index
-            .rules()
-            .terms(&pod.template)
-            .declared
-            .class
-            .as_ref()
-            .is_some_and(|class| catalog.classes().contains(class))
-    };
+    let rules = index.rules();
+    let is_profiled =
+        |pod: &Pod| rules.catalog().models().any(|model| rules.profile(&pod.template, model, None).is_some());
     unpredicted.extend(waiting.iter().filter(|pod| !is_profiled(pod)).map(|pod| &pod.name).sorted());
     let foreign = index
         .uncovered()

@@ -10,6 +10,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use kube::{
     Api,
     api::{Patch, PatchParams},
@@ -20,6 +21,7 @@ use tailgate_policies::{
     Name,
     ledger::{GpuLedger, LedgerStatus},
     rules::Rules,
+    units::Class,
     verdict::Judge,
 };
 
@@ -44,6 +46,10 @@ struct Known {
     budgets: Budgets,
     /// By node, the UIDs of the pods that are marked over budget.
     over_budget: HashMap<NodeId, Vec<Name>>,
+    /// By node, the class of each pod whose profile is stale.
+    stale: HashMap<NodeId, Vec<Class>>,
+    /// The classes that the metric of those has a series for.
+    counted: BTreeSet<Class>,
     written: HashMap<NodeId, Written>,
     /// Those that `written` holds for.
     rules: Arc<Rules>,
@@ -75,8 +81,23 @@ pub async fn run(server: &Arc<Server>) {
         }
         worked = Instant::now();
         server.metrics.pods_over_budget.set(known.over_budget.values().map(|pods| pods.len() as i64).sum());
+        if !ids.is_empty() {
+            count_stale(server, &mut known);
+        }
         known.budgets.write(server).await;
     }
+}
+
+fn count_stale(server: &Server, known: &mut Known) {
+    let (metric, counts) = (&server.metrics.pods_stale, known.stale.values().flatten().counts());
+    let label = |class: &Class| [("class", class.to_string())];
+    known
+        .counted
+        .iter()
+        .filter(|class| !counts.contains_key(class))
+        .for_each(|gone| _ = metric.remove(&label(gone)));
+    counts.iter().for_each(|(class, &pods)| _ = metric.get_or_create(&label(class)).set(pods as i64));
+    known.counted = counts.into_keys().cloned().collect();
 }
 
 /// Assesses some nodes and writes what has changed. Returns those on which a write failed.
@@ -85,6 +106,7 @@ async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec
         let index = server.watched.read();
         let subject = |&id: &NodeId| {
             known.budgets.set_node(id, Vec::new());
+            known.stale.remove(&id);
             Subject::of(&index, id, known.over_budget.remove(&id).unwrap_or_default())
         };
         let uncovered: Vec<_> = ids.iter().flat_map(|&id| uncovered_notes(&index, id)).collect();
@@ -98,7 +120,8 @@ async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec
     .await;
 
     let mut statuses = Vec::new();
-    for Assessment { id, node, notes, ledger, covered, over_budget, outcome } in assessments {
+    for Assessment { id, node, notes, ledger, covered, over_budget, stale, outcome } in assessments {
+        known.stale.extend((!stale.is_empty()).then_some((id, stale)));
         known.written.insert(id, outcome);
         known.budgets.set_node(id, covered);
         known.over_budget.extend((!over_budget.is_empty()).then_some((id, over_budget)));

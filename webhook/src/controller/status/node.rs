@@ -14,6 +14,8 @@ use tailgate_policies::{
     node::Pool,
     pod::{Inputs, Pod},
     snapshot::Site,
+    stale::Staleness,
+    units::Class,
     verdict::{Breach, Forecast, Harm, Judge, Standing},
     words::{self, Ruling, Words},
 };
@@ -43,6 +45,8 @@ pub struct Assessment {
     pub covered: Vec<Covered>,
     /// The UIDs of the pods that are marked over budget.
     pub over_budget: Vec<Name>,
+    /// The class of each pod whose profile is stale.
+    pub stale: Vec<Class>,
     pub outcome: Written,
 }
 
@@ -71,6 +75,7 @@ pub struct Covered {
     /// `None` when it cannot be predicted.
     pub forecast: Option<Forecast>,
     pub is_over: bool,
+    pub staleness: Option<Arc<Staleness>>,
 }
 
 impl Subject {
@@ -95,7 +100,7 @@ impl Subject {
         let breaches =
             self.bound.iter().flat_map(|tracked| &standings[&tracked.pod.uid].breaches).collect_vec();
         let (mut notes, mut covered, mut over_budget) = (Vec::new(), Vec::new(), Vec::new());
-        let mut digests = Vec::new();
+        let (mut digests, mut stale) = (Vec::new(), Vec::new());
         for tracked in &self.bound {
             let (pod, standing) = (&tracked.pod, &standings[&tracked.pod.uid]);
             let harmed = breaches
@@ -121,6 +126,8 @@ impl Subject {
             digests.push((!pod.terminating).then(|| note.digest()));
             notes.extend((note.is_news() && !pod.terminating).then_some(note));
 
+            let staleness = judge.rules().staleness(pod, Some(&site.node)).map(Arc::new);
+            stale.extend(staleness.as_ref().map(|staleness| staleness.class.clone()));
             for budget in &judge.rules().terms(&pod.template).budgets {
                 let forecast =
                     standing.forecast.clone().filter(|forecast| forecast.measure == budget.measure());
@@ -129,13 +136,15 @@ impl Subject {
                     pod: pod.clone(),
                     forecast: forecast.or_else(|| judge.standing_by(site, pod, budget.measure()).forecast),
                     is_over: standing.breaches.iter().any(|breach| breach.budget() == Some(budget)),
+                    staleness: staleness.clone(),
                 });
             }
         }
         let status = ledger_status(judge, &self.site, over_budget.len());
         let outcome = Written { site: Arc::downgrade(&self.site), ledger: status.clone(), notes: digests };
         let ledger = self.ledger.is_some_and(|written| written.as_ref() != Some(&status)).then_some(status);
-        Assessment { id: self.id, node: site.node.name.clone(), notes, ledger, covered, over_budget, outcome }
+        let node = site.node.name.clone();
+        Assessment { id: self.id, node, notes, ledger, covered, over_budget, stale, outcome }
     }
 }
 

@@ -1,0 +1,46 @@
+//! The metrics of how many GPUs are in use, and how many would be after the moves that `advise rebalance` proposes.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tailgate_cluster::index::Cursor;
+use tailgate_policies::{
+    plan::{Goal, rebalance},
+    verdict::Judge,
+};
+
+use crate::{Server, blocking};
+
+const PERIOD: Duration = Duration::from_secs(10);
+/// The search rests this many times as long as it works, to leave the CPU to reviews.
+const REST: u32 = 50;
+
+pub async fn run(server: &Arc<Server>) {
+    let mut cursor = Cursor::default();
+    loop {
+        tokio::time::sleep(PERIOD).await;
+        let world = {
+            let index = server.watched.read();
+            if index.take_changed(&mut cursor).is_empty() {
+                continue;
+            }
+            index.world()
+        };
+        let pools = world.nodes.iter().flat_map(|node| &node.site.node.pools);
+        let gpus = pools.map(|pool| i64::from(pool.gpus)).sum();
+        let (started, searcher) = (Instant::now(), server.clone());
+        let (in_use, planned) = blocking(move || {
+            let mut goal = Goal::default();
+            // With no budget, nothing tells how far it is safe to pack.
+            goal.packs = world.rules.budgets().next().is_some();
+            rebalance(&Judge::thorough(&world.rules, &searcher.predictor), &world, &goal).gpus_in_use
+        })
+        .await;
+        server.metrics.gpus.set(gpus);
+        server.metrics.gpus_in_use.set(in_use as i64);
+        server.metrics.gpus_planned.set(planned as i64);
+        tokio::time::sleep(started.elapsed() * REST).await;
+    }
+}
