@@ -9,6 +9,7 @@ pub mod frontier;
 pub mod pack;
 pub mod rebalance;
 pub mod report;
+pub mod saving;
 mod shape;
 mod single_gpu;
 pub mod top;

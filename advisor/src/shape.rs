@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use tailgate_policies::{pod::Pod, rules::Rules};
+use tailgate_policies::{pod::Pod, rules::Rules, units::Rate};
 
 /// The pods by shape, in the order in which each shape first occurs. Where they may run is not looked at.
 pub fn group<'p>(rules: &Rules, pods: impl IntoIterator<Item = &'p Pod>) -> Vec<Vec<&'p Pod>> {
@@ -12,7 +12,8 @@ pub fn group<'p>(rules: &Rules, pods: impl IntoIterator<Item = &'p Pod>) -> Vec<
         let (terms, template) = (rules.terms(&pod.template), &pod.template);
         let limits = terms.budgets.iter().map(|budget| (budget.measure(), budget.limit())).collect_vec();
         let requests = template.containers.iter().map(|c| (c.resource.clone(), c.replicas)).collect_vec();
-        let shape = (terms.declared.clone(), limits, requests, template.slots.clone(), template.booking());
+        let declared = (terms.declared.clone(), rules.unmatched_models(template));
+        let shape = (declared, limits, requests, template.slots.clone(), template.booking());
         let position = *positions.entry(shape).or_insert(groups.len());
         groups.resize_with(groups.len().max(position + 1), Vec::new);
         groups[position].push(pod);
@@ -40,4 +41,21 @@ pub fn workload(pod: &Pod) -> String {
 pub fn is_job(pod: &Pod) -> bool {
     let kind = pod.template.owner.as_ref().map_or("", |owner| &owner.kind);
     kind.contains("Job") || kind == "Workflow" || kind == "TaskRun"
+}
+
+/// The command that profiles the pod's workload. `RATE` stands for a rate that it does not declare.
+pub fn profile_command(rules: &Rules, pod: &Pod) -> String {
+    let owner = pod.template.owner.as_ref();
+    let target = match owner.filter(|owner| ["Deployment", "StatefulSet", "Job"].contains(&&*owner.kind)) {
+        Some(owner) => format!("{}/{}", owner.kind.to_lowercase(), owner.name),
+        None => format!("pod/{}", pod.name),
+    };
+    let rate = match rules.terms(&pod.template).declared.rate {
+        Some(Rate::MAX) => String::new(),
+        None if is_job(pod) => String::new(),
+        rate => format!("@{}", rate.map_or("RATE".into(), |rate| rate.to_string())),
+    };
+    // A file can give a workload any name.
+    let quoted = |word| shlex::try_quote(word).unwrap_or_default();
+    format!("tailgate profile {}{rate} -n {} --apply", quoted(&target), quoted(pod.namespace()))
 }

@@ -17,8 +17,10 @@ mod profile;
 mod readme;
 mod rebalance;
 mod stacks;
+mod stale;
 mod tenancy;
 mod top;
+mod unprofiled;
 
 use crate::harness::tailgate;
 

@@ -1,8 +1,8 @@
 //! What `kubectl get` shows stays true as budgets, profiles and nodes change.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use tailgate_sandbox::{GpuNode, TestPod, assert_says, eventually};
+use tailgate_sandbox::{GpuNode, TestPod, assert_says, eventually, server_profile};
 
 use crate::harness::Cluster;
 
@@ -80,4 +80,44 @@ async fn verdicts_follow_the_nodes() -> Result<()> {
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn a_stale_profile_shows_and_counts_only_if_it_need_not_match() -> Result<()> {
+    let cluster = Cluster::start(1, json!({ "profilesMustMatch": ["Repository"] })).await?;
+    cluster.apply(&server_profile("serve:1").to_string()).await?;
+    cluster.set_budget("agent", json!({ "maxDF": 3 })).await?;
+    let server = |pod: TestPod, image| pod.class("server", "50").running(image, &["--small"]);
+    cluster.place(&server(TestPod::agent("agent"), "serve:1")).await?;
+    cluster.place(&server(TestPod::gpu("light"), "serve:1")).await?;
+    assert!(!cluster.explained("agent", "beside default/light").await?.contains("stale"));
+    let (replica, metric) =
+        (cluster.server.as_ref().context("no server")?, "tailgate_pods_stale{class=\"server\"}");
+    let shows = async |is_stale: bool| {
+        eventually(&format!("the budget and the metric show a stale profile: {is_stale}"), || async {
+            let conditions = cluster.budgets().get("agent").await?.data["status"]["conditions"].take();
+            ensure!(conditions[0]["reason"] == "WithinBudget", "{conditions}");
+            ensure!((conditions[1]["reason"] == "StillCounts") == is_stale, "{conditions}");
+            let metrics = replica.get("/metrics").await?;
+            let sample = metrics.lines().find_map(|line| line.strip_prefix(metric));
+            ensure!(sample == is_stale.then_some(" 1"), "the metric is {sample:?}");
+            Ok(())
+        })
+        .await
+    };
+    shows(false).await?;
+
+    cluster.kubectl(&["set", "image", "pod/agent", "main=serve:2"]).await?;
+    cluster.explained("agent", "with the image serve:1 (not serve:2)").await?;
+    shows(true).await?;
+
+    // Another image gets the class neither by an edit nor as a new pod.
+    let edit = cluster.kubectl(&["set", "image", "pod/light", "main=train:1"]).await;
+    assert_says(format!("{:#}", edit.err().context("the edit was allowed")?), &["default/agent"]);
+    cluster.create(&server(TestPod::gpu("foreign"), "train:1")).await?;
+    assert_says(cluster.held("foreign").await?, &["its profile does not count", "counts as always busy"]);
+
+    cluster.apply(&server_profile("serve:2").to_string()).await?;
+    cluster.delete("light").await?;
+    shows(false).await
 }

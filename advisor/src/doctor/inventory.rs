@@ -8,6 +8,7 @@ use tailgate_policies::{
     keys, nearest,
     node::Node,
     settings::Exempt,
+    stale::Aspect,
     units::{Class, GpuModel},
     words::list,
 };
@@ -62,6 +63,15 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
         }
     }
     findings
+}
+
+pub(super) fn stale(advisor: &Advisor) -> Vec<Finding> {
+    // One driver makes every workload of a node stale, so it has a check of its own.
+    let found = advisor.stale().into_iter().filter(|one| {
+        one.staleness.counts_as_unknown
+            || one.staleness.differences.iter().any(|d| d.aspect != Aspect::Driver)
+    });
+    found.map(|one| Finding::new(one.to_string(), format!("Profile it again: {}", one.command))).collect()
 }
 
 pub(super) fn drivers(advisor: &Advisor) -> Vec<Finding> {

@@ -111,6 +111,7 @@ impl Advisor {
             Check::new("markers", async { markers::check(self, client.clone()?, installed()?).await }.await),
             Check::new("objects", Ok(inventory::objects(self))),
             Check::new("profiles", Ok(inventory::profiles(self))),
+            Check::new("stale", Ok(inventory::stale(self))),
             Check::new("drivers", Ok(inventory::drivers(self))),
             Check::new("labels", Ok(inventory::labels(self))),
             Check::new("budgets", Ok(inventory::budgets(self))),

@@ -193,7 +193,21 @@ impl WhatIf<'_> {
             let passes = !unprofiled.is_empty() && what_if.passes();
             passes.then(|| self.remedy(Change::Profile { like: Class::clone(like) }, text))
         };
-        unprofiled.iter().find_map(correction).or_else(|| classes.iter().find_map(supposition))
+        let renewal = || {
+            let rules = &self.advisor.snapshot.rules;
+            let stale =
+                rules.staleness(&self.pod, Some(&self.site.node)).filter(|stale| stale.counts_as_unknown)?;
+            let text = format!(
+                "Run `{}`. Suppose it proves as light as class {} was",
+                shape::profile_command(rules, &self.pod),
+                stale.class
+            );
+            self.passes_with_stale_profiles()
+                .then(|| self.remedy(Change::Profile { like: stale.class }, text))
+        };
+        renewal()
+            .or_else(|| unprofiled.iter().find_map(correction))
+            .or_else(|| classes.iter().find_map(supposition))
     }
 
     fn move_one(&self, snapshot: &Snapshot) -> Option<Remedy> {

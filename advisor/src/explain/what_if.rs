@@ -7,6 +7,7 @@ use tailgate_policies::{
     pod::{Declared, Pod},
     rules::Rules,
     snapshot::Site,
+    tenancy::Tenancy,
     verdict::{Judge, NodeVerdict},
 };
 
@@ -23,10 +24,20 @@ pub struct WhatIf<'a> {
 
 impl WhatIf<'_> {
     pub fn verdict(&self) -> NodeVerdict {
+        self.verdict_under(self.advisor.snapshot.rules.tenancy().clone())
+    }
+
+    pub fn passes_with_stale_profiles(&self) -> bool {
+        let mut tenancy = self.advisor.snapshot.rules.tenancy().clone();
+        tenancy.profiles_must_match.clear();
+        is_clear(&self.verdict_under(tenancy))
+    }
+
+    fn verdict_under(&self, tenancy: Tenancy) -> NodeVerdict {
         let inventory = &self.advisor.inventory;
         let rules = Rules::new(inventory.catalog.clone(), self.budgets.clone(), inventory.settings.clone());
-        let real = &self.advisor.snapshot.rules;
-        let rules = rules.with_tenancy(real.tenancy().clone()).with_unprotected(real.unprotected().clone());
+        let rules =
+            rules.with_tenancy(tenancy).with_unprotected(self.advisor.snapshot.rules.unprotected().clone());
         Judge::thorough(&rules, &self.advisor.predictor).binding(&self.site, &self.pod)
     }
 

@@ -16,7 +16,7 @@ use crate::{Advisor, single_gpu::SingleGpu};
 
 impl Advisor {
     /// The pods of each GPU, and whether no packing has fewer. A pod that no GPU takes gets one to itself.
-    pub(super) fn pack_afresh<'p>(&self, gpu: &SingleGpu, pods: &[&'p Pod]) -> (Vec<Vec<&'p Pod>>, bool) {
+    pub(crate) fn pack_afresh<'p>(&self, gpu: &SingleGpu, pods: &[&'p Pod]) -> (Vec<Vec<&'p Pod>>, bool) {
         let nodes = (0..pods.len())
             .map(|number| Arc::new(NodeState::new(Arc::new(gpu.numbered(number)))))
             .collect_vec();

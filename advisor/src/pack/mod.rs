@@ -176,10 +176,7 @@ impl Advisor {
         let those = |is: &dyn Fn(&Pod) -> bool| {
             shapes.iter().filter(|pods| is(pods[0])).flatten().copied().collect_vec()
         };
-        let unprofiled = those(&|pod| {
-            let class = judge.rules().terms(&pod.template).declared.class.clone();
-            class.is_none_or(|class| self.inventory.catalog.workload(&class, model).is_none())
-        });
+        let unprofiled = those(&|pod| judge.rules().profile(&pod.template, model, None).is_none());
         let weightless = those(&|pod| {
             let site = gpu.with([pod]);
             judge.footprint(&site, &site.residents[0]).is_none()

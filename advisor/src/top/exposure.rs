@@ -23,7 +23,7 @@ pub struct Exposure {
 }
 
 #[derive(PartialEq, Eq)]
-enum Role {
+pub(super) enum Role {
     Server,
     Batch,
 }
@@ -50,7 +50,7 @@ impl Advisor {
         site.residents.iter().map(|pod| &**pod).zip(standings).filter_map(exposure).collect()
     }
 
-    fn role(&self, pod: &Pod) -> Option<Role> {
+    pub(super) fn role(&self, pod: &Pod) -> Option<Role> {
         const SERVERS: [&str; 6] =
             ["Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "Rollout", "LeaderWorkerSet"];
         let terms = self.snapshot.rules.terms(&pod.template);

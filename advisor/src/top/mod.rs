@@ -4,6 +4,8 @@
 
 mod exposure;
 mod namespaces;
+mod stale;
+mod unprofiled;
 mod view;
 
 use std::cmp::Reverse;
@@ -11,11 +13,15 @@ use std::cmp::Reverse;
 pub use exposure::Exposure;
 use itertools::Itertools;
 pub use namespaces::NamespaceUsage;
+pub use stale::StaleWorkload;
 use tailgate_policies::{budget::Budget, node::Pool, pod::Pod, snapshot::Site, verdict::Standing};
+pub use unprofiled::{AssumedWait, Limiter, Unprofiled};
 pub use view::{Room, Row, Slot, Tenant, Top, Totals};
 
 use crate::{Advisor, allowance, in_parallel, shape};
 
+/// The ways that a GPU is taken to be shared, where it is not yet.
+pub const ASSUMED_REPLICAS: u32 = 10;
 /// Room is counted for this many of the commonest shapes.
 const SAMPLES: usize = 8;
 /// From this share of its limit on, a pod is shown as tight.

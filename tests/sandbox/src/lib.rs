@@ -58,7 +58,7 @@ pub use crate::service::http_get;
 pub use crate::tools::{Tool, output, repository};
 pub use crate::wait::{consistently, eventually, eventually_within};
 pub use crate::webhook::Answer;
-pub use crate::workload::{TestPod, budget, deployment, node_of};
+pub use crate::workload::{TestPod, budget, deployment, node_of, server_profile};
 
 /// What a sandbox is made of.
 #[derive(Clone, Debug)]

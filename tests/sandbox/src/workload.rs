@@ -62,6 +62,12 @@ impl TestPod {
         self.label("tailgate.dev/class", class).annotate("tailgate.dev/rate", rate)
     }
 
+    pub fn running(mut self, image: &str, args: &[&str]) -> Self {
+        self.0["spec"]["containers"][0]["image"] = image.into();
+        self.0["spec"]["containers"][0]["args"] = args.into();
+        self
+    }
+
     pub fn namespace(mut self, namespace: &str) -> Self {
         self.0["metadata"]["namespace"] = namespace.into();
         self
@@ -101,6 +107,22 @@ impl TestPod {
 pub fn budget(app: &str, mut spec: Value) -> Value {
     spec["selector"] = json!({"matchLabels": {"app": app}});
     json!({"apiVersion": "tailgate.dev/v1alpha1", "kind": "DegradationBudget", "metadata": {"name": app}, "spec": spec})
+}
+
+/// The class `server` on an H200, which is light. It was measured with this image and the argument `--small`.
+pub fn server_profile(image: &str) -> Value {
+    let details = json!({"commandDigest": "49fc3fc9e2e888af"}).to_string();
+    json!({
+        "apiVersion": "tailgate.dev/v1alpha1",
+        "kind": "WorkloadProfile",
+        "metadata": {"name": "server", "annotations": {"tailgate.dev/details": details}},
+        "spec": {
+            "class": "server",
+            "gpuModel": "NVIDIA-H200",
+            "source": {"image": image},
+            "request": {"serviceMs": "1:10", "workMs": {"base": 0.2}, "segments": {"base": 1}},
+        },
+    })
 }
 
 /// A Deployment that is named as the pod is.

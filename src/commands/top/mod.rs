@@ -1,9 +1,11 @@
 //! `tailgate top`: the GPUs and their tenants, as a heat map and a table.
 
+mod profiling;
+
 use std::io::IsTerminal;
 
 use itertools::Itertools;
-use tailgate_advisor::top::{NamespaceUsage, Row, Slot, Tenant, Top};
+use tailgate_advisor::top::{NamespaceUsage, Row, Slot, StaleWorkload, Tenant, Top, Unprofiled};
 use tailgate_policies::{rehearsal::Placement, words::list};
 
 use super::own_namespace;
@@ -12,7 +14,7 @@ use crate::{
     output::{self, Format, Outcome},
 };
 
-/// Shows each GPU's tenants, their DF against budget, memory, and the room that is left.
+/// Shows each GPU's tenants, their DF against budget, memory, the room that is left, and what to profile.
 ///
 /// It only reads, and needs no tailgate in the cluster. With -f and a changed budget, it shows the cluster as it
 /// would be under that budget.
@@ -31,6 +33,8 @@ struct Shown<'a> {
     top: &'a Top,
     waiting: &'a [Placement],
     namespaces: &'a [NamespaceUsage],
+    unprofiled: &'a [Unprofiled],
+    stale: &'a [StaleWorkload],
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
@@ -39,14 +43,20 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         Err(error) => return own_namespace::top(&args.source, args.output, error),
     };
     let (top, waiting, namespaces) = (advisor.top(), advisor.placements(), advisor.namespaces());
+    let (unprofiled, stale) = (&advisor.unprofiled(), &advisor.stale());
+    let to_profile = profiling::stale(stale).into_iter().chain(profiling::unprofiled(unprofiled));
     match args.output {
-        Format::Json => output::json(&Shown { top: &top, waiting: &waiting, namespaces: &namespaces })?,
+        Format::Json => {
+            output::json(&Shown { top: &top, waiting: &waiting, namespaces: &namespaces, unprofiled, stale })?
+        }
         Format::Table if top.nodes.is_empty() && args.source.namespace.is_some() => {
-            let mut parts = ["No GPU pod runs in that namespace.".into()].into_iter().chain(fates(&waiting));
-            output::line(parts.join("\n\n"))?;
+            let parts = ["No GPU pod runs in that namespace.".into()].into_iter().chain(fates(&waiting));
+            output::line(parts.chain(to_profile).join("\n\n"))?;
         }
         Format::Table if top.nodes.is_empty() => output::line("No node offers an NVIDIA GPU.")?,
-        Format::Table => output::coloured(&describe(&top, &waiting, &namespaces))?,
+        Format::Table => output::coloured(
+            &[describe(&top, &waiting, &namespaces)].into_iter().chain(to_profile).join("\n\n"),
+        )?,
     }
     Ok(Outcome::Fine)
 }

@@ -1,0 +1,44 @@
+//! The workloads that are not what their profiles were measured with.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::Serialize;
+use tailgate_policies::stale::Staleness;
+
+use crate::{Advisor, counted, shape};
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct StaleWorkload {
+    pub workload: String,
+    pub pods: usize,
+    #[serde(flatten)]
+    pub staleness: Staleness,
+    pub command: String,
+}
+
+impl Advisor {
+    /// By name.
+    pub fn stale(&self) -> Vec<StaleWorkload> {
+        let rules = &self.snapshot.rules;
+        let pods = self.inventory.pods.iter().filter(|pod| self.shows(pod) && !pod.terminating);
+        let stale = pods.filter_map(|pod| {
+            let site = pod.node.as_ref().and_then(|node| self.snapshot.sites.get(node));
+            Some(((shape::workload(pod), rules.staleness(pod, site.map(|site| &*site.node))?), pod))
+        });
+        let found = stale.into_group_map().into_iter().map(|((workload, staleness), pods)| StaleWorkload {
+            workload,
+            pods: pods.len(),
+            staleness,
+            command: shape::profile_command(rules, pods[0]),
+        });
+        found.sorted_by_cached_key(ToString::to_string).collect()
+    }
+}
+
+impl fmt::Display for StaleWorkload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}): {}.", self.workload, counted(self.pods, "pod"), self.staleness)
+    }
+}

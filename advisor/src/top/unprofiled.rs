@@ -1,0 +1,147 @@
+//! Where profiling should begin. These figures rest on no profile, so no verdict ever reads them.
+
+use itertools::Itertools;
+use serde::Serialize;
+use tailgate_cluster::shipped;
+use tailgate_policies::{
+    node::{Allocation, Pool},
+    pod::Pod,
+    snapshot::Site,
+    units::{GpuModel, MemoryNeed},
+};
+
+use super::{ASSUMED_REPLICAS, exposure::Role};
+use crate::{Advisor, in_parallel, shape, single_gpu::SingleGpu};
+
+/// A server that has no profile, and so keeps its latency only on a GPU of its own.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Unprofiled {
+    pub workload: String,
+    pub model: Option<GpuModel>,
+    pub pods: usize,
+    /// Against a GPU for each pod, if it proves so light that only slots and memory limit it.
+    pub saves_at_most_gpus: f64,
+    pub limited_by: Limiter,
+    /// The worst of its pods that have neighbours.
+    pub assumed_wait: Option<AssumedWait>,
+    pub command: String,
+}
+
+/// What is left to limit the sharing of a workload that is light.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Limiter {
+    Slots,
+    /// Its GPUs are not shared yet, so [`ASSUMED_REPLICAS`] stands for their slots.
+    AssumedSlots,
+    Memory,
+}
+
+/// What each host sync of a request waits, if every neighbour is always busy.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AssumedWait {
+    pub ms: f64,
+    pub neighbours: usize,
+    /// Otherwise the GPU is taken to slice its time as the shipped ones do.
+    pub gpu_is_measured: bool,
+}
+
+/// A pod with the GPUs that it has, or else the first that it could get.
+struct Located<'a> {
+    pod: &'a Pod,
+    site: &'a Site,
+    pool: &'a Pool,
+}
+
+impl Advisor {
+    /// By what a profile could save. Batch jobs are left out: they count as always busy with a profile too.
+    pub fn unprofiled(&self) -> Vec<Unprofiled> {
+        let pods = self.inventory.pods.iter().filter(|pod| self.shows(pod) && !pod.terminating);
+        let servers = pods.filter(|pod| self.role(pod) != Some(Role::Batch));
+        let lacking = servers.filter_map(|pod| self.locate(pod)).filter(|Located { pod, site, pool }| {
+            let counts =
+                |model| self.snapshot.rules.profile(&pod.template, model, site.node.driver.as_deref());
+            pool.models.first().and_then(counts).is_none()
+        });
+        let groups = lacking.into_group_map_by(|one| (shape::workload(one.pod), one.pool.models.first()));
+        let mut found = in_parallel(groups, |((workload, model), pods)| {
+            let (shares, limiters): (Vec<_>, Vec<_>) = pods.iter().map(|one| self.least_share(one)).unzip();
+            let waits = pods.iter().filter_map(|one| self.assumed_wait(one));
+            Unprofiled {
+                workload,
+                model: model.cloned(),
+                pods: pods.len(),
+                saves_at_most_gpus: (shares.iter().map(|share| 1.0 - share).sum::<f64>() * 100.0).round()
+                    / 100.0,
+                limited_by: limiters[0],
+                assumed_wait: waits.max_by_key(|wait| wait.neighbours),
+                command: shape::profile_command(&self.snapshot.rules, pods[0].pod),
+            }
+        });
+        found.sort_by(|a, b| {
+            let by_name = (&a.workload, &a.model).cmp(&(&b.workload, &b.model));
+            b.saves_at_most_gpus.total_cmp(&a.saves_at_most_gpus).then(by_name)
+        });
+        found
+    }
+
+    /// MIG instances cannot be profiled.
+    fn locate<'a>(&'a self, pod: &'a Pod) -> Option<Located<'a>> {
+        let on = |site: &'a Site| {
+            let mut whole =
+                site.node.pools.iter().filter(|pool| pool.resource.starts_with(SingleGpu::RESOURCE));
+            Some(Located { pod, site, pool: whole.find(|pool| pod.template.replicas_in(pool) > 0)? })
+        };
+        let sites = &self.snapshot.sites;
+        match &pod.node {
+            Some(node) => on(sites.get(node)?),
+            None => sites
+                .values()
+                .filter(|site| pod.constraints.obstacle(&site.node).is_none())
+                .find_map(|site| on(site)),
+        }
+    }
+
+    /// The part of a GPU that the pod takes however light it is.
+    fn least_share(&self, Located { pod, pool, .. }: &Located) -> (f64, Limiter) {
+        let (replicas, limiter) = match pool.may_share(pod) && pool.replicas > 1 {
+            true => (pool.replicas, Limiter::Slots),
+            false => (ASSUMED_REPLICAS, Limiter::AssumedSlots),
+        };
+        let slots = f64::from(pod.template.replicas_in(pool)) / f64::from(replicas);
+        let total = pool.memory.or_else(|| self.hardware(pool.models.first()?).memory);
+        let declared = self.snapshot.rules.terms(&pod.template).declared.gpu_memory;
+        let memory = match declared.or(pod.template.booking().memory) {
+            Some(MemoryNeed::Share(hundredths)) => f64::from(hundredths) / 1e4,
+            Some(MemoryNeed::Amount(amount)) => {
+                total.map_or(0.0, |total| amount.mib() as f64 / total.mib() as f64)
+            }
+            None => 0.0,
+        };
+        (memory.max(slots).min(1.0), if memory > slots { Limiter::Memory } else { limiter })
+    }
+
+    fn assumed_wait(&self, Located { pod, site, pool }: &Located) -> Option<AssumedWait> {
+        site.resident(&pod.uid).filter(|_| !pool.mps)?;
+        let possible = self.judge().standing(site, pod).neighbours.len();
+        // Where it is not known which GPU a pod has, it can meet any other, but not all of them.
+        let is_spread = pool.allocation == Allocation::Distributed && site.node.choosing().is_none();
+        let tenants = match (site.gpus_of(pod), is_spread) {
+            (Some(_), _) => u32::MAX,
+            (None, true) => site.taken(&pool.resource).div_ceil(pool.gpus),
+            (None, false) => pool.replicas,
+        };
+        let neighbours = possible.min(tenants.saturating_sub(1) as usize);
+        let measured = pool.models.first().and_then(|model| self.inventory.catalog.gpu(model));
+        let catalog = &shipped::profiles().catalog;
+        let assumed = catalog.models().filter_map(|model| catalog.gpu(model)).filter(|_| measured.is_none());
+        let ms = assumed.chain(measured).map(|gpu| gpu.round_ms(neighbours)).reduce(f64::max)?;
+        let ms = (ms * 10.0).round() / 10.0;
+        (neighbours > 0).then_some(AssumedWait { ms, neighbours, gpu_is_measured: measured.is_some() })
+    }
+}
