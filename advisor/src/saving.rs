@@ -10,7 +10,7 @@ use tailgate_policies::{
     units::GpuModel,
 };
 
-use crate::{Advisor, single_gpu::SingleGpu, top::ASSUMED_REPLICAS};
+use crate::{Advisor, Hardware, single_gpu::SingleGpu, top::ASSUMED_REPLICAS};
 
 /// The other pods that are packed with a workload's own. More would seldom change the difference, and take long.
 const MOST_OTHERS: usize = 100;
@@ -46,9 +46,10 @@ impl Saving {
         let with = Advisor::of(cluster, None);
 
         let pools = with.inventory.nodes.iter().flat_map(|node| &node.pools);
-        let shared = pools.filter(|pool| pool.models.contains(model) && pool.replicas > 1);
+        let shared = pools.filter(|pool| pool.profiled_models().contains(model) && pool.replicas > 1);
         let replicas = shared.map(|pool| pool.replicas).max().unwrap_or(ASSUMED_REPLICAS);
-        let one_gpu = SingleGpu::shared(&with.hardware(model), replicas);
+        let hardware = Hardware { model: model.clone(), ..with.hardware(&model.split_mode().0) };
+        let one_gpu = SingleGpu::shared(&hardware, replicas);
         let staying = with.inventory.pods.iter().filter(|pod| !pod.terminating && one_gpu.slots(pod) > 0);
         let (own, others): (Vec<_>, Vec<_>) = staying.partition(|pod| budget.selects(&pod.template));
         let others = others.into_iter().filter(|pod| with.runs_on(pod, model)).take(MOST_OTHERS);
@@ -71,7 +72,7 @@ impl Saving {
 impl Advisor {
     fn runs_on(&self, pod: &Pod, model: &GpuModel) -> bool {
         let site = pod.node.as_ref().and_then(|node| self.snapshot.sites.get(node));
-        site.is_some_and(|site| site.node.pools.iter().any(|pool| pool.models.contains(model)))
+        site.is_some_and(|site| site.node.pools.iter().any(|pool| pool.profiled_models().contains(model)))
     }
 }
 

@@ -62,7 +62,7 @@ impl Inventory {
         let terms = judge.rules().terms(&pod.template);
         let class = terms.declared.class.as_ref().filter(|class| self.catalog.classes().contains(class))?;
         let pools = pools.iter().filter(|pool| pod.template.replicas_in(pool) > 0);
-        let models = pools.flat_map(|pool| &pool.models).unique().collect_vec();
+        let models = pools.flat_map(|pool| pool.profiled_models()).unique().collect_vec();
         let profiles = models.iter().filter_map(|model| self.catalog.workload(class, model)).collect_vec();
         if profiles.is_empty() {
             return (!models.is_empty()).then(|| {

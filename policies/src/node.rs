@@ -8,7 +8,7 @@ use crate::{
     Labels, Name,
     facts::{Choosing, ChoosingState},
     pod::Pod,
-    units::{GpuModel, Memory},
+    units::{GpuModel, Memory, SharingMode},
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -185,7 +185,7 @@ pub struct Pool {
     pub slots: u32,
     /// Of each GPU, where the node tells.
     pub memory: Option<Memory>,
-    /// Shared through MPS, which is not time-slicing and is not predicted.
+    /// Shared through MPS, and not by time-slicing.
     pub mps: bool,
     pub allocation: Allocation,
 }
@@ -194,6 +194,15 @@ impl Pool {
     /// A resource names these GPUs with or without `.shared`: pods from before the renaming still run on them.
     pub fn serves(&self, resource: &str) -> bool {
         self.resource.trim_end_matches(".shared") == resource.trim_end_matches(".shared")
+    }
+
+    pub fn sharing(&self) -> SharingMode {
+        if self.mps && self.replicas > 1 { SharingMode::Mps(self.replicas) } else { SharingMode::TimeSlicing }
+    }
+
+    /// The names that profiles for these GPUs go by.
+    pub fn profiled_models(&self) -> impl Iterator<Item = GpuModel> + use<'_> {
+        self.models.iter().map(|model| self.sharing().of(model))
     }
 
     /// The pod may have neighbours on these GPUs.

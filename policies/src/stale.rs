@@ -70,8 +70,8 @@ impl Rules {
             return all.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|stale| stale.counts_as_unknown);
         };
         let pools = node.pools.iter().filter(|pool| template.replicas_in(pool) > 0);
-        pools.flat_map(|pool| &pool.models).find_map(|model| {
-            self.compare(self.catalog().workload(class, model)?, template, model, node.driver.as_deref())
+        pools.flat_map(|pool| pool.profiled_models()).find_map(|model| {
+            self.compare(self.catalog().workload(class, &model)?, template, &model, node.driver.as_deref())
         })
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use itertools::Itertools;
 use tailgate_advisor::{Advisor, Hardware, pack::Price};
-use tailgate_policies::units::{GpuModel, MemoryNeed};
+use tailgate_policies::units::{GpuModel, MemoryNeed, SharingMode};
 
 use super::gpu_profile;
 
@@ -15,19 +15,24 @@ pub struct GpuArgs {
     /// The GPU's memory, such as 24Gi. By default, what its nodes, its profile or its model say.
     #[arg(long, value_name = "QUANTITY")]
     gpu_memory: Option<MemoryNeed>,
+    /// time-slicing (the default), or mps:N for the device plugin's MPS with N replicas.
+    #[arg(long, value_name = "MODE")]
+    pub sharing: Option<SharingMode>,
 }
 
 impl GpuArgs {
     pub fn hardware(&self, advisor: &Advisor) -> anyhow::Result<Hardware> {
         let (catalog, nodes) = (&advisor.inventory().catalog, &advisor.inventory().nodes);
         let model = self.gpu.as_ref().or(advisor.commonest_model()).with_context(|| {
-            let known = catalog.models().join(", ");
+            let known = catalog.models().map(|model| model.split_mode().0).unique().join(", ");
             format!("no node tells its GPU model, so give --gpu; there are profiles for {known}")
         })?;
-        if !nodes.iter().flat_map(|node| &node.pools).any(|pool| pool.models.contains(model)) {
-            gpu_profile(catalog, model)?;
+        let (product, named) = model.split_mode();
+        let shared = self.sharing.unwrap_or(named).of(&product);
+        if !nodes.iter().flat_map(|node| &node.pools).any(|pool| pool.models.contains(&product)) {
+            gpu_profile(catalog, &shared)?;
         }
-        let mut hardware = advisor.hardware(model);
+        let mut hardware = Hardware { model: shared, ..advisor.hardware(&product) };
         match self.gpu_memory {
             Some(MemoryNeed::Amount(memory)) => hardware.memory = Some(memory),
             Some(MemoryNeed::Share(_)) => {

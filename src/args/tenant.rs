@@ -81,7 +81,18 @@ impl Named {
 
 pub fn gpu_profile<'c>(catalog: &'c Catalog, model: &GpuModel) -> anyhow::Result<&'c Gpu> {
     catalog.gpu(model).map(AsRef::as_ref).with_context(|| {
-        let known = catalog.models().filter(|known| catalog.gpu(known).is_some()).collect_vec();
+        let (product, sharing) = model.split_mode();
+        let modes = catalog.models().map(GpuModel::split_mode).filter(|(other, _)| *other == product);
+        let modes = modes.map(|(_, mode)| mode).filter(|mode| *mode != sharing).join(", ");
+        if !sharing.is_time_slicing() || !modes.is_empty() {
+            let others = if modes.is_empty() { modes } else { format!(", only for {modes}") };
+            return format!(
+                "{product} has no profile for {sharing}{others}; measure one with `tailgate profile --sharing \
+                 {sharing}`, and give it with -f"
+            );
+        }
+        let is_sliced = |known: &&GpuModel| known.split_mode().1.is_time_slicing() && catalog.gpu(known).is_some();
+        let known = catalog.models().filter(is_sliced).collect_vec();
         let has_words = |known: &&&GpuModel| {
             model.as_str().split('-').all(|word| known.as_str().split('-').contains(&word))
         };

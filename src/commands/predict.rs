@@ -9,7 +9,9 @@ use tailgate_cluster::Inventory;
 use tailgate_policies::{
     model::{Gpu, Predictor, Tenant},
     profile::Catalog,
-    units::{Class, GpuModel, Measure, Metric, Percentile, Rate, milliseconds, rounded, rounded_up},
+    units::{
+        Class, GpuModel, Measure, Metric, Percentile, Rate, SharingMode, milliseconds, rounded, rounded_up,
+    },
 };
 
 use crate::{
@@ -34,6 +36,9 @@ pub struct Args {
     /// The GPU's product name
     #[arg(long, value_name = "PRODUCT")]
     gpu: GpuModel,
+    /// time-slicing, or mps:N for the device plugin's MPS with N replicas
+    #[arg(long, value_name = "MODE", default_value_t)]
+    sharing: SharingMode,
     /// p50, p95, p99 or p99.9
     #[arg(long, default_value = "p99")]
     percentile: Percentile,
@@ -63,7 +68,8 @@ struct Row {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let catalog = Inventory::read(&args.files)?.catalog;
-    let gpu = gpu_profile(&catalog, &args.gpu)?;
+    let gpu = gpu_profile(&catalog, &args.sharing.of(&args.gpu))?;
+    let (product, sharing) = gpu.model().split_mode();
     let measure = Measure { metric: args.metric, percentile: args.percentile };
     let tenants: Vec<_> =
         args.tenants.iter().map(|named| resolve(&catalog, gpu, named, measure)).try_collect()?;
@@ -75,6 +81,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     ensure!(
         contexts.len() <= MAX_CONTEXTS,
         "the mix has {} contexts; the limit is {MAX_CONTEXTS}",
+        contexts.len()
+    );
+    ensure!(
+        sharing.mps_replicas().is_none_or(|replicas| contexts.len() <= replicas as usize),
+        "the mix has {} clients, and under {sharing} their caps add up to more than the GPU. One may then wait for \
+         whole kernels of another, so nothing can be predicted",
         contexts.len()
     );
     ensure!(
@@ -106,10 +118,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     let rows = tenants.iter().zip(&args.tenants).map(row).collect_vec();
     match args.output {
-        Format::Json => {
-            output::json(&serde_json::json!({ "gpu": args.gpu, "measure": measure, "tenants": rows }))?
-        }
-        Format::Table => output::line(table(&rows, &args.gpu, measure))?,
+        Format::Json => output::json(
+            &serde_json::json!({ "gpu": product, "sharing": sharing, "measure": measure, "tenants": rows }),
+        )?,
+        Format::Table => output::line(table(&rows, gpu.model(), measure))?,
     }
     Ok(Outcome::Fine)
 }
@@ -147,5 +159,11 @@ fn table(rows: &[Row], model: &GpuModel, measure: Measure) -> String {
         let remedy = row.sustainable_rate.map(|rate| format!("; it could keep up here at {rate} a second"));
         format!("\n{}@{} cannot keep up {place}{}.", row.class, row.rate, remedy.unwrap_or_default())
     });
-    format!("{measure} on {model}\n{}{}", output::table(&header, cells), notes.unique().join(""))
+    let (product, sharing) = model.split_mode();
+    let mode = if sharing.is_time_slicing() {
+        String::new()
+    } else {
+        format!(" with {sharing}; solo is alone under the cap")
+    };
+    format!("{measure} on {product}{mode}\n{}{}", output::table(&header, cells), notes.unique().join(""))
 }

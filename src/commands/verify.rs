@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, ensure};
 use itertools::Itertools;
 use tailgate_cluster::Inventory;
-use tailgate_policies::units::{GpuModel, Metric, Percentile, rounded, rounded_up};
+use tailgate_policies::units::{Metric, Percentile, rounded, rounded_up};
 use tailgate_profiler::{
     capture::{Capture, Kind},
     fit::fit_without_mixes,
@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         capture.runs_of(Kind::Mix).next().is_some(),
         "{name} has no mix; profile two or more workloads together"
     );
-    let model: GpuModel = capture.gpu.product.parse().with_context(|| format!("{name}: gpu.product"))?;
+    let model = capture.model().with_context(|| format!("{name}: gpu.product"))?;
     let catalog = if args.files.is_empty() {
         let profiles = fit_without_mixes(&capture).with_context(|| format!("cannot fit {name}"))?;
         profiles.notes.iter().for_each(|note| output::aside(format_args!("note: {note}")));

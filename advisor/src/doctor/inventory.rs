@@ -37,13 +37,16 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
     let models = grouped(nodes.flat_map(|node| shared_models(node).map(|model| (model, &node.name))));
     let classes = classes(advisor);
     for (model, nodes) in models {
+        let (model, sharing) = (&model, model.split_mode().1);
         if catalog.gpu(model).is_none() {
+            let flag =
+                if sharing.is_time_slicing() { String::new() } else { format!(" --sharing {sharing}") };
             findings.push(Finding::new(
                 format!(
                     "{model} has no profile, so on {} a pod under a budget needs a GPU to itself.",
                     list(&nodes)
                 ),
-                "Run `tailgate profile` on such a GPU, and apply what `tailgate fit` makes of the capture.",
+                format!("Run `tailgate profile{flag}` on such a GPU, and apply what `tailgate fit` makes of the capture."),
             ));
             continue;
         }
@@ -79,7 +82,7 @@ pub(super) fn drivers(advisor: &Advisor) -> Vec<Finding> {
     let setups = advisor.inventory.nodes.iter().flat_map(|node| {
         shared_models(node).filter_map(move |model| Some(((model, node.driver.as_deref()?), &node.name)))
     });
-    let finding = |((model, driver), nodes): ((&GpuModel, &str), Vec<_>)| {
+    let finding = |((ref model, driver), nodes): ((GpuModel, &str), Vec<_>)| {
         let of_gpu = catalog.gpu(model).and_then(|gpu| Some(("the GPU", gpu.driver()?)));
         let of_classes = classes
             .keys()
@@ -129,9 +132,9 @@ pub(super) fn budgets(advisor: &Advisor) -> Vec<Finding> {
     advisor.idle_budgets().map(finding).collect()
 }
 
-fn shared_models(node: &Node) -> impl Iterator<Item = &GpuModel> {
+fn shared_models(node: &Node) -> impl Iterator<Item = GpuModel> {
     let shared = node.pools.iter().filter(|pool| pool.replicas > 1 || node.stack().is_some());
-    shared.flat_map(|pool| &pool.models)
+    shared.flat_map(|pool| pool.profiled_models())
 }
 
 /// The classes that pods declare, each with its workloads.

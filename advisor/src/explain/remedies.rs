@@ -94,9 +94,9 @@ impl WhatIf<'_> {
 
     fn lower_rate(&self) -> Option<(f64, Remedy)> {
         let declared = self.declared(&self.pod);
-        let mut models = self.site.node.pools.iter().flat_map(|pool| &pool.models);
+        let mut models = self.site.node.pools.iter().flat_map(|pool| pool.profiled_models());
         let profile = models
-            .find_map(|model| self.advisor.inventory.catalog.workload(declared.class.as_ref()?, model))?;
+            .find_map(|model| self.advisor.inventory.catalog.workload(declared.class.as_ref()?, &model))?;
         let now = declared.rate.unwrap_or_else(|| profile.default_rate());
         // Nobody sends requests to a Job or a batch command.
         if now == Rate::MAX && (shape::is_job(&self.pod) || !profile.has(Metric::Response)) {
@@ -165,7 +165,7 @@ impl WhatIf<'_> {
     /// What a profile would show cannot be known. But it can be shown that some real profile would do.
     fn profile(&self) -> Option<Remedy> {
         let catalog = &self.advisor.inventory.catalog;
-        let model = self.site.node.pools.iter().find_map(|pool| pool.models.first())?;
+        let model = &self.site.node.pools.iter().find_map(|pool| pool.profiled_models().next())?;
         let classes =
             catalog.classes().filter(|class| catalog.workload(class, model).is_some()).collect_vec();
         let breaches = self.verdict().breaches;

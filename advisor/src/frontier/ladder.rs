@@ -9,7 +9,7 @@ use tailgate_policies::{
     pod::{Declared, Inputs, Pod},
     rules::Rules,
     settings::Settings,
-    units::{Df, Memory, Rate, Span, milliseconds},
+    units::{Df, Measure, Memory, Rate, Span, milliseconds},
     verdict::{Breach, Forecast, Judge},
 };
 
@@ -104,6 +104,14 @@ impl<'a> Ladder<'a> {
         }
     }
 
+    /// Of the tenants that have no budget. `None` if none of them has requests to count.
+    pub fn batch_throughput(&self, tenants: usize) -> Option<f64> {
+        let (judge, site) = (self.judge(), self.gpu.with(self.pods.iter().cycle().take(tenants)));
+        let batch = site.residents.iter().filter(|pod| pod.template.labels.is_empty());
+        let forecasts = batch.filter_map(|pod| judge.standing_by(&site, pod, Measure::default()).forecast);
+        forecasts.map(|forecast| forecast.prediction.throughput).reduce(|a, b| a + b)
+    }
+
     fn footprint(&self, pod: &Pod) -> Option<Memory> {
         let site = self.gpu.with([pod]);
         self.judge().footprint(&site, &site.residents[0])
@@ -111,7 +119,8 @@ impl<'a> Ladder<'a> {
 
     pub fn mig(&self) -> Option<Mig> {
         let pod = self.pods.iter().find(|pod| !pod.template.labels.is_empty()).or(self.pods.first())?;
-        Mig::smallest(&self.judge(), self.question, pod, self.footprint(pod))
+        let need = self.pods.iter().filter_map(|pod| self.footprint(pod)).max();
+        Mig::smallest(&self.judge(), self.question, pod, need)
     }
 
     pub fn notes(&self) -> Vec<String> {

@@ -2,9 +2,11 @@
 
 mod ladder;
 mod mig;
+mod modes;
 mod sharing;
 
 pub use mig::Mig;
+pub use modes::Mode;
 use serde::Serialize;
 pub use sharing::Sharing;
 use tailgate_policies::{
@@ -98,16 +100,18 @@ pub struct Cost {
 impl Advisor {
     pub fn replicas(&self, question: &Question) -> Advice {
         let ladder = Ladder::new(self, question);
+        let most = question.most_tenants();
         let mut frontier =
-            in_parallel(1..=FEWEST_RUNGS.max(question.mix.len()), |tenants| ladder.rung(tenants));
-        while frontier.len() < MOST_RUNGS && frontier.iter().all(|rung| rung.limited_by.is_none()) {
+            in_parallel(1..=FEWEST_RUNGS.max(question.mix.len()).min(most), |tenants| ladder.rung(tenants));
+        while frontier.len() < most && frontier.iter().all(|rung| rung.limited_by.is_none()) {
             frontier.push(ladder.rung(frontier.len() + 1));
         }
         let stop = frontier.iter().find(|rung| rung.limited_by.is_some());
         let replicas = stop.map_or(frontier.len(), |rung| rung.tenants - 1).max(1);
-        let mig = (replicas == 1).then(|| ladder.mig()).flatten();
+        let (gpu, sharing) = question.hardware.model.split_mode();
+        let mig = (replicas == 1 && sharing.is_time_slicing()).then(|| ladder.mig()).flatten();
         Advice {
-            gpu: question.hardware.model.clone(),
+            gpu,
             mix: ladder.pods.iter().map(|pod| pod.name.to_string()).collect(),
             measure: question.measure,
             limit: question.limit,
@@ -115,7 +119,7 @@ impl Advisor {
             reason: stop
                 .map_or_else(|| format!("The frontier ends at {replicas}."), |rung| rung.reason(question)),
             config: (replicas > 1).then(|| Sharing::new(&question.hardware.model, replicas)),
-            alternatives: if replicas == 1 {
+            alternatives: if replicas == 1 && sharing.is_time_slicing() {
                 alternatives(&frontier[0], question, mig.as_ref())
             } else {
                 Vec::new()
@@ -134,6 +138,7 @@ impl Advisor {
         (pods, replicas): (usize, usize),
         price: Option<Price>,
     ) -> (Vec<Cost>, Vec<String>) {
+        let replicas = replicas.min(question.hardware.mps_replicas().map_or(replicas, |most| most as usize));
         let cost = |&max_df: &Df| {
             let question =
                 Question { limit: Limit { df: Some(max_df), ..question.limit }, ..question.clone() };
@@ -161,6 +166,12 @@ impl Advisor {
             declared.class == like.class && declared.rate.zip(like.rate).is_none_or(|(a, b)| a == b)
         };
         self.inventory.pods.iter().filter(|pod| self.shows(pod)).filter(is_like).count()
+    }
+}
+
+impl Question {
+    fn most_tenants(&self) -> usize {
+        self.hardware.mps_replicas().map_or(MOST_RUNGS.max(self.mix.len()), |replicas| replicas as usize)
     }
 }
 

@@ -1,4 +1,4 @@
-//! A replica count, in the forms that the three usual installers take it.
+//! A way to share a GPU, in the forms that the three usual installers take it.
 
 use serde::Serialize;
 use tailgate_policies::units::GpuModel;
@@ -14,30 +14,65 @@ pub struct Sharing {
 }
 
 impl Sharing {
-    pub(super) fn new(model: &GpuModel, replicas: usize) -> Self {
+    /// Under MPS the replicas set the caps, so they are those of the model's profiles, whatever `tenants` is.
+    pub(super) fn new(model: &GpuModel, tenants: usize) -> Self {
+        let (product, mode) = model.split_mode();
+        let (name, key, strategy, replicas) = match mode.mps_replicas() {
+            None => ("time-slicing", "timeSlicing", "time-sharing", tenants),
+            Some(replicas) => ("mps", "mps", "mps", replicas as usize),
+        };
+        let config = format!(
+            "sharing:
+      {key}:
+        failRequestsGreaterThanOne: true
+        resources:
+          - name: nvidia.com/gpu
+            replicas: {replicas}"
+        );
+        let gke = format!("gpu-sharing-strategy={strategy},max-shared-clients-per-gpu={replicas}");
+        Self::of(&product, name, &config, &gke)
+    }
+
+    pub(super) fn mig(model: &GpuModel, profile: &str) -> Self {
+        let sharing = Self::of(
+            model,
+            "mig",
+            "flags:\n      migStrategy: single",
+            &format!("gpu-partition-size={profile}"),
+        );
+        Self {
+            device_plugin: format!(
+                "# Split each GPU into {profile} instances first.\n{}",
+                sharing.device_plugin
+            ),
+            gpu_operator: format!(
+                "# Label each node nvidia.com/mig.config=all-{profile}.\n{}",
+                sharing.gpu_operator
+            ),
+            ..sharing
+        }
+    }
+
+    fn of(product: &GpuModel, name: &str, config: &str, gke: &str) -> Self {
         let config_map = |namespace: &str| {
             format!(
                 "apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: time-slicing
+  name: {name}
   namespace: {namespace}
 data:
   any: |
     version: v1
-    sharing:
-      timeSlicing:
-        failRequestsGreaterThanOne: true
-        resources:
-          - name: nvidia.com/gpu
-            replicas: {replicas}"
+    {config}"
             )
         };
-        let operator_setting =
-            r#"{"spec": {"devicePlugin": {"config": {"name": "time-slicing", "default": "any"}}}}"#;
+        let operator_setting = format!(
+            r#"{{"spec": {{"devicePlugin": {{"config": {{"name": "{name}", "default": "any"}}}}}}}}"#
+        );
         Self {
             device_plugin: format!(
-                "# Apply this, and give the device plugin's chart --set config.name=time-slicing\n{}",
+                "# Apply this, and give the device plugin's chart --set config.name={name}\n{}",
                 config_map("nvidia-device-plugin")
             ),
             gpu_operator: format!(
@@ -46,9 +81,8 @@ data:
                 config_map("gpu-operator")
             ),
             gke: format!(
-                "# For gcloud container node-pools create:\n--accelerator \
-                 type={},count=1,gpu-sharing-strategy=time-sharing,max-shared-clients-per-gpu={replicas}",
-                accelerator(model)
+                "# For gcloud container node-pools create:\n--accelerator type={},count=1,{gke}",
+                accelerator(product)
             ),
         }
     }

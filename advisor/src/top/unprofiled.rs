@@ -65,16 +65,17 @@ impl Advisor {
         let servers = pods.filter(|pod| self.role(pod) != Some(Role::Batch));
         let lacking = servers.filter_map(|pod| self.locate(pod)).filter(|Located { pod, site, pool }| {
             let counts =
-                |model| self.snapshot.rules.profile(&pod.template, model, site.node.driver.as_deref());
-            pool.models.first().and_then(counts).is_none()
+                |model| self.snapshot.rules.profile(&pod.template, &model, site.node.driver.as_deref());
+            pool.profiled_models().next().and_then(counts).is_none()
         });
-        let groups = lacking.into_group_map_by(|one| (shape::workload(one.pod), one.pool.models.first()));
+        let groups =
+            lacking.into_group_map_by(|one| (shape::workload(one.pod), one.pool.profiled_models().next()));
         let mut found = in_parallel(groups, |((workload, model), pods)| {
             let (shares, limiters): (Vec<_>, Vec<_>) = pods.iter().map(|one| self.least_share(one)).unzip();
             let waits = pods.iter().filter_map(|one| self.assumed_wait(one));
             Unprofiled {
                 workload,
-                model: model.cloned(),
+                model,
                 pods: pods.len(),
                 saves_at_most_gpus: (shares.iter().map(|share| 1.0 - share).sum::<f64>() * 100.0).round()
                     / 100.0,
@@ -140,6 +141,7 @@ impl Advisor {
         let measured = pool.models.first().and_then(|model| self.inventory.catalog.gpu(model));
         let catalog = &shipped::profiles().catalog;
         let assumed = catalog.models().filter_map(|model| catalog.gpu(model)).filter(|_| measured.is_none());
+        let assumed = assumed.filter(|gpu| gpu.model().split_mode().1.is_time_slicing());
         let ms = assumed.chain(measured).map(|gpu| gpu.round_ms(neighbours)).reduce(f64::max)?;
         let ms = (ms * 10.0).round() / 10.0;
         (neighbours > 0).then_some(AssumedWait { ms, neighbours, gpu_is_measured: measured.is_some() })

@@ -14,7 +14,7 @@ const MOST_BYTES: usize = 1 << 18;
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Variable {
-    name: Text,
+    pub name: Text,
     value: Text,
     value_from: Option<serde::de::IgnoredAny>,
 }

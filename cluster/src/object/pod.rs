@@ -204,7 +204,8 @@ impl PodObject {
     /// The pod, if it asks for a GPU, with the annotations that could not be read.
     pub fn gpu_pod(&self) -> Option<(Pod, Vec<DeclaredError>)> {
         let plain_request = || Some(Request { inputs: self.requests()?, ..Request::default() });
-        let request = self.stack_request().or_else(plain_request)?;
+        let mut request = self.stack_request().or_else(plain_request)?;
+        request.booking.lowers_mps_cap = self.sets_variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
         let meta = &self.metadata;
         let (mut declared, errors) = Declared::read(meta.labels(), meta.annotations());
         // An engine takes its share of what the stack shows it.

@@ -177,6 +177,10 @@ impl PodObject {
         self.lasting_containers().filter(|spec| spec.gpus().next().is_some())
     }
 
+    pub(super) fn sets_variable(&self, name: &str) -> bool {
+        self.containers().flat_map(|spec| spec.env.iter().flatten()).any(|variable| variable.name.0 == name)
+    }
+
     /// Of the tenants that have a command or arguments, by name.
     pub(super) fn commands(&self, tenants: &Inputs) -> Vec<(Name, CommandDigest)> {
         let of = |tenant: &Container| {

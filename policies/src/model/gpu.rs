@@ -3,19 +3,25 @@
 use super::digest::Digest;
 use crate::{
     profile::{GpuProfileSpec, ProfileError, check_gpu},
-    units::{GpuModel, Memory},
+    units::{GpuModel, Memory, SharingMode},
 };
 
 #[derive(Debug, Clone)]
 pub struct Gpu {
     pub(super) spec: GpuProfileSpec,
+    pub(super) sharing: SharingMode,
     pub(super) digest: Digest,
 }
 
 impl Gpu {
     pub fn new(spec: &GpuProfileSpec) -> Result<Self, ProfileError> {
         check_gpu(spec)?;
-        Ok(Self { spec: spec.clone(), digest: Digest::of(&(spec.quantum_ms, spec.switch_ms)) })
+        let sharing = spec.gpu_model.split_mode().1;
+        Ok(Self {
+            spec: spec.clone(),
+            sharing,
+            digest: Digest::of(&(spec.quantum_ms, spec.switch_ms, sharing)),
+        })
     }
 
     pub fn model(&self) -> &GpuModel {

@@ -34,6 +34,9 @@ pub struct Booking {
     /// In words, how it makes its whole GPU differ from the time-slicing that profiles describe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Name>,
+    /// It sets its own share of the threads, so under MPS it may be slower than its profile.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lowers_mps_cap: bool,
 }
 
 /// What holds a GPU's replica for several pods at once. Such a pod takes no slot of its own.
@@ -57,6 +60,7 @@ impl Booking {
         never: Vec::new(),
         is_fixed: false,
         sharing: None,
+        lowers_mps_cap: false,
     };
 
     /// The claim that ties the pod to the GPUs of other pods.
@@ -67,6 +71,10 @@ impl Booking {
     /// Its containers, or other pods, use the same replicas.
     pub fn is_shared(&self) -> bool {
         self.holder.is_some() || self.shares.is_some()
+    }
+
+    pub(crate) fn asks_a_stack(&self) -> bool {
+        Self { lowers_mps_cap: false, ..self.clone() } != Self::NONE
     }
 
     pub(crate) fn allows(&self, gpu: &Name) -> bool {

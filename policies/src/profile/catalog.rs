@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 use kube::ResourceExt;
 
-use super::{Details, GpuProfile, ProfileError, SHIPPED_LABEL, WorkloadProfile};
+use super::{
+    Details, GpuProfile, GpuProfileSpec, ProfileError, SHIPPED_LABEL, WorkloadProfile, check::check_mode,
+};
 use crate::{
     model::{Gpu, Workload},
     units::{Class, GpuModel},
@@ -32,7 +34,13 @@ impl Catalog {
     }
 
     pub fn insert_workload(&mut self, profile: &WorkloadProfile) -> Result<(), ProfileError> {
-        let workload = Workload::with_details(&profile.spec, &Details::of(profile)?)?;
+        let (details, model) = (Details::of(profile)?, &profile.spec.gpu_model);
+        check_mode(model, &details)?;
+        let workload = Workload::with_details(&profile.spec, &details)?;
+        if details.contention.is_some() {
+            // MPS has no turns, so there is nothing for a `GpuProfile` to say.
+            insert(&mut self.gpus, model, Gpu::new(&GpuProfileSpec::without_turns(model.clone()))?, false);
+        }
         let models = self.workloads.entry(profile.spec.class.clone()).or_default();
         insert(models, &profile.spec.gpu_model, workload, is_shipped(profile));
         Ok(())

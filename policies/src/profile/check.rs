@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{DETAILS_ANNOTATION, Details, GpuProfileSpec, MAX_EVIDENCE, Pass, WorkloadProfileSpec};
+use crate::units::GpuModel;
 
 const HOUR_MS: f64 = 3.6e6;
 
@@ -58,9 +59,28 @@ pub fn check_details(details: &Details) -> Result<(), ProfileError> {
     });
     let timer = ("batchTimerMs".into(), outside(details.batch_timer_ms, 0.0..=HOUR_MS));
     let busy = ("busyShare".into(), outside(details.busy_share, 0.01..=1.0));
-    let first =
-        factors.chain([timer, busy]).find_map(|(field, problem)| Some(format!("{field}: {}", problem?)));
+    let both = details.contention.iter().flat_map(|all| ["memory", "arithmetic"].into_iter().zip(all.both()));
+    let contention = both.flat_map(|(name, one)| {
+        [
+            (format!("contention.{name}.slowdown"), outside(Some(one.slowdown), 1.0..=1000.0)),
+            (format!("contention.{name}.pressure"), outside(Some(one.pressure), 0.0..=10.0)),
+        ]
+    });
+    let mut all = factors.chain([timer, busy]).chain(contention);
+    let first = all.find_map(|(field, problem)| Some(format!("{field}: {}", problem?)));
     first.map_or(Ok(()), |problem| Err(ProfileError::in_details(problem)))
+}
+
+/// Renaming a profile's GPU model must not turn one mode's measurements into the other's.
+pub(super) fn check_mode(model: &GpuModel, details: &Details) -> Result<(), ProfileError> {
+    match (model.split_mode().1.is_time_slicing(), details.contention) {
+        (true, Some(_)) => Err(ProfileError::in_spec(
+            "gpuModel",
+            format!("it was measured under MPS, and {model} names no MPS"),
+        )),
+        (false, None) => Err(ProfileError::in_details(format!("contention: a profile for {model} needs it"))),
+        _ => Ok(()),
+    }
 }
 
 fn check_pass(name: &str, pass: &Pass) -> Result<(), ProfileError> {

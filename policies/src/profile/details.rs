@@ -5,7 +5,7 @@
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::{CommandDigest, ProfileError, WorkloadProfile};
+use super::{CommandDigest, Contention, ProfileError, WorkloadProfile};
 use crate::units::{Metric, Percentile, Rate};
 
 /// The annotation of a `WorkloadProfile` that holds its [`Details`], as JSON.
@@ -30,6 +30,9 @@ pub struct Details {
     pub busy_share: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub corrections: Vec<Correction>,
+    /// An MPS profile has this, and no other does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contention: Option<Contention>,
     /// Of the container that was measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command_digest: Option<CommandDigest>,

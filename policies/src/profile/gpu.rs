@@ -40,3 +40,10 @@ pub struct GpuProfileSpec {
     #[schemars(length(max = 64))]
     pub driver: Option<String>,
 }
+
+impl GpuProfileSpec {
+    /// An MPS client's part of a GPU, which it never has to give up.
+    pub fn without_turns(gpu_model: GpuModel) -> Self {
+        Self { gpu_model, quantum_ms: 1000.0, switch_ms: 0.0, memory: None, driver: None }
+    }
+}

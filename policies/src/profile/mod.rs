@@ -6,6 +6,7 @@
 mod catalog;
 mod check;
 mod command;
+mod contention;
 mod details;
 mod gpu;
 mod histogram;
@@ -16,6 +17,7 @@ pub use catalog::Catalog;
 pub use check::ProfileError;
 pub(crate) use check::{check_details, check_gpu, check_workload};
 pub use command::{CommandDigest, command_outline};
+pub use contention::{Contention, Interference};
 pub use details::{Correction, DETAILS_ANNOTATION, Details};
 pub use gpu::{GpuProfile, GpuProfileSpec};
 pub use histogram::Histogram;

@@ -39,7 +39,7 @@ impl fmt::Display for Class {
 ///
 /// The driver's `NVIDIA H200`, the label's `NVIDIA-H200-SHARED` and GKE's `nvidia-h200` are one model.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GpuModel(Arc<str>);
+pub struct GpuModel(pub(super) Arc<str>);
 
 impl GpuModel {
     pub fn as_str(&self) -> &str {

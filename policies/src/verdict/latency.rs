@@ -73,19 +73,37 @@ impl PoolCheck<'_> {
         figures: Figures,
     ) -> Result<Option<(Forecast, Vec<usize>)>, Unpredictable> {
         let load = &self.loads[subject];
-        let gpu = self.model.and_then(|model| self.judge.rules.catalog().gpu(model));
+        let gpu = self.model.as_ref().and_then(|model| self.judge.rules.catalog().gpu(model));
         let (Some(gpu), Some(profile)) = (gpu, load.profile) else {
-            return Err(load.unprofiled(self.model));
+            return Err(load.unprofiled(self.model.as_ref()));
         };
         if !profile.has(measure.metric) {
             return Err(Unpredictable::NoMetric);
         }
-        let is_unusual =
-            |load: usize| self.pool.mps || self.loads[load].pod.template.booking().sharing.is_some();
-        if group.others(subject).any(|other| is_unusual(other) || is_unusual(subject)) {
+        if !self.is_shared_as_profiled(subject, group) {
             return Err(Unpredictable::Mps);
         }
         Ok(self.simulate(gpu, subject, group, measure, limit, figures))
+    }
+
+    fn is_shared_as_profiled(&self, subject: usize, group: &Group) -> bool {
+        let is_unusual = |load: usize| self.loads[load].pod.template.booking().sharing.is_some();
+        if group.others(subject).any(|other| is_unusual(other) || is_unusual(subject)) {
+            return false;
+        }
+        if !self.pool.mps {
+            return true;
+        }
+        // Each process is a client with a cap of its own. Once the caps add up to more than the GPU, a client may
+        // wait for whole kernels of another. On GKE, a container's replicas multiply its cap.
+        let clients = |&load: &usize| {
+            let replicas = self.loads[load].containers(self.pool).map(|container| container.replicas).max();
+            replicas.unwrap_or(1).max(1) as usize * self.loads[load].contexts.len()
+        };
+        let joining: usize = group.candidates.iter().map(clients).k_largest(group.seats).sum();
+        let sure: usize = group.fixed.iter().chain([&subject]).map(clients).sum();
+        sure + joining <= self.pool.replicas as usize
+            && !self.loads[subject].pod.template.booking().lowers_mps_cap
     }
 
     fn simulate(

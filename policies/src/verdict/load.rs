@@ -61,17 +61,20 @@ impl<'a> PodLoad<'a> {
         facts: Option<&'a PodFacts>,
     ) -> Self {
         let terms = rules.terms(&pod.template);
-        let profile =
-            terms.declared.class.as_ref().zip(model).and_then(|(c, m)| rules.catalog().workload(c, m));
-        let memory = profile.and_then(|profile| profile.memory());
-        let profile = profile.filter(|profile| rules.matches(profile, &pod.template, node.driver.as_deref()));
+        let on = |model: Option<&GpuModel>| rules.catalog().workload(terms.declared.class.as_ref()?, model?);
+        // What a class takes of memory is known from time-slicing too.
+        let product = || model.map(|model| model.split_mode().0);
+        let measured = on(model).or_else(|| on(product().as_ref()));
+        let (profile, memory) = (on(model), measured.and_then(|profile| profile.memory()));
+        let counts = |profile: &&Arc<Workload>| rules.matches(profile, &pod.template, node.driver.as_deref());
+        let profile = profile.filter(counts);
         // A profile that does not count must not lose the pod its memory, where a guess would be less.
         let guess = || {
-            let total = pool.memory.or_else(|| rules.catalog().gpu(model?)?.memory())?;
+            let total = pool.memory.or_else(|| rules.catalog().gpu(&product()?)?.memory())?;
             let booked = pod.template.booking().memory.map(|need| need.of(total));
             booked.or(Some(Memory::from_mib(total.mib() / u64::from(pool.replicas.max(1)))))
         };
-        let memory = memory.filter(|&memory| profile.is_some() || Some(memory) > guess());
+        let memory = memory.filter(|&memory| measured.filter(counts).is_some() || Some(memory) > guess());
         let corrected = facts.and_then(|facts| facts.corrected(&terms.declared, profile.map(|p| &**p), pool));
         let declared = corrected.unwrap_or_else(|| terms.declared.clone());
         let profile = profile.filter(|_| declared.class.is_some());

@@ -12,7 +12,9 @@ const ANY_SIZE: Memory = Memory::from_mib(10_000);
 
 impl PoolCheck<'_> {
     pub fn total_memory(&self) -> Option<Memory> {
-        self.pool.memory.or_else(|| self.judge.rules.catalog().gpu(self.model?)?.memory())
+        self.pool
+            .memory
+            .or_else(|| self.judge.rules.catalog().gpu(&self.model.as_ref()?.split_mode().0)?.memory())
     }
 
     /// What a container counts for when nothing tells its memory.

@@ -17,7 +17,8 @@ pub(super) struct PoolCheck<'a> {
     site: &'a Site,
     pub pool: &'a Pool,
     allocation: Allocation,
-    pub model: Option<&'a GpuModel>,
+    /// As its profiles name it, which tells MPS from time-slicing.
+    pub model: Option<GpuModel>,
     /// The residents, and last the newcomer if there is one.
     pub loads: Vec<PodLoad<'a>>,
     pub sharing: Sharing,
@@ -32,7 +33,7 @@ impl<'a> PoolCheck<'a> {
         newcomer: Option<&'a Pod>,
         allocation: Allocation,
     ) -> impl Iterator<Item = Self> {
-        let models = pool.models.iter().map(Some).chain(pool.models.is_empty().then_some(None));
+        let models = pool.profiled_models().map(Some).chain(pool.models.is_empty().then_some(None));
         // Once some pods are steered, the others no longer spread evenly.
         let choosing = site.node.choosing();
         let allocation = if choosing.is_some() { Allocation::Packed } else { allocation };
@@ -44,7 +45,8 @@ impl<'a> PoolCheck<'a> {
             let loads: Vec<_> = residents
                 .chain(newcomer.map(|pod| (pod, None)))
                 .map(|(pod, facts)| {
-                    PodLoad::new(judge.rules, &site.node, pool, model, pod, facts).with_chosen(pool, choosing)
+                    PodLoad::new(judge.rules, &site.node, pool, model.as_ref(), pod, facts)
+                        .with_chosen(pool, choosing)
                 })
                 .collect();
             let sharing = Sharing::new(pool, allocation, &loads);

@@ -25,11 +25,21 @@ impl Words<'_> {
         })
     }
 
+    /// Time-slicing goes without saying.
+    pub(super) fn mode(&self, site: &Site) -> Option<String> {
+        let mut pools = site.node.pools.iter().filter(|pool| self.pod.template.replicas_in(pool) > 0);
+        let replicas = pools.find_map(|pool| pool.sharing().mps_replicas())?;
+        Some(format!(
+            "The GPU is shared through MPS with {replicas} replicas, so DF is against a pod alone under its cap."
+        ))
+    }
+
     /// The assumptions behind some breaches.
     pub(super) fn behind<'s>(&self, breaches: impl Iterator<Item = (&'s Site, &'s Breach)>) -> Vec<String> {
         let mut sentences = Vec::new();
         for (site, breach) in breaches.take(NODES_SHOWN) {
             sentences.extend(self.memory_sources(site, breach));
+            sentences.extend(self.mode(site).filter(|_| !breach.is_memory()));
             // A victim that cannot be predicted is told so by its breach.
             let weighed = breach.neighbours.iter().chain(breach.is_memory().then_some(&breach.victim));
             for pod in weighed {

@@ -207,7 +207,7 @@ impl<'a> Words<'a> {
         let excuse = (ruling == Ruling::OverBudget).then(|| self.excuse(site, breaches()));
         let own = self.judge.assumptions(site, self.pod);
         let own = own.iter().map(|assumption| self.assumed(self.pod, assumption, false));
-        let own = own.chain(self.engine_share(self.pod));
+        let own = own.chain(self.engine_share(self.pod)).chain(self.mode(site));
         let others = standing.forecast.iter().flat_map(|_| self.busy_neighbours(site, &standing.neighbours));
         let warnings = site.node.warnings.iter().map(|warning| format!("On {}, {warning}.", site.node.name));
         let notes = self

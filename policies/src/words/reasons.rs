@@ -8,7 +8,7 @@ use super::{Words, list};
 use crate::{
     budget::Budget,
     keys,
-    pod::{Booking, Pod},
+    pod::Pod,
     units::{Millis, rounded, rounded_up},
     verdict::{Breach, Forecast, Harm, NodeVerdict, Obstacle, Standing, Unpredictable},
 };
@@ -26,7 +26,7 @@ impl Words<'_> {
                 }
                 Obstacle::Taint(key) => format!("has the taint {key}, which the pod does not tolerate."),
                 Obstacle::Cordoned => "cordoned.".into(),
-                Obstacle::NoFreeReplica if *self.pod.template.booking() != Booking::default() => {
+                Obstacle::NoFreeReplica if self.pod.template.booking().asks_a_stack() => {
                     let unlike = self.pod.template.booking().sharing.as_ref();
                     let unlike = unlike.map(|way| format!(", or are not shared through {way}"));
                     format!(
@@ -109,7 +109,15 @@ impl Words<'_> {
                     Unpredictable::Mps => {
                         let mut pods = breach.neighbours.iter().chain([&breach.victim]);
                         let way = pods.find_map(|pod| pod.template.booking().sharing.as_deref());
-                        format!("the GPU is shared through {}, which is not predicted", way.unwrap_or("MPS"))
+                        match way {
+                            Some(way) => format!("the GPU is shared through {way}, which is not predicted"),
+                            None if breach.victim.template.booking().lowers_mps_cap => {
+                                "it sets an MPS cap of its own, which no profile is of".into()
+                            }
+                            None => {
+                                "the MPS caps of its GPU's processes may add up to more than the GPU".into()
+                            }
+                        }
                     }
                 };
                 format!(

@@ -12,7 +12,7 @@ use std::fmt;
 pub use read::ReadError;
 pub use rows::{Pause, Request, Sample};
 use serde::{Deserialize, Serialize};
-use tailgate_policies::units::{Burst, Class, Memory, Rate};
+use tailgate_policies::units::{Burst, Class, GpuModel, Memory, ParseError, Rate, SharingMode};
 pub use write::{WriteError, Writer};
 
 /// The class of the kernel that spins on the GPU's clock and records when it was switched out.
@@ -20,11 +20,37 @@ pub const PROBE: &str = "probe";
 
 const MANIFEST: &str = "capture.json";
 const FORMAT: u32 = 1;
+/// Format 1 with `sharing`. A reader that ignored that field would take MPS for time-slicing.
+const MPS_FORMAT: u32 = 2;
+
+/// A workload that fills an MPS client's part of the GPU with one kind of work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Antagonist {
+    Memory,
+    Arithmetic,
+}
+
+impl Antagonist {
+    pub const ALL: [Self; 2] = [Self::Memory, Self::Arithmetic];
+
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Memory => "memory-antagonist",
+            Self::Arithmetic => "arithmetic-antagonist",
+        }
+    }
+
+    pub fn named(class: &Class) -> Option<Self> {
+        Self::ALL.into_iter().find(|antagonist| antagonist.class() == class.as_str())
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Capture {
     format: u32,
     pub gpu: Device,
+    #[serde(default, skip_serializing_if = "SharingMode::is_time_slicing")]
+    sharing: SharingMode,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub date: Option<jiff::Timestamp>,
     pub runs: Vec<Run>,
@@ -32,7 +58,21 @@ pub struct Capture {
 
 impl Capture {
     pub fn new(gpu: Device, date: Option<jiff::Timestamp>) -> Self {
-        Self { format: FORMAT, gpu, date, runs: Vec::new() }
+        Self { format: FORMAT, gpu, sharing: SharingMode::TimeSlicing, date, runs: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn under(self, sharing: SharingMode) -> Self {
+        Self { format: if sharing.is_time_slicing() { FORMAT } else { MPS_FORMAT }, sharing, ..self }
+    }
+
+    pub fn sharing(&self) -> SharingMode {
+        self.sharing
+    }
+
+    /// The name that its profiles go by.
+    pub fn model(&self) -> Result<GpuModel, ParseError> {
+        Ok(self.sharing.of(&self.gpu.product.parse()?))
     }
 
     pub fn runs_of(&self, kind: Kind) -> impl Iterator<Item = &Run> {
@@ -54,11 +94,11 @@ pub struct Device {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// Two or more probes.
+    /// Two or more probes. Under MPS, one or more antagonists of one kind.
     Probe,
     /// One workload alone.
     Solo,
-    /// A workload, back to back unless it has a rate, then one or more probes.
+    /// A workload, back to back unless it has a rate, then one or more probes. Under MPS, antagonists.
     Turns,
     /// Workloads together.
     Mix,
@@ -147,6 +187,11 @@ impl Tenant {
 
     pub fn is_probe(&self) -> bool {
         self.class.as_str() == PROBE
+    }
+
+    /// It is measured, where probes and antagonists measure.
+    pub(crate) fn is_workload(&self) -> bool {
+        !self.is_probe() && Antagonist::named(&self.class).is_none()
     }
 }
 

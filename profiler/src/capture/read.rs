@@ -5,8 +5,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use tailgate_policies::units::SharingMode;
+
 use super::{
-    Capture, FORMAT, Kind, MANIFEST, Run,
+    Capture, FORMAT, Kind, MANIFEST, MPS_FORMAT, Run, Tenant,
     rows::{Cells, Row},
 };
 
@@ -34,7 +36,8 @@ impl Capture {
         let mut capture = parse(&read_text(&path)?).map_err(|(field, problem)| invalid(field, problem))?;
         for (index, run) in capture.runs.iter_mut().enumerate() {
             let field = format!("runs[{index}]");
-            check(run).map_err(|(name, problem)| invalid(format!("{field}.{name}"), problem.into()))?;
+            check(run, capture.sharing)
+                .map_err(|(name, problem)| invalid(format!("{field}.{name}"), problem.into()))?;
             for tenant in &mut run.tenants {
                 let path = folder.join(&tenant.file);
                 if tenant.is_probe() {
@@ -58,18 +61,32 @@ fn parse(text: &str) -> Result<Capture, (String, String)> {
     let mut json: serde_json::Value =
         serde_json::from_str(text).map_err(|error| ("not JSON".to_owned(), error.to_string()))?;
     // Checked first, because another format would fail on some other field, and mislead.
-    if json["format"].as_f64() != Some(FORMAT.into()) {
-        return Err(("format".into(), format!("this version reads format {FORMAT}, not {}", json["format"])));
+    let is_stated = |format: &u32| json["format"].as_f64() == Some((*format).into());
+    let Some(format) = [FORMAT, MPS_FORMAT].into_iter().find(is_stated) else {
+        let problem = format!("this version reads format {FORMAT} or {MPS_FORMAT}, not {}", json["format"]);
+        return Err(("format".into(), problem));
+    };
+    json["format"] = format.into();
+    let capture: Capture = serde_path_to_error::deserialize(json)
+        .map_err(|error| (error.path().to_string(), error.inner().to_string()))?;
+    if capture.sharing.is_time_slicing() != (format == FORMAT) {
+        let problem = format!("format {FORMAT} is for time-slicing, and format {MPS_FORMAT} for mps:N");
+        return Err(("sharing".into(), problem));
     }
-    json["format"] = FORMAT.into();
-    serde_path_to_error::deserialize(json)
-        .map_err(|error| (error.path().to_string(), error.inner().to_string()))
+    Ok(capture)
 }
 
-fn check(run: &Run) -> Result<(), (&'static str, &'static str)> {
-    let probes = run.tenants.iter().filter(|tenant| tenant.is_probe()).count();
-    let workloads = run.tenants.len() - probes;
+fn check(run: &Run, sharing: SharingMode) -> Result<(), (&'static str, &'static str)> {
+    let is_workload = |tenant: &&Tenant| match sharing.is_time_slicing() {
+        true => !tenant.is_probe(),
+        false => tenant.is_workload(),
+    };
+    let workloads = run.tenants.iter().filter(is_workload).count();
+    let probes = run.tenants.len() - workloads;
     let (fits, expected) = match run.kind {
+        Kind::Probe if !sharing.is_time_slicing() => {
+            (probes >= 1 && workloads == 0, "under MPS, a probe run has antagonists, and nothing else")
+        }
         Kind::Probe => {
             (probes >= 2 && workloads == 0, "a probe run has two or more probes, and nothing else")
         }

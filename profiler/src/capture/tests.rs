@@ -88,7 +88,7 @@ fn a_bad_manifest_is_named_by_field() {
     let solo =
         |tenant: &str| with_run(&format!(r#"{{"kind": "solo", "seconds": 1, "tenants": [{tenant}]}}"#));
     for (json, expected) in [
-        (r#"{"format": 2}"#.into(), "format: this version reads format 1, not 2"),
+        (r#"{"format": 3}"#.into(), "format: this version reads format 1 or 2, not 3"),
         (solo(""), "runs[0].tenants: a solo run has one workload"),
         (solo(r#"{"class": "a", "file": "../a.csv"}"#), "runs[0].tenants: each file must be a name inside"),
         (solo(r#"{"class": "a", "file": "a", "rate": -1}"#), "runs[0].tenants[0].rate: \"-1\" is not a rate"),

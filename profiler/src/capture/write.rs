@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tailgate_policies::units::SharingMode;
+
 use super::{Capture, Device, MANIFEST, Run, rows::Row};
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +32,11 @@ impl Writer {
         fs::create_dir_all(folder).map_err(failed_at(folder))?;
         let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).ok();
         Ok(Self { folder: folder.to_owned(), capture: Capture::new(gpu, now) })
+    }
+
+    #[must_use]
+    pub fn under(self, sharing: SharingMode) -> Self {
+        Self { capture: self.capture.under(sharing), ..self }
     }
 
     /// Saves a finished run.

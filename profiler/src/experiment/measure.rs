@@ -130,7 +130,7 @@ fn assemble(pool: &mut Pool, step: &Step, results: Vec<(Vec<Request>, Done)>, st
         (tenant.command, tenant.image) = (member.workload().command(), member.definition.image.clone());
         tenant.batch = matches!(member.workload(), Workload::Batch(_));
         tenant.named = step.kind == Kind::Solo && step.loads_left.is_none() && member.rate != Rate::MAX;
-        if step.kind != Kind::Mix && !tenant.is_probe() {
+        if step.kind != Kind::Mix && tenant.is_workload() {
             tenant.memory = worker.grow(done.watched.peak_growth_mib, done.watched.last_growth_mib);
         }
         let samples = done.watched.samples.iter().filter(|sample| (0.0..=end_ms).contains(&sample.at_ms));

@@ -2,8 +2,10 @@
 //!
 //! However it ends, its workers are ended before it returns, and the finished runs are a readable capture.
 
+mod antagonists;
 mod local;
 mod measure;
+mod mps;
 mod plan;
 mod pool;
 mod site;
@@ -13,6 +15,7 @@ use std::{path::Path, time::Duration};
 
 use itertools::Itertools;
 pub use local::Local;
+pub use mps::{MpsDaemon, MpsError};
 pub use plan::{Member, Plan, PlanError, Timing};
 use pool::Pool;
 pub use site::{Conditions, Link, Site, SiteError};
@@ -101,7 +104,7 @@ async fn follow(
     while let Some(step) = plan.steps.pop_front() {
         pool.gather(site, &step.members, &plan, tell).await?;
         if let (None, Some(found)) = (&writer, &pool.found) {
-            *writer = Some(Writer::create(folder, found.gpu.device.clone())?);
+            *writer = Some(Writer::create(folder, found.gpu.device.clone())?.under(plan.sharing));
         }
         let alone = if step.kind == Kind::Solo { " alone" } else { "" };
         let title = summary::title(step.members.iter().map(ToString::to_string)) + alone;

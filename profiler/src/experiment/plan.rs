@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use tailgate_policies::units::{Class, ParseError, Rate};
+use tailgate_policies::units::{Class, ParseError, Rate, SharingMode};
 
 use crate::{
     capture::{Kind, PROBE},
@@ -93,6 +93,7 @@ pub enum PlanError {
 pub struct Plan {
     pub(super) steps: VecDeque<Step>,
     pub(super) timing: Timing,
+    pub(super) sharing: SharingMode,
 }
 
 impl Plan {
@@ -156,7 +157,7 @@ impl Plan {
             check_mix(mix)?;
             steps.push_back(step(Kind::Mix, mix.clone(), timing.longest));
         }
-        Ok(Self { steps, timing })
+        Ok(Self { steps, timing, sharing: SharingMode::TimeSlicing })
     }
 
     /// Gives more time to the runs that a profile rests on most: a server alone at a named rate, whose p99 every DF

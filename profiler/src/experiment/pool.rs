@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use tailgate_policies::units::{Class, Memory};
+use tailgate_policies::units::{Class, Memory, SharingMode};
 use tokio::sync::mpsc::error::TryRecvError;
 
 use super::{Conditions, Event, ExperimentError, Link, Member, Plan, Site};
@@ -93,6 +93,7 @@ impl Worker {
 
 pub(super) struct Pool {
     pub conditions: Conditions,
+    pub sharing: SharingMode,
     pub workers: Vec<Worker>,
     /// Workers that a node's kubelet put on another GPU. They keep their slot, so the next goes elsewhere.
     strays: Vec<Worker>,
@@ -109,7 +110,8 @@ impl Pool {
     pub fn new(conditions: Conditions, plan: &Plan) -> Self {
         let already_running = plan.definitions().filter(|known| known.workload.is_already_running()).count();
         let (workers, strays, ours) = Default::default();
-        Self { conditions, workers, strays, found: None, already_running, ours, clock_offset: None }
+        let sharing = plan.sharing;
+        Self { conditions, sharing, workers, strays, found: None, already_running, ours, clock_offset: None }
     }
 
     pub fn workers_now(&self) -> Timestamp {
@@ -213,7 +215,9 @@ impl Pool {
         Ok(())
     }
 
-    fn begin(&mut self, found: Found) -> Result<(), ExperimentError> {
+    fn begin(&mut self, mut found: Found) -> Result<(), ExperimentError> {
+        // A node's MPS server stays after its last client.
+        found.processes.retain(|process| self.sharing.is_time_slicing() || !process.is_mps_server());
         // A container does not see the processes of other containers, but it sees their memory.
         if self.conditions.refuse_busy && (found.memory_mib > IDLE_MIB || !found.processes.is_empty()) {
             return Err(ExperimentError::Busy(found.gpu.uuid, Memory::from_mib(found.memory_mib as u64)));

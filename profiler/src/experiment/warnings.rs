@@ -16,8 +16,9 @@ const PAUSED_SHARE: f64 = 0.25;
 pub(super) fn find(pool: &Pool, run: &Run, dones: &[Done]) -> Vec<String> {
     let mut warnings = Vec::new();
     for process in dones.iter().flat_map(|done| &done.watched.processes) {
-        if process.name.contains("mps-server") {
-            warnings.push("an MPS server is on the GPU, so its clients are not time-sliced".into());
+        if process.is_mps_server() {
+            let warning = "an MPS server is on the GPU, so its clients are not time-sliced; see --sharing";
+            warnings.extend(pool.sharing.is_time_slicing().then(|| warning.into()));
         } else if pool.is_foreign(process) {
             let named = format!("{} pid {}", process.name, process.pid);
             warnings.push(format!("another process is on the GPU ({})", named.trim_start()));
@@ -29,7 +30,9 @@ pub(super) fn find(pool: &Pool, run: &Run, dones: &[Done]) -> Vec<String> {
 
     let reasons = run.samples.iter().map(|sample| &sample.throttling).filter(|reason| !reason.is_empty());
     let share = reasons.clone().count() as f64 / run.samples.len() as f64;
-    if share > THROTTLED_SHARE {
+    // Side by side, clients reach the power limit together. That is one of the ways in which they slow each other.
+    let is_expected = !pool.sharing.is_time_slicing() && reasons.clone().all(|reason| reason == "power");
+    if share > THROTTLED_SHARE && !is_expected {
         let (reasons, percent) = (reasons.unique().join(", "), 100.0 * share);
         warnings.push(format!("the GPU was throttled ({reasons}) for {percent:.0}% of the run"));
     }
@@ -37,7 +40,7 @@ pub(super) fn find(pool: &Pool, run: &Run, dones: &[Done]) -> Vec<String> {
     for (tenant, done) in run.tenants.iter().zip(dones) {
         let paused_ms: f64 = tenant.pauses.iter().map(|pause| pause.length_ms()).sum();
         match run.kind {
-            Kind::Probe if paused_ms < PAUSED_SHARE * run.seconds * 1e3 => {
+            Kind::Probe if tenant.is_probe() && paused_ms < PAUSED_SHARE * run.seconds * 1e3 => {
                 warnings
                     .push("the probes did not take turns: this GPU is not time-sliced (is MPS on?)".into());
             }

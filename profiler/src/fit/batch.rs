@@ -22,7 +22,7 @@ const MOST_GROWTH: f64 = 5.0;
 /// Alone, a job may keep the GPU busy for this much more of the time than its turns explain.
 const UNEXPLAINED_SHARE: f64 = 0.3;
 /// The length of a segment that fills every quantum.
-const ENDLESS_MS: f64 = 1000.0;
+pub const ENDLESS_MS: f64 = 1000.0;
 
 /// The share of the time that it kept the GPU busy alone, where that is clearly less than its pass would.
 pub fn busy_share(pass: &Pass, alone: &[&Sample]) -> Option<f64> {

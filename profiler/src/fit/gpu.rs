@@ -13,7 +13,11 @@ use crate::{
 const MIN_PAUSES: usize = 5;
 
 pub fn fit(capture: &Capture) -> Result<GpuProfileSpec, FitError> {
-    let gpu_model = capture.gpu.product.parse()?;
+    let gpu_model = capture.model()?;
+    let driver = capture.gpu.driver.as_deref().map(|driver| cut(driver, 64));
+    if !capture.sharing().is_time_slicing() {
+        return Ok(GpuProfileSpec { driver, ..GpuProfileSpec::without_turns(gpu_model) });
+    }
     let probes =
         capture.runs_of(Kind::Probe).flat_map(|run| run.tenants.iter().map(|p| (p, run.tenants.len())));
     let probes: Vec<_> = probes.filter(|(probe, _)| probe.pauses.len() >= MIN_PAUSES).collect();
@@ -30,6 +34,6 @@ pub fn fit(capture: &Capture) -> Result<GpuProfileSpec, FitError> {
         quantum_ms: round(quantum_ms, 4),
         switch_ms: round(switch_ms, 4),
         memory: capture.gpu.memory,
-        driver: capture.gpu.driver.as_deref().map(|driver| cut(driver, 64)),
+        driver,
     })
 }

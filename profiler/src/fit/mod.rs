@@ -1,13 +1,15 @@
 //! Turns a capture into profiles.
 //!
-//! The model's inputs come from runs alone and beside probes, and never from mixes. Mixes only check it: a profile
-//! keeps their DFs as evidence, and its bound is widened where they exceeded it.
+//! The model's inputs come from runs alone and beside probes or antagonists, and never from mixes. Mixes only check
+//! it: a profile keeps their DFs as evidence, and its bound is widened where they exceeded it.
 
 mod batch;
 mod batching;
+mod contention;
 mod corrections;
 mod evidence;
 mod gpu;
+mod mps;
 mod named;
 mod pass;
 mod phases;
@@ -50,12 +52,25 @@ enum ClassError {
     NoSolo(usize),
     #[error("it has no turns run beside one probe, in which the probe saw a whole request")]
     NoTurns,
+    #[error("a run of the antagonists, alone or beside it, is missing or has no answered request")]
+    NoAntagonists,
+    #[error(
+        "{0} antagonists slowed each other {1:.1} times, so they did not run side by side under caps; is MPS on, \
+         with {0} replicas?"
+    )]
+    NotSideBySide(u32, f64),
+    #[error(
+        "it pressed its neighbours {0:.1} times as hard as an antagonist, so no bound would be safe; it may be \
+         several clients, or none, or have no cap"
+    )]
+    Uncapped(f64),
     #[error("its profile would be out of range, at {0}")]
     Range(#[from] ProfileError),
 }
 
 #[derive(Debug, Clone)]
 pub struct Profiles {
+    /// Under MPS it describes no measurement, and is not [written](Self::gpu_to_write).
     pub gpu: GpuProfile,
     pub workloads: Vec<WorkloadProfile>,
     /// What the user should know: classes left out, bounds widened, runs that may be spoilt.
@@ -74,7 +89,7 @@ pub fn fit_without_mixes(capture: &Capture) -> Result<Profiles, FitError> {
     let spec = gpu::fit(capture)?;
     let gpu = Gpu::new(&spec).map_err(FitError::Gpu)?;
     let (mut workloads, mut notes) = (Vec::new(), Vec::new());
-    let tenants = capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| !tenant.is_probe());
+    let tenants = capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| tenant.is_workload());
     for class in tenants.map(|tenant| &tenant.class).sorted().dedup() {
         notes.extend(warnings(capture, class));
         match workload::fit(capture, class, &spec, &gpu, &mut notes) {
@@ -139,11 +154,16 @@ impl Profiles {
         }
     }
 
+    /// `None` under MPS. With no `GpuProfile` beside them, a version that knows only time-slicing cannot use these.
+    pub fn gpu_to_write(&self) -> Option<&GpuProfile> {
+        Some(&self.gpu).filter(|gpu| gpu.spec.gpu_model.split_mode().1.is_time_slicing())
+    }
+
     /// Manifests for `kubectl apply`.
     pub fn to_yaml(&self) -> Result<String, FitError> {
         let workloads = self.workloads.iter().map(serde_saphyr::to_string);
         let documents: Result<Vec<_>, _> =
-            [serde_saphyr::to_string(&self.gpu)].into_iter().chain(workloads).collect();
+            self.gpu_to_write().map(serde_saphyr::to_string).into_iter().chain(workloads).collect();
         Ok(documents.map_err(|error| FitError::Yaml(error.to_string()))?.join("---\n"))
     }
 }

@@ -10,7 +10,8 @@ use tailgate_policies::{
 use super::{
     ClassError, batch,
     batching::{self, Intake},
-    corrections, evidence, named, pass,
+    contention::Scales,
+    corrections, evidence, mps, named, pass,
     replay::Replay,
     service::{Services, overlaps},
     syncs,
@@ -21,7 +22,7 @@ use crate::{
     stats::{Sorted, mean},
 };
 
-const MIN_REQUESTS: usize = 3;
+pub const MIN_REQUESTS: usize = 3;
 
 pub fn fit(
     capture: &Capture,
@@ -30,22 +31,20 @@ pub fn fit(
     gpu: &Gpu,
     notes: &mut Vec<String>,
 ) -> Result<(WorkloadProfileSpec, Details), ClassError> {
-    let turns =
-        capture.runs_of(Kind::Turns).filter(|run| run.tenants.iter().any(|tenant| tenant.class == *class));
-    let turns = turns.filter(|run| run.tenants.iter().all(|tenant| tenant.rate() == Rate::MAX));
-    let turns = turns.filter_map(|run| TurnsRun::read(run, scheduler)).collect_vec();
-    if turns.iter().any(|run| run.workload.batch) {
-        let alone = capture.runs_of(Kind::Solo).filter(|run| run.tenants.iter().any(|t| t.class == *class));
-        let samples = alone.flat_map(|run| &run.samples).collect_vec();
-        let pass = batch::fit(scheduler, &turns, &samples).ok_or(ClassError::NoTurns)?;
-        let mut details = Details::default();
-        details.busy_share = batch::busy_share(&pass, &samples);
-        let spec = WorkloadProfileSpec { batch: true, ..plain(capture, class, gpu, pass) };
-        Workload::new(&spec)?;
+    let named = named::rates(capture, class);
+    let (mut spec, mut details) = match capture.sharing().mps_replicas() {
+        None => time_sliced(capture, class, scheduler, gpu, &named)?,
+        Some(replicas) => {
+            let contention = Scales::of(capture, replicas)?.fit(capture, class)?;
+            let (spec, mut details) = mps::fit(capture, class, gpu, &named)?;
+            details.contention = Some(contention);
+            (spec, details)
+        }
+    };
+    if spec.batch {
+        Workload::with_details(&spec, &details)?;
         return Ok((spec, details));
     }
-    let named = named::rates(capture, class);
-    let (mut spec, mut details) = serving(capture, class, gpu, &turns, &named)?;
     spec.solo = evidence::solos(capture, class, notes);
     // The first is the default, and the one that kubectl shows.
     if let Some(index @ 1..) = spec.solo.iter().position(|solo| named.contains(&solo.rate)) {
@@ -57,6 +56,35 @@ pub fn fit(
     Ok((spec, details))
 }
 
+fn time_sliced(
+    capture: &Capture,
+    class: &Class,
+    scheduler: &GpuProfileSpec,
+    gpu: &Gpu,
+    named: &[Rate],
+) -> Result<(WorkloadProfileSpec, Details), ClassError> {
+    let turns =
+        capture.runs_of(Kind::Turns).filter(|run| run.tenants.iter().any(|tenant| tenant.class == *class));
+    let turns = turns.filter(|run| run.tenants.iter().all(|tenant| tenant.rate() == Rate::MAX));
+    let turns = turns.filter_map(|run| TurnsRun::read(run, scheduler)).collect_vec();
+    if !turns.iter().any(|run| run.workload.batch) {
+        return serving(capture, class, gpu, &turns, named);
+    }
+    let alone = capture.runs_of(Kind::Solo).filter(|run| run.tenants.iter().any(|t| t.class == *class));
+    let samples = alone.flat_map(|run| &run.samples).collect_vec();
+    let pass = batch::fit(scheduler, &turns, &samples).ok_or(ClassError::NoTurns)?;
+    let mut details = Details::default();
+    details.busy_share = batch::busy_share(&pass, &samples);
+    Ok((WorkloadProfileSpec { batch: true, ..plain(capture, class, gpu, pass) }, details))
+}
+
+pub fn answering_solos<'c>(capture: &'c Capture, class: &Class) -> Result<Vec<&'c Tenant>, ClassError> {
+    let solos = capture.runs_of(Kind::Solo).flat_map(|run| &run.tenants);
+    let solos =
+        solos.filter(|solo| solo.class == *class && solo.requests.len() >= MIN_REQUESTS).collect_vec();
+    if solos.is_empty() { Err(ClassError::NoSolo(MIN_REQUESTS)) } else { Ok(solos) }
+}
+
 fn serving(
     capture: &Capture,
     class: &Class,
@@ -64,12 +92,7 @@ fn serving(
     turns: &[TurnsRun<'_>],
     named: &[Rate],
 ) -> Result<(WorkloadProfileSpec, Details), ClassError> {
-    let solos = capture.runs_of(Kind::Solo).flat_map(|run| &run.tenants);
-    let solos =
-        solos.filter(|solo| solo.class == *class && solo.requests.len() >= MIN_REQUESTS).collect_vec();
-    if solos.is_empty() {
-        return Err(ClassError::NoSolo(MIN_REQUESTS));
-    }
+    let solos = answering_solos(capture, class)?;
     let services = Services::of(&solos, named);
     let (mut requests, mut tokens) = (Beside::default(), Beside::default());
     for run in turns {
@@ -151,14 +174,14 @@ fn less(pass: &Pass, overhead_ms: f64) -> Option<Pass> {
     Some(Pass { service_ms: Histogram::of_bins(bins)?, work_ms, ..pass.clone() })
 }
 
-fn token_counts(solos: &[&Tenant]) -> Option<Histogram> {
+pub fn token_counts(solos: &[&Tenant]) -> Option<Histogram> {
     Histogram::of(
         solos.iter().flat_map(|solo| &solo.requests).map(|request| request.tokens_ms.len().max(1) as f64),
     )
 }
 
 /// A serial worker with no evidence yet.
-fn plain(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> WorkloadProfileSpec {
+pub fn plain(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> WorkloadProfileSpec {
     let runs = capture.runs.iter().filter(|run| run.kind != Kind::Mix);
     let tenants = runs.flat_map(|run| &run.tenants).filter(|tenant| tenant.class == *class).collect_vec();
     WorkloadProfileSpec {

@@ -58,6 +58,12 @@ pub struct Process {
     pub name: String,
 }
 
+impl Process {
+    pub(crate) fn is_mps_server(&self) -> bool {
+        self.name.contains("mps-server")
+    }
+}
+
 pub trait Gpu: Sync {
     fn identity(&self) -> &Identity;
 

@@ -55,7 +55,9 @@ impl Nvidia {
         };
         let identity = Identity { device: described, uuid: device.uuid()? };
         let counters = device.gpm_support().unwrap_or(false).then(|| device.gpm_sample().ok()).flatten();
-        let index = if nvml.device_count()? > 1 { Some(device.index()?) } else { None };
+        // An MPS client sees only the GPU of its daemon.
+        let sees_others = nvml.device_count()? > 1 && std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").is_none();
+        let index = if sees_others { Some(device.index()?) } else { None };
         Ok(Self { device, identity, index, counters: Mutex::new(counters) })
     }
 

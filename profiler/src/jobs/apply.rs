@@ -10,7 +10,10 @@ use crate::fit::Profiles;
 
 /// Returns the names of what it wrote, as kubectl spells them.
 pub async fn apply(client: &Client, profiles: &Profiles) -> Result<Vec<String>, JobsError> {
-    let mut names = vec![put(client, &profiles.gpu).await?];
+    let mut names = Vec::new();
+    if let Some(gpu) = profiles.gpu_to_write() {
+        names.push(put(client, gpu).await?);
+    }
     for workload in &profiles.workloads {
         names.push(put(client, workload).await?);
     }

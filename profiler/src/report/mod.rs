@@ -25,6 +25,7 @@ pub fn html(capture: &Capture, summary: &Summary) -> Result<String, DrawError> {
     let alone = summary.rows.iter().filter(|row| row.is_alone());
     let classes = alone.clone().map(|row| &row.class).unique().collect_vec();
     let facts = [
+        Some(capture.sharing().to_string()),
         capture.gpu.memory.map(|memory| memory.to_string()),
         capture.gpu.driver.as_ref().map(|driver| format!("driver {driver}")),
         capture.date.map(|date| date.strftime("%Y-%m-%d %H:%M UTC").to_string()),
@@ -153,7 +154,7 @@ fn over_time(run: &Run) -> Result<Markup, DrawError> {
 }
 
 fn workloads(capture: &Capture) -> Markup {
-    let tenants = || capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| !tenant.is_probe());
+    let tenants = || capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| tenant.is_workload());
     let rows = tenants().unique_by(|tenant| &tenant.class).map(|first| {
         let memory =
             tenants().filter(|tenant| tenant.class == first.class).filter_map(|tenant| tenant.memory).max();

@@ -5,12 +5,12 @@ use itertools::Itertools;
 use serde_json::json;
 use tailgate_advisor::{
     Advisor, allowance, counted,
-    frontier::{Advice, Bottleneck, Cost, Question, Rung},
+    frontier::{Advice, Bottleneck, Cost, Mode, Question, Rung, Sharing},
 };
 use tailgate_policies::{
     model::Limit,
     pod::Declared,
-    units::{Df, Measure, MemoryNeed, Metric, Percentile, Span, rounded},
+    units::{Df, Measure, MemoryNeed, Metric, Percentile, SharingMode, Span, rounded},
 };
 
 use crate::{
@@ -18,7 +18,9 @@ use crate::{
     output::{self, Format, Outcome},
 };
 
-/// Recommends how many ways to share a GPU, and prints the setting.
+/// Recommends how to share a GPU and how many ways, and prints the setting.
+///
+/// It sets time-slicing, MPS and MIG side by side. With --sharing, the setting is for that mode.
 #[derive(clap::Args)]
 #[command(after_help = "Example: tailgate advise replicas --gpu 'NVIDIA H200' --max-df 2 fft@200")]
 pub struct ReplicasArgs {
@@ -107,34 +109,76 @@ impl MixArgs {
 pub fn replicas(args: &ReplicasArgs) -> anyhow::Result<Outcome> {
     let limit = Limit { df: args.max_df, latency: args.max_latency.map(|span| span.0) };
     let (advisor, question) = args.mix.question(limit)?;
-    let advice = advisor.replicas(&question);
+    let modes = advisor.modes(&question);
+    let comparison = Comparison {
+        advice: advisor.replicas(&question),
+        sharing: question.hardware.model.split_mode().1,
+        modes: &modes,
+        recommended: Mode::best(&modes),
+    };
     match args.mix.output {
-        Format::Json => output::json(&advice)?,
-        Format::Table => output::line(describe(&advice, args.installer))?,
+        Format::Json => output::json(&comparison)?,
+        Format::Table => output::line(comparison.describe(args.mix.gpu.sharing.is_some(), args.installer))?,
     }
     Ok(Outcome::Fine)
 }
 
-fn describe(advice: &Advice, installer: Installer) -> String {
-    let Advice { gpu, mix, measure, limit, replicas, reason, .. } = advice;
-    let mut parts = vec![
-        format!("{} on {gpu}, {measure} within {}", mix.join(" + "), allowance(*limit)),
-        output::table(&Rung::HEADER, advice.frontier.iter().map(Rung::cells)),
-    ];
-    parts.push(match &advice.config {
-        Some(_) => format!("Recommended: {replicas} replicas. {reason}"),
-        None => format!(
-            "Recommended: 1. Time-slicing cannot meet this budget. {reason}\n  {}",
-            advice.alternatives.join("\n  ")
-        ),
-    });
-    parts.extend(advice.notes.iter().cloned());
-    parts.extend(advice.config.iter().map(|config| match installer {
-        Installer::DevicePlugin => config.device_plugin.clone(),
-        Installer::GpuOperator => config.gpu_operator.clone(),
-        Installer::Gke => config.gke.clone(),
-    }));
-    parts.join("\n\n")
+/// The advice for one mode, and the other modes beside it.
+#[derive(serde::Serialize)]
+struct Comparison<'a> {
+    #[serde(flatten)]
+    advice: Advice,
+    sharing: SharingMode,
+    modes: &'a [Mode],
+    /// `None` where each pod needs a whole GPU.
+    recommended: Option<&'a Mode>,
+}
+
+impl Comparison<'_> {
+    fn describe(&self, is_chosen: bool, installer: Installer) -> String {
+        let Self { advice, sharing, modes, .. } = self;
+        let Advice { gpu, mix, measure, limit, replicas, reason, .. } = advice;
+        let better = self.recommended.filter(|best| !best.is(*sharing));
+        let seats =
+            |mode: &Mode| format!("{}, with {} tenants to a GPU", mode.sharing, mode.tenants.unwrap_or(1));
+        let (verdict, config) = match (better.filter(|_| !is_chosen), sharing.mps_replicas(), &advice.config)
+        {
+            (Some(best), ..) => (
+                format!("Recommended: {}. With {sharing} it is {replicas}. {reason}", seats(best)),
+                &best.config,
+            ),
+            (None, Some(_), Some(_)) => {
+                (format!("Recommended: {replicas} tenants to a GPU. {reason}"), &advice.config)
+            }
+            (None, None, Some(_)) => (format!("Recommended: {replicas} replicas. {reason}"), &advice.config),
+            (None, mps, None) => {
+                let name = if mps.is_some() { "MPS" } else { "Time-slicing" };
+                let first = format!("Recommended: 1. {name} cannot meet this budget. {reason}");
+                ([&first].into_iter().chain(&advice.alternatives).join("\n  "), &None)
+            }
+        };
+        let under_mps = "Under MPS, DF is against the pod alone under its cap. Compare the milliseconds too.";
+        let has_mps = modes.iter().any(|mode| mode.measured && mode.sharing.starts_with("mps"));
+        let mut parts = vec![
+            format!("{} on {gpu} with {sharing}, {measure} within {}", mix.join(" + "), allowance(*limit)),
+            output::table(&Rung::HEADER, advice.frontier.iter().map(Rung::cells)),
+            output::table(&Mode::HEADER, modes.iter().map(Mode::cells)),
+            Mode::notes(modes).chain(has_mps.then(|| under_mps.into())).join("\n"),
+            verdict,
+        ];
+        parts.extend(
+            better
+                .filter(|_| is_chosen)
+                .map(|best| format!("Without --sharing it would be {}.", seats(best))),
+        );
+        parts.extend(advice.notes.iter().cloned());
+        parts.extend(config.iter().map(|Sharing { device_plugin, gpu_operator, gke }| match installer {
+            Installer::DevicePlugin => device_plugin.clone(),
+            Installer::GpuOperator => gpu_operator.clone(),
+            Installer::Gke => gke.clone(),
+        }));
+        parts.join("\n\n")
+    }
 }
 
 pub fn budget(args: &BudgetArgs) -> anyhow::Result<Outcome> {

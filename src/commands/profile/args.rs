@@ -4,7 +4,7 @@ use std::{num::NonZeroU16, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
-use tailgate_policies::units::Span;
+use tailgate_policies::units::{SharingMode, Span};
 use tailgate_profiler::{
     experiment::{Member, Plan, Timing},
     workload::{Catalogue, CommandLine, Description, Prompts},
@@ -20,6 +20,7 @@ Examples:
   tailgate profile fft gemm
   tailgate profile search@100 big=gemm:size=8192,precision=bf16
   tailgate profile fft@200 --ladder 10
+  tailgate profile fft@200 gemm --sharing mps:2
   tailgate profile embed@50 --url 'http://127.0.0.1:{port}/embed' --bodies texts.jsonl -- ./serve --port {port}
   tailgate profile llm@2 --url 'http://127.0.0.1:{port}/v1' --prompt-tokens 1000 -- vllm serve MODEL --port {port}
   tailgate profile train -- python train.py
@@ -46,6 +47,10 @@ pub struct Args {
     /// Run each TENANT as 1 to N copies, in place of running them together.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=10))]
     ladder: Option<u8>,
+    /// time-slicing, or mps:N to measure under the caps of the device plugin's MPS with N replicas. Here that starts
+    /// an MPS daemon of its own, and in a cluster it uses the node's.
+    #[arg(long, value_name = "MODE", default_value_t, conflicts_with = "from")]
+    sharing: SharingMode,
     /// The longest that one run may take [default: 10s, but 30s for a server alone at its named rate, and for a
     /// batch command beside the probe].
     #[arg(long, value_name = "TIME")]
@@ -173,7 +178,18 @@ impl Args {
         }
         let tolerance = f64::from(self.tolerance) / 100.0;
         let plan = Plan::new(&tenants, &mixes, Timing { warm_up: Timing::WARM_UP, longest, tolerance })?;
-        Ok(if self.max_time.is_none() { plan.with_main_runs_of(MAIN_RUN) } else { plan })
+        let plan = if self.max_time.is_none() { plan.with_main_runs_of(MAIN_RUN) } else { plan };
+        let plan = plan.under(self.sharing)?;
+        if let Some(replicas) =
+            self.sharing.mps_replicas().filter(|&replicas| plan.width() > replicas as usize)
+        {
+            bail!(
+                "a mix has {} tenants, and {} has room for {replicas}; see --alone",
+                plan.width(),
+                self.sharing
+            );
+        }
+        Ok(plan)
     }
 
     fn catalogue(&self) -> anyhow::Result<Catalogue> {

@@ -2,6 +2,7 @@
 
 mod args;
 mod cluster;
+mod mps;
 mod progress;
 mod results;
 
@@ -57,7 +58,7 @@ async fn measure(args: &Args) -> anyhow::Result<()> {
 
 fn report(args: &Args, capture: &Capture, folder: &Path) -> anyhow::Result<()> {
     let summary = Summary::of(capture);
-    results::print(&summary, args.output)?;
+    results::print(&summary, capture.sharing(), args.output)?;
     results::write_report(capture, &summary, folder)
 }
 
@@ -67,13 +68,21 @@ async fn make_profiles(args: &Args, capture: &Capture, folder: &Path) -> anyhow:
 }
 
 async fn run_here(args: &Args, plan: Plan, folder: &Path) -> anyhow::Result<Ended> {
-    let device = args.device.split(',').next().unwrap_or_default();
+    let device = args.device.split(',').next().unwrap_or_default().trim();
     let mut site = Local {
         program: std::env::current_exe().context("cannot find this program, to start its workers")?,
-        arguments: vec!["worker".into(), format!("--device={}", device.trim())],
+        arguments: vec!["worker".into(), format!("--device={device}")],
         dcgm_exporter: args.dcgm_exporter.clone(),
     };
-    Ok(experiment::run(&mut site, plan, folder, progress::show(), interrupt()?).await)
+    let (interrupt, daemon) = (interrupt()?, mps::daemon(&plan, device).await?);
+    if let Some(daemon) = &daemon {
+        site = daemon.serve(site);
+    }
+    let ended = experiment::run(&mut site, plan, folder, progress::show(), interrupt).await;
+    if let Some(daemon) = daemon {
+        daemon.end().await;
+    }
+    Ok(ended)
 }
 
 /// Ctrl-C, a closed terminal, or a request to end. From this call on, none of them ends the process.

@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::Context;
+use tailgate_policies::units::SharingMode;
 use tailgate_profiler::{
     capture::Capture,
     fit::{Profiles, fit},
@@ -12,12 +13,21 @@ use tailgate_profiler::{
 
 use crate::output::{self, Format};
 
-pub fn print(summary: &Summary, format: Format) -> anyhow::Result<()> {
+/// A summary, with the mode that its figures are of.
+#[derive(serde::Serialize)]
+struct Named<'a> {
+    sharing: SharingMode,
+    #[serde(flatten)]
+    summary: &'a Summary,
+}
+
+pub fn print(summary: &Summary, sharing: SharingMode, format: Format) -> anyhow::Result<()> {
     if format == Format::Json {
-        return output::json(summary);
+        return output::json(&Named { sharing, summary });
     }
     let driver = summary.gpu.driver.as_ref().map(|driver| format!(", driver {driver}"));
-    output::line(format!("\n{}{}", summary.gpu.product, driver.unwrap_or_default()))?;
+    let mode = if sharing.is_time_slicing() { String::new() } else { format!(", {sharing}") };
+    output::line(format!("\n{}{}{mode}", summary.gpu.product, driver.unwrap_or_default()))?;
     if !summary.rows.is_empty() {
         output::line(output::table(&Row::HEADER, summary.rows.iter().map(Row::cells)))?;
     }
@@ -28,7 +38,8 @@ pub fn write_report(capture: &Capture, summary: &Summary, folder: &Path) -> anyh
     let mut csv = Vec::new();
     summary.write_csv(&mut csv)?;
     write(folder, "summary.csv", csv)?;
-    write(folder, "summary.json", serde_json::to_string_pretty(summary)? + "\n")?;
+    let named = Named { sharing: capture.sharing(), summary };
+    write(folder, "summary.json", serde_json::to_string_pretty(&named)? + "\n")?;
     write(folder, "report.html", report::html(capture, summary).context("cannot draw the report")?)?;
     output::aside(format_args!(
         "\nReport:   {}, with summary.json and summary.csv",

@@ -2,11 +2,11 @@
 
 mod profiling;
 
-use std::io::IsTerminal;
+use std::{collections::BTreeMap, io::IsTerminal};
 
 use itertools::Itertools;
 use tailgate_advisor::top::{NamespaceUsage, Row, Slot, StaleWorkload, Tenant, Top, Unprofiled};
-use tailgate_policies::{rehearsal::Placement, words::list};
+use tailgate_policies::{Name, rehearsal::Placement, units::SharingMode, words::list};
 
 use super::own_namespace;
 use crate::{
@@ -31,11 +31,15 @@ pub struct Args {
 struct Shown<'a> {
     #[serde(flatten)]
     top: &'a Top,
+    /// By node, where it is not time-slicing.
+    sharing: &'a Modes,
     waiting: &'a [Placement],
     namespaces: &'a [NamespaceUsage],
     unprofiled: &'a [Unprofiled],
     stale: &'a [StaleWorkload],
 }
+
+type Modes = BTreeMap<Name, SharingMode>;
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let advisor = match args.source.read_with_nodes() {
@@ -45,23 +49,32 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (top, waiting, namespaces) = (advisor.top(), advisor.placements(), advisor.namespaces());
     let (unprofiled, stale) = (&advisor.unprofiled(), &advisor.stale());
     let to_profile = profiling::stale(stale).into_iter().chain(profiling::unprofiled(unprofiled));
+    let pools =
+        advisor.inventory().nodes.iter().flat_map(|node| node.pools.iter().map(move |pool| (node, pool)));
+    let modes = pools.map(|(node, pool)| (node.name.clone(), pool.sharing()));
+    let sharing = &modes.filter(|(_, mode)| !mode.is_time_slicing()).collect();
     match args.output {
-        Format::Json => {
-            output::json(&Shown { top: &top, waiting: &waiting, namespaces: &namespaces, unprofiled, stale })?
-        }
+        Format::Json => output::json(&Shown {
+            top: &top,
+            sharing,
+            waiting: &waiting,
+            namespaces: &namespaces,
+            unprofiled,
+            stale,
+        })?,
         Format::Table if top.nodes.is_empty() && args.source.namespace.is_some() => {
             let parts = ["No GPU pod runs in that namespace.".into()].into_iter().chain(fates(&waiting));
             output::line(parts.chain(to_profile).join("\n\n"))?;
         }
         Format::Table if top.nodes.is_empty() => output::line("No node offers an NVIDIA GPU.")?,
         Format::Table => output::coloured(
-            &[describe(&top, &waiting, &namespaces)].into_iter().chain(to_profile).join("\n\n"),
+            &[describe(&top, sharing, &waiting, &namespaces)].into_iter().chain(to_profile).join("\n\n"),
         )?,
     }
     Ok(Outcome::Fine)
 }
 
-fn describe(top: &Top, waiting: &[Placement], namespaces: &[NamespaceUsage]) -> String {
+fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[NamespaceUsage]) -> String {
     let is_coloured = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let paint = |slot: Slot| match glyph(slot) {
         (glyph, colour) if is_coloured => format!("\x1b[{colour}m{glyph}\x1b[0m"),
@@ -70,7 +83,9 @@ fn describe(top: &Top, waiting: &[Placement], namespaces: &[NamespaceUsage]) -> 
     let slots = |row: &Row| row.slots().into_iter().map(|(slot, _)| slot).collect_vec().into_iter();
     let plain = |row: &Row| format!("[{}]", slots(row).map(|slot| glyph(slot).0).join(""));
     let cells = |row: &Row| {
-        vec![row.name.to_string(), row.hardware(), plain(row), row.memory_in_words(), row.room_in_words()]
+        let hardware =
+            sharing.get(&row.name).map_or(row.hardware(), |mode| format!("{} {mode}", row.hardware()));
+        vec![row.name.to_string(), hardware, plain(row), row.memory_in_words(), row.room_in_words()]
     };
     // The table measures plain text, so the colours go in afterwards.
     let table = output::table(&["NODE", "GPUS", "SLOTS", "MEMORY", "ROOM FOR"], top.nodes.iter().map(cells));

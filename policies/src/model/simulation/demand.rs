@@ -14,6 +14,18 @@ pub(in crate::model) enum Outlook {
     Worst,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Scale {
+    /// Each request is cut to one part in this many; see [`Demand::shrink_for`].
+    pub shrink: f64,
+    /// What other MPS clients multiply its passes by.
+    pub stretch: f64,
+}
+
+impl Scale {
+    pub const NONE: Self = Self { shrink: 1.0, stretch: 1.0 };
+}
+
 /// One pass.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Shape {
@@ -48,12 +60,14 @@ const SERIAL: Batching = Batching { width: 1, growth: 0.0, join_singly: false };
 const ALWAYS_AWAKE: WakeUp = WakeUp { extra_ms: 0.0, half_after_ms: 1.0, launch_share: 0.0 };
 
 impl Demand {
-    /// With each request cut to one part in `shrink`.
-    pub fn of(tenant: &Tenant, outlook: Outlook, shrink: f64) -> Self {
+    pub fn of(tenant: &Tenant, outlook: Outlook, Scale { shrink, stretch }: Scale) -> Self {
         let Some(workload) = &tenant.workload else { return Self::endless() };
-        let doubt = |pass| match outlook {
-            Outlook::Likely => Doubt::NONE,
-            Outlook::Worst => Doubt::about(workload, pass, tenant.rate),
+        let doubt = |pass| {
+            let doubt = match outlook {
+                Outlook::Likely => Doubt::NONE,
+                Outlook::Worst => Doubt::about(workload, pass, tenant.rate),
+            };
+            Doubt { work: doubt.work * stretch, ..doubt }
         };
         let passes = |pass, timer_ms| Passes::of(pass, tenant.rate, doubt(pass), shrink, timer_ms);
         let (spec, details) = (&workload.spec, &workload.details);
@@ -73,7 +87,7 @@ impl Demand {
             batching,
             timer_ms: timer_ms / shrink,
             prefill_with_decode: details.prefill_with_decode,
-            overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host / shrink,
+            overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host * stretch / shrink,
             wake_up: WakeUp {
                 extra_ms: (wake_up.extra_ms * doubt.host + doubt.wake_up_ms) / shrink,
                 ..wake_up

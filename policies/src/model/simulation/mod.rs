@@ -1,6 +1,7 @@
 //! Plays a mix on the GPU's round-robin, turn by turn, and watches one tenant: the subject.
 
 mod arrivals;
+mod contention;
 mod demand;
 mod float;
 mod queue;
@@ -14,8 +15,8 @@ mod worker;
 use std::ops::Range;
 
 use arrivals::{Arrivals, Paced};
-use demand::Demand;
 pub(super) use demand::Outlook;
+use demand::{Demand, Scale};
 use itertools::Itertools;
 use queue::Log;
 use scheduler::Scheduler;
@@ -51,6 +52,8 @@ pub(super) struct Simulation<'a> {
     tenants: Vec<(&'a Tenant, Demand)>,
     seats: Vec<Range<usize>>,
     shrink: f64,
+    /// Without this, the subject counts as answering nothing.
+    is_bounded: bool,
     /// The work done so far.
     pub steps: u64,
     /// The least that the latency was plainly under, at any point of its simulation.
@@ -76,14 +79,28 @@ pub(super) struct Enough {
 impl<'a> Simulation<'a> {
     pub fn new(gpu: &'a Gpu, subject: &'a Tenant, neighbours: &[Seat<'a>], outlook: Outlook) -> Self {
         let shrink = subject.workload.as_ref().map_or(1.0, |workload| Demand::shrink_for(workload, gpu));
-        let mut tenants = vec![(subject, Demand::of(subject, outlook, shrink))];
+        let (stretch, neighbours) = match gpu.sharing.mps_replicas() {
+            Some(replicas) => (contention::stretch(replicas, subject, neighbours, outlook), &[][..]),
+            None => (Some(1.0), neighbours),
+        };
+        let scale = Scale { shrink, stretch: stretch.unwrap_or(1.0) };
+        let mut tenants = vec![(subject, Demand::of(subject, outlook, scale))];
         let mut seats = Vec::from([Range { start: 0, end: 1 }]);
         // In an order of their own, so that the caller's does not matter.
         for seat in neighbours.iter().sorted_by_key(|seat| seat.iter().map(|t| t.digest).collect_vec()) {
             seats.push(tenants.len()..tenants.len() + seat.len());
-            tenants.extend(seat.iter().map(|tenant| (tenant, Demand::of(tenant, outlook, 1.0))));
+            tenants.extend(seat.iter().map(|tenant| (tenant, Demand::of(tenant, outlook, Scale::NONE))));
         }
-        Self { gpu, outlook, tenants, seats, shrink, steps: 0, ceiling_ms: None }
+        Self {
+            gpu,
+            outlook,
+            tenants,
+            seats,
+            shrink,
+            is_bounded: stretch.is_some(),
+            steps: 0,
+            ceiling_ms: None,
+        }
     }
 
     /// The most requests a second that the subject can answer, or answers back to back if that is its rate.
@@ -101,6 +118,9 @@ impl<'a> Simulation<'a> {
     }
 
     fn capacity_within(&mut self, steps: u64) -> f64 {
+        if !self.is_bounded {
+            return 0.0;
+        }
         let mut log = Log::default();
         let mut scheduler = self.scheduler();
         if let Arrivals::Paced(_) = scheduler.subject().queue.arrivals {

@@ -171,7 +171,12 @@ fn ledger_status(judge: &Judge, site: &Site, over_budget: usize) -> LedgerStatus
     let free = |pool: &Pool| site.free_replicas(pool);
     let describe = |pool: &Pool| {
         let model = pool.models.first().map_or("unknown model", |model| model.as_str());
-        format!("{} × {model}, {} replicas each", pool.gpus, pool.replicas)
+        format!(
+            "{} × {model}, {} {}replicas each",
+            pool.gpus,
+            pool.replicas,
+            if pool.mps { "MPS " } else { "" }
+        )
     };
     let breaches_of_stranger = |pool: &Pool| {
         let inputs = Inputs::one_replica(pool.resource.clone());

@@ -1,0 +1,199 @@
+//! Time-slicing, MPS and MIG side by side, for one mix and one budget.
+
+use itertools::Itertools;
+use serde::Serialize;
+use tailgate_policies::{
+    pod::Declared,
+    units::{SharingMode, rounded},
+};
+
+use super::{Ladder, MOST_RUNGS, Question, Sharing};
+use crate::{Advisor, Hardware};
+
+/// In the order in which they are preferred, where they seat as many.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Mig,
+    Shared(SharingMode),
+}
+
+/// One way to share the GPU.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Mode {
+    #[serde(skip)]
+    kind: Kind,
+    /// `time-slicing`, `mps:4` or `mig:1g.10gb`.
+    pub sharing: String,
+    pub measured: bool,
+    /// The most on one GPU that keep the budget. `None` unless it is measured.
+    pub tenants: Option<usize>,
+    /// The tenants that the figures are for. Where the mix itself is over the budget, it is the mix.
+    pub figures_for: Option<usize>,
+    /// Of the budgeted tenant that fares worst, with the GPU to itself in this mode, and shared.
+    pub solo_ms: Option<f64>,
+    pub shared_ms: Option<f64>,
+    pub df: Option<f64>,
+    /// Requests answered each second by the tenants that run back to back beside a server.
+    pub batch_throughput: Option<f64>,
+    pub gives_up: &'static str,
+    /// What would measure it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<Sharing>,
+}
+
+impl Advisor {
+    /// Every mode that has profiles for the mix, and one of each kind that has none.
+    pub fn modes(&self, question: &Question) -> Vec<Mode> {
+        let product = question.hardware.model.split_mode().0;
+        let under = |sharing: SharingMode| Question {
+            hardware: Hardware { model: sharing.of(&product), ..question.hardware.clone() },
+            ..question.clone()
+        };
+        let sliced = under(SharingMode::TimeSlicing);
+        let mut modes = vec![self.mode(&sliced)];
+        let profiled = self.inventory.catalog.models().map(|model| model.split_mode());
+        let profiled = profiled.filter(|(other, mode)| *other == product && !mode.is_time_slicing());
+        let mps = profiled.map(|(_, mode)| under(mode)).filter(|question| self.is_measured(question));
+        modes.extend(mps.map(|question| self.mode(&question)).sorted_by_key(|mode| mode.kind));
+        if modes.len() == 1 {
+            // The fewest replicas at which it would gain anything.
+            let replicas = (modes[0].tenants.unwrap_or(1) + 1).max(question.mix.len()).min(MOST_RUNGS);
+            modes.extend(SharingMode::mps(replicas as u32).map(|mode| self.mode(&under(mode))));
+        }
+        modes.extend(self.mig_mode(&sliced));
+        modes
+    }
+
+    /// A class that has no profile in any mode is an unknown neighbour in all of them.
+    fn is_measured(&self, Question { hardware, mix, .. }: &Question) -> bool {
+        let catalog = &self.inventory.catalog;
+        let mut classes = mix.iter().filter_map(|declared| declared.class.as_ref());
+        catalog.gpu(&hardware.model).is_some()
+            && classes.all(|class| {
+                catalog.workload(class, &hardware.model).is_some() || !catalog.classes().contains(class)
+            })
+    }
+
+    fn mode(&self, question: &Question) -> Mode {
+        let sharing = question.hardware.model.split_mode().1;
+        let gives_up = match sharing.is_time_slicing() {
+            true => "each host sync waits for the neighbours' turns; memory is not isolated",
+            false => "a pod has only its part even of an idle GPU; one client's fault can end the others",
+        };
+        let unmeasured = Mode::unmeasured(Kind::Shared(sharing), sharing.to_string(), gives_up);
+        if !self.is_measured(question) {
+            return Mode { command: Some(self.command(&question.mix, sharing)), ..unmeasured };
+        }
+        let (advice, ladder) = (self.replicas(question), Ladder::new(self, question));
+        let shown = advice.replicas.max(question.mix.len()).min(advice.frontier.len());
+        let (alone, rung) = (&advice.frontier[0], &advice.frontier[shown - 1]);
+        Mode {
+            measured: true,
+            tenants: Some(if alone.limited_by.is_some() { 0 } else { advice.replicas }),
+            figures_for: Some(shown),
+            solo_ms: rung.shared_ms.zip(rung.df).map(|(ms, df)| ms / df),
+            shared_ms: rung.shared_ms,
+            df: rung.df,
+            batch_throughput: ladder.batch_throughput(shown),
+            config: advice.config,
+            ..unmeasured
+        }
+    }
+
+    fn mig_mode(&self, question: &Question) -> Option<Mode> {
+        let mig = Ladder::new(self, question).mig()?;
+        let gives_up = "instances are slower, of fixed size, and changed only on a drained node";
+        let unmeasured = Mode::unmeasured(Kind::Mig, format!("mig:{}", mig.profile), gives_up);
+        // The profile that was looked up is of one class, and says nothing of the others of a mix.
+        if !mig.measured || !question.mix.iter().all_equal() {
+            return Some(unmeasured);
+        }
+        let most_ms = question.limit.latency.map_or(f64::INFINITY, |most| most.as_secs_f64() * 1e3);
+        let instances = mig.instances as usize;
+        Some(Mode {
+            measured: true,
+            tenants: Some(if mig.solo_ms.is_some_and(|ms| ms <= most_ms) { instances } else { 0 }),
+            figures_for: Some(instances),
+            solo_ms: mig.solo_ms,
+            shared_ms: mig.solo_ms,
+            df: mig.solo_ms.and(Some(1.0)),
+            config: Some(Sharing::mig(&question.hardware.model, &mig.profile)),
+            ..unmeasured
+        })
+    }
+
+    fn command(&self, mix: &[Declared], sharing: SharingMode) -> String {
+        let catalog = &self.inventory.catalog;
+        let known = mix.iter().filter_map(|declared| {
+            let class = declared.class.as_ref().filter(|class| catalog.classes().contains(class))?;
+            Some(declared.rate.map_or(class.to_string(), |rate| format!("{class}@{rate}")))
+        });
+        format!("tailgate profile --sharing {sharing} --alone {}", known.unique().join(" "))
+    }
+}
+
+impl Mode {
+    pub const HEADER: [&str; 6] =
+        ["SHARING", "TENANTS/GPU", "ALONE-MS", "SHARED-MS", "DF", "BATCH-REQUESTS/S"];
+
+    /// The one that seats most. Among equals it is the one that isolates best, and then that with the larger parts.
+    pub fn best(modes: &[Self]) -> Option<&Self> {
+        let shared = modes.iter().filter(|mode| mode.tenants > Some(1));
+        shared.min_by_key(|mode| (std::cmp::Reverse(mode.tenants), mode.kind))
+    }
+
+    pub fn is(&self, sharing: SharingMode) -> bool {
+        self.kind == Kind::Shared(sharing)
+    }
+
+    pub fn cells(&self) -> Vec<String> {
+        let tenants = match self.tenants.zip(self.figures_for) {
+            None => "unmeasured".into(),
+            Some((tenants, shown)) if tenants < shown => format!("{tenants} (figures for {shown})"),
+            Some((tenants, _)) => tenants.to_string(),
+        };
+        let figures = [self.solo_ms, self.shared_ms, self.df, self.batch_throughput];
+        let mut cells = vec![self.sharing.clone(), tenants];
+        cells.extend(figures.map(|figure| figure.map_or("-".into(), rounded)));
+        if self.measured && self.shared_ms.is_none() {
+            cells[3] = "saturated".into();
+        }
+        cells
+    }
+
+    /// What each kind gives up, and how to measure those that are not.
+    pub fn notes(modes: &[Self]) -> impl Iterator<Item = String> {
+        modes.iter().unique_by(|mode| mode.gives_up).map(|mode| {
+            let (name, remedy) = match (mode.kind, &mode.command) {
+                (Kind::Mig, _) if !mode.measured => ("MIG", " Tailgate cannot measure an instance.".into()),
+                (Kind::Mig, _) => ("MIG", String::new()),
+                (Kind::Shared(sharing), command) => (
+                    if sharing.is_time_slicing() { "Time-slicing" } else { "MPS" },
+                    command.iter().map(|command| format!(" To measure it:\n  {command}")).collect(),
+                ),
+            };
+            format!("{name}: {}.{remedy}", mode.gives_up)
+        })
+    }
+
+    fn unmeasured(kind: Kind, sharing: String, gives_up: &'static str) -> Self {
+        Self {
+            kind,
+            sharing,
+            measured: false,
+            tenants: None,
+            figures_for: None,
+            solo_ms: None,
+            shared_ms: None,
+            df: None,
+            batch_throughput: None,
+            gives_up,
+            command: None,
+            config: None,
+        }
+    }
+}

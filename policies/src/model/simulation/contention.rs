@@ -1,0 +1,87 @@
+//! MPS, where clients run side by side, each on its own part of the GPU.
+//!
+//! Nobody waits for a turn there. Neighbours only stretch a tenant's passes, so it is simulated alone, and slower.
+//! The stretch grows with the square of their pressure, up to what it measured among antagonists. Of memory and
+//! arithmetic, the worse one counts.
+
+use super::{Outlook, Seat};
+use crate::model::{Tenant, Workload};
+
+/// What the two outlooks assume.
+struct Allowance {
+    /// A tail request meets neighbours that are this many standard deviations busier than on average.
+    deviations: f64,
+    /// Added to each neighbour's pressure.
+    pressure: f64,
+    /// Multiplies what the neighbours add.
+    factor: f64,
+}
+
+const LIKELY: Allowance = Allowance { deviations: 1.0, pressure: 0.0, factor: 1.0 };
+const WORST: Allowance = Allowance { deviations: 1.5, pressure: 0.1, factor: 1.1 };
+
+/// Pressure over the length of one pass of the subject.
+#[derive(Clone, Copy, Default)]
+struct Pressure {
+    mean: f64,
+    variance: f64,
+    peak: f64,
+}
+
+/// What the subject's passes are multiplied by. `None` when the caps add up to more than the GPU: a client may then
+/// wait for whole kernels of another, and nothing in a profile bounds those.
+pub(super) fn stretch(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], outlook: Outlook) -> Option<f64> {
+    let others = f64::from(replicas - 1);
+    if seats.len() as f64 > others {
+        return None;
+    }
+    let Some(workload) = &subject.workload else { return Some(1.0) };
+    let allowance = if outlook == Outlook::Worst { WORST } else { LIKELY };
+    let added = |(resource, own): (usize, crate::profile::Interference)| {
+        // A seat that stands for several tenants presses as hard as any of them.
+        let of_seat = |seat: &Seat<'_>| {
+            let each =
+                seat.iter().map(|tenant| Pressure::of(tenant, resource, pass_ms(workload), &allowance));
+            each.fold(Pressure::default(), |a, b| a.join(b, f64::max))
+        };
+        let all = seats.iter().map(of_seat).fold(Pressure::default(), |a, b| a.join(b, |a, b| a + b));
+        let in_tail = (all.mean + allowance.deviations * all.variance.sqrt()).min(all.peak);
+        (own.slowdown - 1.0) * (in_tail / others).powi(2)
+    };
+    let most = workload.details.contention?.both().into_iter().enumerate().map(added).fold(0.0, f64::max);
+    Some(1.0 + allowance.factor * most)
+}
+
+impl Pressure {
+    fn of(tenant: &Tenant, resource: usize, window_ms: f64, allowance: &Allowance) -> Self {
+        let known =
+            tenant.workload.as_ref().and_then(|workload| Some((workload, workload.details.contention?)));
+        // An unknown neighbour is an antagonist of both kinds.
+        let peak =
+            known.map_or(1.0, |(_, contention)| contention.both()[resource].pressure) + allowance.pressure;
+        let Some(((workload, _), rate)) = known.zip(tenant.rate.per_second()) else {
+            return Self { mean: peak, variance: 0.0, peak };
+        };
+        let busy = rate * workload.service_ms() / 1e3;
+        // A server that serves several requests at once may press harder than it did with one at a time.
+        let most = if workload.spec.batching.is_some() { (1.0 + allowance.pressure).max(peak) } else { peak };
+        // The longer the window, the more of the neighbour's busy spells it averages over.
+        let spell_ms = workload.service_ms() * tenant.burst.get();
+        let variance = peak * peak * busy.min(1.0) * spell_ms / (spell_ms + window_ms);
+        let mean = (peak * busy).min(most);
+        Self { mean, variance, peak: mean.max(peak) }
+    }
+
+    fn join(self, other: Self, by: fn(f64, f64) -> f64) -> Self {
+        Self {
+            mean: by(self.mean, other.mean),
+            variance: by(self.variance, other.variance),
+            peak: by(self.peak, other.peak),
+        }
+    }
+}
+
+/// The shortest latency that a budget may be about.
+fn pass_ms(workload: &Workload) -> f64 {
+    workload.spec.stream.as_ref().map_or(&workload.spec.request, |stream| &stream.token).service_ms.mean()
+}

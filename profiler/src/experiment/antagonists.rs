@@ -1,0 +1,74 @@
+//! The runs of an experiment under MPS. Clients do not take turns there, so antagonists stand in for the probes.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use itertools::Itertools;
+use tailgate_policies::units::{Rate, SharingMode};
+
+use super::{Member, Plan, PlanError, plan::Step};
+use crate::{
+    capture::{Antagonist, Kind},
+    workload::{Builtin, Definition, Precision, Workload},
+};
+
+/// Long enough for the GPU's power control to settle.
+const LENGTH: Duration = Duration::from_secs(3);
+
+impl Antagonist {
+    /// Of the built-in workloads, these slowed their neighbours most: by memory traffic, and by drawing power.
+    fn builtin(self) -> Builtin {
+        match self {
+            Self::Memory => Builtin::Fft { size: 8192, precision: Precision::F32 },
+            Self::Arithmetic => Builtin::Gemm { size: 8192, precision: Precision::F16 },
+        }
+    }
+
+    fn member(self) -> Result<Member, PlanError> {
+        let workload = Workload::Builtin(self.builtin());
+        let definition = Definition { class: self.class().parse()?, workload, image: None, template: None };
+        Ok(Member { definition: Arc::new(definition), rate: Rate::MAX })
+    }
+}
+
+impl Plan {
+    /// The same experiment on a GPU that is shared in this way.
+    pub fn under(self, sharing: SharingMode) -> Result<Self, PlanError> {
+        let Some(replicas) = sharing.mps_replicas().map(|replicas| replicas as usize) else {
+            return Ok(self);
+        };
+        let antagonists: Vec<_> = Antagonist::ALL.into_iter().map(Antagonist::member).try_collect()?;
+        let length = LENGTH.min(self.timing.longest);
+        let mut steps = VecDeque::new();
+        for (one, count) in
+            antagonists.iter().cartesian_product([1, replicas - 1, replicas].into_iter().dedup())
+        {
+            steps.push_back(Step {
+                kind: Kind::Probe,
+                members: vec![one.clone(); count],
+                length,
+                loads_left: None,
+            });
+        }
+        for step in self.steps {
+            match (step.kind, &step.members[..]) {
+                (Kind::Turns, [workload, _]) if workload.rate == Rate::MAX => {
+                    let beside =
+                        |one: &Member| [vec![workload.clone()], vec![one.clone(); replicas - 1]].concat();
+                    steps.extend(antagonists.iter().map(|one| Step { members: beside(one), ..step.clone() }));
+                }
+                (Kind::Probe | Kind::Turns, _) => {}
+                (Kind::Solo | Kind::Mix, _) => steps.push_back(step),
+            }
+        }
+        Ok(Self { steps, sharing, ..self })
+    }
+
+    pub fn sharing(&self) -> SharingMode {
+        self.sharing
+    }
+
+    /// The most tenants of any run.
+    pub fn width(&self) -> usize {
+        self.steps.iter().map(|step| step.members.len()).max().unwrap_or(0)
+    }
+}
