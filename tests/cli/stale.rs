@@ -1,6 +1,7 @@
 //! Pods that are not what their profile was measured with, and the shipped classes that can be mistaken.
 
 use serde_json::{Value, json};
+use tailgate_policies::profile::CommandDigest;
 use tailgate_sandbox::{GpuNode, TestPod, assert_says, deployment, find, server_profile};
 
 use crate::harness::{H200, ask, budget, node, on, run, small_capture, tailgate};
@@ -66,6 +67,28 @@ fn a_profile_that_must_match_counts_as_none() {
     let gpus = |manifests: &[Value]| ask(&["advise", "pack"], manifests)["gpus"].as_array().unwrap().len();
     assert_eq!((gpus(&manifests), gpus(&cluster(json!(["Image"]), "serve:1", "--large"))), (2, 1));
     run(&["check"], &[must_match(json!(["Tag"]))]).assert_refused("Tag");
+}
+
+#[test]
+fn fit_carries_the_digest_into_the_profile_and_no_value_of_the_command() {
+    let capture = small_capture();
+    let manifest = capture.path().join("capture.json");
+    let digest = CommandDigest::of(["--api-key", "hush", "--small"]);
+    let record = format!(
+        r#""class":"mine","image":"serve:1","command":"serve --api-key hush --small","commandDigest":{}"#,
+        json!(digest)
+    );
+    let recorded = std::fs::read_to_string(&manifest).unwrap().replace(r#""class":"fft""#, &record);
+    std::fs::write(manifest, recorded).unwrap();
+    let profiles = tailgate("fit", &[capture.path()]).ok();
+    assert!(profiles.contains("serve --api-key *** --small") && !profiles.contains("hush"), "{profiles}");
+
+    let mut manifests: Vec<Value> = serde_saphyr::from_multiple(&profiles).unwrap();
+    let pod =
+        |name, size| TestPod::gpu(name).class("mine", "9").running("serve:1", &["--api-key", "new", size]).0;
+    manifests.extend([node("gpu"), pod("same", "--small"), pod("other", "--large")]);
+    let stale = ask(&["top"], &manifests)["stale"].take();
+    assert_eq!((&stale[0]["workload"], &stale[1]), (&json!("default/other"), &Value::Null));
 }
 
 #[test]

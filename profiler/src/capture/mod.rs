@@ -12,7 +12,10 @@ use std::fmt;
 pub use read::ReadError;
 pub use rows::{Pause, Request, Sample};
 use serde::{Deserialize, Serialize};
-use tailgate_policies::units::{Burst, Class, GpuModel, Memory, ParseError, Rate, SharingMode};
+use tailgate_policies::{
+    profile::CommandDigest,
+    units::{Burst, Class, GpuModel, Memory, ParseError, Rate, SharingMode},
+};
 pub use write::{WriteError, Writer};
 
 /// The class of the kernel that spins on the GPU's clock and records when it was switched out.
@@ -146,11 +149,14 @@ pub struct Tenant {
     /// Peak GPU memory, context included.
     #[serde(rename = "memoryMiB", default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,
-    /// What ran: a command line, or a built-in workload with its settings.
+    /// What ran: a command line without its values, or a built-in workload with its settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// Where it ran as a container.
+    #[serde(rename = "commandDigest", default, skip_serializing_if = "Option::is_none")]
+    pub command_digest: Option<CommandDigest>,
     /// A command that serves no requests, and is seen only through the probe.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub batch: bool,
@@ -174,6 +180,7 @@ impl Tenant {
             memory: None,
             command: None,
             image: None,
+            command_digest: None,
             batch: false,
             failed: 0,
             requests: Vec::new(),

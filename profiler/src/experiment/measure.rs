@@ -128,6 +128,7 @@ fn assemble(pool: &mut Pool, step: &Step, results: Vec<(Vec<Request>, Done)>, st
         let mut tenant = Tenant::new(member.class().clone(), member.rate);
         (tenant.requests, tenant.pauses, tenant.failed) = (requests, done.pauses.clone(), done.failed);
         (tenant.command, tenant.image) = (member.workload().command(), member.definition.image.clone());
+        tenant.command_digest = member.definition.command_digest();
         tenant.batch = matches!(member.workload(), Workload::Batch(_));
         tenant.named = step.kind == Kind::Solo && step.loads_left.is_none() && member.rate != Rate::MAX;
         if step.kind != Kind::Mix && tenant.is_workload() {

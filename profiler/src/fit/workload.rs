@@ -3,7 +3,9 @@
 use itertools::Itertools;
 use tailgate_policies::{
     model::{Gpu, Workload},
-    profile::{Details, GpuProfileSpec, Histogram, Pass, Source, Stream, WorkloadProfileSpec},
+    profile::{
+        Details, GpuProfileSpec, Histogram, Pass, Source, Stream, WorkloadProfileSpec, command_outline,
+    },
     units::{Class, Rate},
 };
 
@@ -20,6 +22,7 @@ use super::{
 use crate::{
     capture::{Capture, Kind, Tenant},
     stats::{Sorted, mean},
+    workload::Builtin,
 };
 
 pub const MIN_REQUESTS: usize = 3;
@@ -41,6 +44,9 @@ pub fn fit(
             (spec, details)
         }
     };
+    let mut tenants =
+        capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| tenant.class == *class);
+    details.command_digest = tenants.find_map(|tenant| tenant.command_digest);
     if spec.batch {
         Workload::with_details(&spec, &details)?;
         return Ok((spec, details));
@@ -190,7 +196,7 @@ pub fn plain(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> Work
         memory: tenants.iter().filter_map(|tenant| tenant.memory).max(),
         burst: tenants.iter().filter_map(|tenant| tenant.burst).max_by(|a, b| a.get().total_cmp(&b.get())),
         source: Source {
-            command: tenants.iter().find_map(|tenant| Some(cut(tenant.command.as_deref()?, 4096))),
+            command: tenants.iter().find_map(|tenant| Some(cut(&outline(tenant.command.as_deref()?), 4096))),
             image: tenants.iter().find_map(|tenant| Some(cut(tenant.image.as_deref()?, 512))),
             driver: gpu.driver().map(str::to_owned),
             date: capture.date.map(|date| date.to_string()),
@@ -206,6 +212,12 @@ pub fn plain(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> Work
         measured_df: None,
         mixes: Vec::new(),
     }
+}
+
+/// An older capture has the whole command line.
+fn outline(command: &str) -> String {
+    let is_builtin = command.strip_prefix("built-in ").is_some_and(|rest| rest.parse::<Builtin>().is_ok());
+    if is_builtin { command.into() } else { command_outline(command) }
 }
 
 /// Text within a field's limit.

@@ -49,6 +49,8 @@ pub fn describe(error: reqwest::Error) -> String {
 struct Failure {
     cause: Cause,
     text: String,
+    /// For the capture, where `text` has the server's own words. Those may repeat a key.
+    brief: Option<String>,
 }
 
 enum Cause {
@@ -65,13 +67,17 @@ enum Cause {
 impl From<StreamError> for Failure {
     fn from(error: StreamError) -> Self {
         let cause = if matches!(error, StreamError::Unknown(_)) { Cause::Unreadable } else { Cause::Passing };
-        Self { cause, text: error.to_string() }
+        Self {
+            cause,
+            text: error.to_string(),
+            brief: Some("a stream that broke off or reported an error".into()),
+        }
     }
 }
 
 impl From<String> for Failure {
     fn from(text: String) -> Self {
-        Self { cause: Cause::Passing, text }
+        Self { cause: Cause::Passing, text, brief: None }
     }
 }
 
@@ -166,7 +172,7 @@ impl Caller {
             failures.retain(|failure| !is_absent(failure));
         }
         let text = failures.iter().map(|failure| &failure.text).unique().take(3).join("; ");
-        Err(Failure { text, cause: failures.pop().map_or(Cause::Absent, |last| last.cause) })
+        Err(Failure { text, cause: failures.pop().map_or(Cause::Absent, |last| last.cause), brief: None })
     }
 
     pub fn run(
@@ -209,7 +215,7 @@ impl Caller {
                 log.add(Request { arrival_ms, start_ms, end_ms: clock.now_ms(), gpu_ms: None, tokens_ms });
                 None
             }
-            Err(failure) => (arrival_ms >= 0.0).then_some(failure.text),
+            Err(failure) => (arrival_ms >= 0.0).then(|| failure.brief.unwrap_or(failure.text)),
         }
     }
 
@@ -244,5 +250,6 @@ async fn successful(mut response: Response) -> Result<Response, Failure> {
         _ if status.is_server_error() => Cause::Passing,
         _ => Cause::Refused,
     };
-    Err(Failure { cause, text: format!("{status} {body:.200}").trim_end().to_owned() })
+    let text = format!("{status} {body:.200}").trim_end().to_owned();
+    Err(Failure { cause, text, brief: Some(status.to_string()) })
 }

@@ -14,7 +14,10 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 pub use openai::Prompts;
 pub(crate) use openai::{Endpoint, Recipe};
 use serde::{Deserialize, Serialize};
-use tailgate_policies::units::{Class, ParseError};
+use tailgate_policies::{
+    profile::{CommandDigest, command_outline},
+    units::{Class, ParseError},
+};
 
 /// In a command or a URL, stands for a free port, so that several copies of a server can run side by side.
 pub const PORT: &str = "{port}";
@@ -45,6 +48,16 @@ pub struct Definition {
     pub template: Option<Box<PodTemplateSpec>>,
 }
 
+impl Definition {
+    /// That of its container, if it runs as the pods of its class do. Any other command is not theirs to match.
+    pub fn command_digest(&self) -> Option<CommandDigest> {
+        let container = self.template.as_ref()?.spec.as_ref()?.containers.first()?;
+        let own = container.command.iter().chain(&container.args).flatten();
+        let runs_own = self.workload.program().is_none_or(|program| program.command.iter().eq(own.clone()));
+        (runs_own && !own.clone().any(|word| word.contains(PORT))).then(|| CommandDigest::of(own))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Workload {
@@ -55,13 +68,19 @@ pub enum Workload {
 }
 
 impl Workload {
-    /// What a capture records as having run. Headers and bodies stay out of it: they may hold secrets.
+    /// What a capture records as having run. Values, headers and bodies stay out of it: they may hold secrets.
     pub fn command(&self) -> Option<String> {
         match self {
-            Self::Probe => None,
             Self::Builtin(builtin) => Some(format!("built-in {builtin}")),
-            Self::Server(server) => server.program.as_ref().map(|program| program.command.join(" ")),
-            Self::Batch(program) => Some(program.command.join(" ")),
+            _ => Some(command_outline(&self.program()?.command.join(" "))),
+        }
+    }
+
+    fn program(&self) -> Option<&Program> {
+        match self {
+            Self::Probe | Self::Builtin(_) => None,
+            Self::Server(server) => server.program.as_ref(),
+            Self::Batch(program) => Some(program),
         }
     }
 

@@ -82,8 +82,11 @@ fn a_template_gives_the_command_and_the_image() {
     let definition = &read(yaml, b"").unwrap()[0];
     assert_eq!(
         (definition.workload.command().as_deref(), definition.image.as_deref()),
-        (Some("run it"), Some("a:1"))
+        (Some("run ***"), Some("a:1"))
     );
+    assert_eq!(definition.command_digest(), Some(CommandDigest::of(["run", "it"])));
+    let other = b"{class: a, command: other, template: {spec: {containers: [{name: a, command: [run]}]}}}";
+    assert_eq!(read(other, b"").unwrap()[0].command_digest(), None);
 }
 
 #[test]

@@ -86,7 +86,7 @@ async fn another_process_and_throttling_are_recorded_with_the_run() {
 #[tokio::test]
 async fn a_batch_command_is_seen_through_the_probe_and_paused_between_its_runs() {
     let bench = Bench::new();
-    let yaml = "{class: train, command: 'echo 4000 > GPU-a/$$; while :; do echo >> steps; sleep 0.01; done'}";
+    let yaml = "{class: train, command: 'A=hush; echo 4000 > GPU-a/$$; while : hush; do echo >> steps; sleep 0.01; done'}";
     let steps = || fs::read(bench.path("steps")).map_or(0, |steps| steps.len());
     let mut steps_by_run = Vec::new();
     let tell = |event| {
@@ -99,6 +99,7 @@ async fn a_batch_command_is_seen_through_the_probe_and_paused_between_its_runs()
     assert_eq!(at("fft@max alone"), at("fft@max + 3 × probe"), "it ran while it was no tenant");
     assert!(at("train + fft@max") > at("fft@max + 3 × probe"));
 
+    assert!(!serde_json::to_string(&bench.capture()).unwrap().contains("hush"));
     let seen = &Summary::of(&bench.capture()).batch_commands[0];
     assert_eq!((seen.memory.unwrap().mib(), seen.duty_cycle, seen.probe_paused), (4000, Some(0.4), 0.5));
     assert_eq!(bench.on_the_gpu(), [0; 0]);

@@ -181,7 +181,8 @@ async fn failed_requests_are_counted_and_never_timed() {
     let tenant = &run.tenants[0];
     assert!(tenant.failed > 0 && tenant.failed.abs_diff(tenant.requests.len() as u64) <= 2);
     assert!(tenant.requests.iter().all(|request| request.response_ms() >= 10.0));
-    assert!(run.warnings[0].ends_with("failed, the first with: 503 Service Unavailable out of memory"));
+    // The server's own words may repeat a key, so the capture has only its status.
+    assert!(run.warnings[0].ends_with("failed, the first with: 503 Service Unavailable"));
 }
 
 #[tokio::test]
