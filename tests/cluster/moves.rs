@@ -69,6 +69,13 @@ async fn the_command_moves_and_honours_disruption_budgets(cluster: &Cluster) -> 
         Ok(())
     });
     stays.await?;
+    eventually("the metrics have a plan with one more GPU", || async {
+        let metrics = cluster.server.as_ref().context("it serves")?.get("/metrics").await?;
+        let has = |sample| metrics.lines().any(|line| line == sample);
+        ensure!(has("tailgate_gpus_in_use 1") && has("tailgate_gpus_planned 2"), "{metrics}");
+        Ok(())
+    })
+    .await?;
 
     cluster.kubectl(&["create", "pdb", "batch", "--selector=app=batch", "--min-available=1"]).await?;
     let allow = async {

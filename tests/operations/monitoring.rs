@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use tailgate_sandbox::{Prometheus, TestPod, eventually, output, render_chart, repository};
+use tailgate_sandbox::{Prometheus, TestPod, eventually, output, render_chart, repository, server_profile};
 
 use crate::{CLUSTER_ROLE, TAILGATE, hold_a_pod, installed, review, revoke};
 
@@ -32,6 +32,8 @@ async fn every_panel_has_data_and_alerts_follow_the_cluster() -> Result<()> {
         Prometheus::start(sandbox.supervisor(), json!([{"targets": [replica.probes]}]), &rules["spec"])
             .await?;
     hold_a_pod(&sandbox).await?;
+    sandbox.apply(&server_profile("serve:1").to_string()).await?;
+    sandbox.place(&TestPod::gpu("stale").class("server", "1").only_on("gpu-2")).await?;
 
     let panels: Vec<_> =
         list(&dashboard["panels"]).flat_map(|panel| list(&panel["targets"])).map(expression).collect();
