@@ -16,6 +16,7 @@ mod predict;
 mod profile;
 mod readme;
 mod rebalance;
+mod released;
 mod stacks;
 mod stale;
 mod tenancy;

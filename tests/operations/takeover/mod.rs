@@ -3,14 +3,19 @@
 //! `released.json` has the objects that the release wrote in the state of [`stage`]. The ignored test runs its
 //! binary, which `TAILGATE_RELEASED` names, and writes that file if it is missing.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use tailgate_sandbox::{Answer, GpuNode, Sandbox, TestPod, eventually, items, node_of, repository};
+use tailgate_sandbox::{
+    Answer, GpuNode, Promises, Sandbox, TestPod, eventually, items, lost, node_of, render_chart, repository,
+};
 
-use crate::{TAILGATE, installed, markers_number, shows};
+use crate::{CLUSTER_ROLE, TAILGATE, installed, markers_number, revoke, shows};
 
 fn recording() -> PathBuf {
     repository().join("tests/operations/takeover/released.json")
@@ -77,8 +82,39 @@ async fn the_ledgers_markers_gates_and_waiting_pods_of_the_release_are_taken_ove
     }
     sandbox.kubectl(&["delete", "pod", "victim", "--grace-period=600", "--wait=false"]).await?;
     sandbox.install(json!({ "preemption": true })).await?;
-    let _server = sandbox.serve(TAILGATE).await?;
-    go_on(&sandbox).await
+    let metrics = Promises::of("metrics");
+    let server = sandbox.serve(metrics.binary(TAILGATE)?).await?;
+    go_on(&sandbox).await?;
+
+    // A metric shows its labels only once it has a sample.
+    revoke(&sandbox, CLUSTER_ROLE, &["pods"]).await?;
+    sandbox.create(&TestPod::agent("unwritable").only_on("gpu-1")).await?;
+    let text = eventually("a write has failed, and room is counted", || async {
+        let text = server.get("/metrics").await?;
+        let has = |family| text.contains(&format!("\ntailgate_{family}{{"));
+        ensure!(["write_errors_total", "room_pods", "pods_held"].into_iter().all(has), "{text}");
+        Ok(text)
+    })
+    .await?;
+    metrics.are_among(&text.lines().filter_map(type_or_labels).collect())
+}
+
+/// `name is a gauge`, or `name{label, label}`.
+fn type_or_labels(line: &str) -> Option<String> {
+    if line.starts_with('#') {
+        return Some(line.strip_prefix("# TYPE ")?.replace(' ', " is a "));
+    }
+    let (name, labels) = line.rsplit_once(' ')?.0.split_once('{')?;
+    let labels: Vec<_> = labels.split(',').filter_map(|label| Some(label.split_once('=')?.0)).collect();
+    Some(format!("{name}{{{}}}", labels.join(", ")))
+}
+
+#[tokio::test]
+async fn the_chart_takes_every_value_of_the_release_and_has_its_defaults() -> Result<()> {
+    let released = repository().join("tests/released/values.yaml");
+    let read = |path: &Path| anyhow::Ok(serde_saphyr::from_str::<Value>(&std::fs::read_to_string(path)?)?);
+    assert_eq!(lost(&read(&released)?, &read(&repository().join("deploy/chart/values.yaml"))?, ""), [""; 0]);
+    render_chart(&["--values", &released.to_string_lossy()]).await.map(drop)
 }
 
 #[tokio::test]
