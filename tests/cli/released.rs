@@ -51,6 +51,8 @@ fn add_flags(binary: &str, command: &str, facts: &mut BTreeSet<String>) {
                     entry.split('[').skip(1).filter_map(|note| note.split_once(']')?.0.split_once(": "));
                 for (kind, values) in notes {
                     let kind = kind.trim_end_matches("es").replace("possible valu", "takes");
+                    // A variable is shown with the value that it has here.
+                    let values = values.split_once('=').map_or(values, |(variable, _)| variable);
                     // The default image has the version as its tag.
                     let values = values.split(", ").filter(|value| !value.starts_with("tailgate-profiler:"));
                     facts.extend(values.map(|value| format!("{command} {flag} {kind} {value}")));
