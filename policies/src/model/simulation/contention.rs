@@ -5,7 +5,28 @@
 //! arithmetic, the worse one counts.
 
 use super::{Outlook, Seat};
-use crate::model::{Tenant, Workload};
+use crate::{
+    model::{Tenant, Workload},
+    profile::Interference,
+};
+
+/// At its power limit the GPU's clock dips. This share of the passes then takes this much longer than the rest.
+pub(super) const DIP_SHARE: f64 = 0.03;
+const DIP: f64 = 0.15;
+/// The neighbours' arithmetic, as a share of what antagonists would do, from which the GPU is at that limit.
+const AT_POWER_LIMIT: f64 = 0.6;
+
+/// What a tenant's passes are multiplied by.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stretch {
+    pub usual: f64,
+    /// On top of that, for a few of them.
+    pub dip: f64,
+}
+
+impl Stretch {
+    pub const NONE: Self = Self { usual: 1.0, dip: 1.0 };
+}
 
 /// What the two outlooks assume.
 struct Allowance {
@@ -18,7 +39,7 @@ struct Allowance {
 }
 
 const LIKELY: Allowance = Allowance { deviations: 1.0, pressure: 0.0, factor: 1.0 };
-const WORST: Allowance = Allowance { deviations: 1.5, pressure: 0.1, factor: 1.1 };
+const WORST: Allowance = Allowance { deviations: 1.5, pressure: 0.05, factor: 1.1 };
 
 /// Pressure over the length of one pass of the subject.
 #[derive(Clone, Copy, Default)]
@@ -28,16 +49,21 @@ struct Pressure {
     peak: f64,
 }
 
-/// What the subject's passes are multiplied by. `None` when the caps add up to more than the GPU: a client may then
-/// wait for whole kernels of another, and nothing in a profile bounds those.
-pub(super) fn stretch(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], outlook: Outlook) -> Option<f64> {
+/// `None` when the caps add up to more than the GPU: a client may then wait for whole kernels of another, and nothing
+/// in a profile bounds those.
+pub(super) fn stretch(
+    replicas: u32,
+    subject: &Tenant,
+    seats: &[Seat<'_>],
+    outlook: Outlook,
+) -> Option<Stretch> {
     let others = f64::from(replicas - 1);
     if seats.len() as f64 > others {
         return None;
     }
-    let Some(workload) = &subject.workload else { return Some(1.0) };
+    let Some(workload) = &subject.workload else { return Some(Stretch::NONE) };
     let allowance = if outlook == Outlook::Worst { WORST } else { LIKELY };
-    let added = |(resource, own): (usize, crate::profile::Interference)| {
+    let [memory, arithmetic] = [0, 1].map(|resource| {
         // A seat that stands for several tenants presses as hard as any of them.
         let of_seat = |seat: &Seat<'_>| {
             let each =
@@ -45,11 +71,14 @@ pub(super) fn stretch(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], outlo
             each.fold(Pressure::default(), |a, b| a.join(b, f64::max))
         };
         let all = seats.iter().map(of_seat).fold(Pressure::default(), |a, b| a.join(b, |a, b| a + b));
-        let in_tail = (all.mean + allowance.deviations * all.variance.sqrt()).min(all.peak);
-        (own.slowdown - 1.0) * (in_tail / others).powi(2)
-    };
-    let most = workload.details.contention?.both().into_iter().enumerate().map(added).fold(0.0, f64::max);
-    Some(1.0 + allowance.factor * most)
+        (all.mean + allowance.deviations * all.variance.sqrt()).min(all.peak) / others
+    });
+    let own = workload.details.contention?;
+    let added = |own: Interference, load: f64| (own.slowdown - 1.0) * load * load;
+    Some(Stretch {
+        usual: 1.0 + allowance.factor * added(own.memory, memory).max(added(own.arithmetic, arithmetic)),
+        dip: 1.0 + DIP * (arithmetic / AT_POWER_LIMIT).min(1.0).powi(2),
+    })
 }
 
 impl Pressure {

@@ -1,6 +1,9 @@
 //! A tenant's profile, made ready to draw from.
 
-use super::table::Table;
+use super::{
+    contention::{DIP_SHARE, Stretch},
+    table::Table,
+};
 use crate::{
     model::{Gpu, Tenant, Workload, doubt::Doubt},
     profile::{Batching, Pass, WakeUp},
@@ -18,12 +21,12 @@ pub(in crate::model) enum Outlook {
 pub(super) struct Scale {
     /// Each request is cut to one part in this many; see [`Demand::shrink_for`].
     pub shrink: f64,
-    /// What other MPS clients multiply its passes by.
-    pub stretch: f64,
+    /// What other MPS clients do to its passes.
+    pub stretch: Stretch,
 }
 
 impl Scale {
-    pub const NONE: Self = Self { shrink: 1.0, stretch: 1.0 };
+    pub const NONE: Self = Self { shrink: 1.0, stretch: Stretch::NONE };
 }
 
 /// One pass.
@@ -60,16 +63,14 @@ const SERIAL: Batching = Batching { width: 1, growth: 0.0, join_singly: false };
 const ALWAYS_AWAKE: WakeUp = WakeUp { extra_ms: 0.0, half_after_ms: 1.0, launch_share: 0.0 };
 
 impl Demand {
-    pub fn of(tenant: &Tenant, outlook: Outlook, Scale { shrink, stretch }: Scale) -> Self {
+    pub fn of(tenant: &Tenant, outlook: Outlook, scale: Scale) -> Self {
         let Some(workload) = &tenant.workload else { return Self::endless() };
-        let doubt = |pass| {
-            let doubt = match outlook {
-                Outlook::Likely => Doubt::NONE,
-                Outlook::Worst => Doubt::about(workload, pass, tenant.rate),
-            };
-            Doubt { work: doubt.work * stretch, ..doubt }
+        let Scale { shrink, stretch } = scale;
+        let doubt = |pass| match outlook {
+            Outlook::Likely => Doubt::NONE,
+            Outlook::Worst => Doubt::about(workload, pass, tenant.rate),
         };
-        let passes = |pass, timer_ms| Passes::of(pass, tenant.rate, doubt(pass), shrink, timer_ms);
+        let passes = |pass, timer_ms| Passes::of(pass, tenant.rate, doubt(pass), scale, timer_ms);
         let (spec, details) = (&workload.spec, &workload.details);
         let batching = spec.batching.unwrap_or(SERIAL);
         let timer_ms = details.batch_timer_ms.filter(|_| batching.width > 1).unwrap_or(0.0);
@@ -87,7 +88,7 @@ impl Demand {
             batching,
             timer_ms: timer_ms / shrink,
             prefill_with_decode: details.prefill_with_decode,
-            overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host * stretch / shrink,
+            overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host * stretch.usual / shrink,
             wake_up: WakeUp {
                 extra_ms: (wake_up.extra_ms * doubt.host + doubt.wake_up_ms) / shrink,
                 ..wake_up
@@ -137,7 +138,7 @@ impl Passes {
         Self { shapes: Table::of(&pass.service_ms, shape), longest_share: 1.0, launch_share: 0.0 }
     }
 
-    fn of(pass: &Pass, rate: Rate, doubt: Doubt, shrink: f64, timer_ms: f64) -> Self {
+    fn of(pass: &Pass, rate: Rate, doubt: Doubt, Scale { shrink, stretch }: Scale, timer_ms: f64) -> Self {
         let back_to_back = pass.back_to_back_ms.as_ref().filter(|_| rate == Rate::MAX);
         let work_ms = |service_ms: f64| match doubt.outliers {
             Some((beyond_ms, share)) if service_ms > beyond_ms => {
@@ -146,14 +147,15 @@ impl Passes {
             _ => pass.work_in(service_ms),
         };
         let shape = |service_ms| Shape {
-            work_ms: work_ms(service_ms) * doubt.work / shrink,
+            work_ms: work_ms(service_ms) * doubt.work * stretch.usual / shrink,
             host_ms: (service_ms - work_ms(service_ms) - timer_ms).max(0.0) * doubt.host / shrink,
             segments: (pass.segments_in(service_ms) * doubt.segments / shrink).clamp(1.0, 1e9),
         };
-        Self {
-            shapes: Table::of(back_to_back.unwrap_or(&pass.service_ms), shape),
-            longest_share: pass.longest_share,
-            launch_share: pass.launch_share,
+        let service_ms = back_to_back.unwrap_or(&pass.service_ms);
+        let mut shapes = Table::of(service_ms, shape);
+        if stretch.dip > 1.0 {
+            shapes = shapes.with(shape(service_ms.mean() * stretch.dip), DIP_SHARE);
         }
+        Self { shapes, longest_share: pass.longest_share, launch_share: pass.launch_share }
     }
 }

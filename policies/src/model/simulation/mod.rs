@@ -15,6 +15,7 @@ mod worker;
 use std::ops::Range;
 
 use arrivals::{Arrivals, Paced};
+use contention::Stretch;
 pub(super) use demand::Outlook;
 use demand::{Demand, Scale};
 use itertools::Itertools;
@@ -81,9 +82,9 @@ impl<'a> Simulation<'a> {
         let shrink = subject.workload.as_ref().map_or(1.0, |workload| Demand::shrink_for(workload, gpu));
         let (stretch, neighbours) = match gpu.sharing.mps_replicas() {
             Some(replicas) => (contention::stretch(replicas, subject, neighbours, outlook), &[][..]),
-            None => (Some(1.0), neighbours),
+            None => (Some(Stretch::NONE), neighbours),
         };
-        let scale = Scale { shrink, stretch: stretch.unwrap_or(1.0) };
+        let scale = Scale { shrink, stretch: stretch.unwrap_or(Stretch::NONE) };
         let mut tenants = vec![(subject, Demand::of(subject, outlook, scale))];
         let mut seats = Vec::from([Range { start: 0, end: 1 }]);
         // In an order of their own, so that the caller's does not matter.

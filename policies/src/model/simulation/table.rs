@@ -28,6 +28,13 @@ impl<T: Copy> Table<T> {
         Self::new(cumulative.collect())
     }
 
+    /// With one more entry, which takes this share of the draws.
+    pub fn with(self, entry: T, share: f64) -> Self {
+        let squeezed =
+            self.entries.into_iter().map(|(own, beyond)| (own, (beyond as f64 * (1.0 - share)) as u64));
+        Self::new(squeezed.chain([(entry, 1 << BITS)]).collect())
+    }
+
     pub fn only(entry: T) -> Self {
         Self::new(vec![(entry, 1 << BITS)])
     }
