@@ -2,10 +2,12 @@
 
 mod cluster;
 mod fleet;
+mod named;
 mod source;
 mod tenant;
 
 pub use cluster::{ClusterArgs, block_on};
 pub use fleet::{FleetArgs, GpuArgs};
+pub use named::Named;
 pub use source::{Reading, Source};
-pub use tenant::{Named, gpu_profile};
+pub use tenant::gpu_profile;

@@ -1,6 +1,6 @@
-//! Tenants and GPU models as they are typed, and the profiles that they stand for.
+//! The profiles that typed tenants and GPU models stand for.
 
-use std::{str::FromStr, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
@@ -8,47 +8,14 @@ use tailgate_cluster::shipped;
 use tailgate_policies::{
     model::{Gpu, Workload},
     nearest,
-    pod::Contexts,
     profile::Catalog,
-    units::{Burst, Class, GpuModel, Rate},
+    units::GpuModel,
 };
 
+use super::Named;
 use crate::output;
 
 const UNKNOWN: &str = "unknown";
-
-/// `CLASS[@RATE][,burst=N][,contexts=N]`.
-#[derive(Debug, Clone)]
-pub struct Named {
-    pub class: Class,
-    pub rate: Option<Rate>,
-    pub burst: Option<Burst>,
-    pub contexts: Option<Contexts>,
-}
-
-impl FromStr for Named {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> anyhow::Result<Self> {
-        let mut parts = text.split(',');
-        let name = parts.next().unwrap_or_default();
-        let (class, rate) = name.split_once('@').map_or((name, None), |(class, rate)| (class, Some(rate)));
-        let mut named = Self {
-            class: class.parse()?,
-            rate: rate.map(str::parse).transpose()?,
-            burst: None,
-            contexts: None,
-        };
-        for option in parts {
-            match option.trim().split_once('=') {
-                Some(("burst", burst)) => named.burst = Some(burst.parse()?),
-                Some(("contexts", count)) => named.contexts = Some(count.parse()?),
-                _ => bail!("{option:?} is not burst=N or contexts=N; put a space between tenants"),
-            }
-        }
-        Ok(named)
-    }
-}
 
 impl Named {
     pub fn contexts(&self) -> usize {

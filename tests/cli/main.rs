@@ -10,6 +10,7 @@ mod connect;
 mod explain;
 mod field;
 mod fit;
+mod fuzz;
 mod harness;
 mod ladders;
 mod predict;

@@ -1,0 +1,42 @@
+//! A tenant as it is typed for `predict` and `advise frontier`.
+
+use std::str::FromStr;
+
+use anyhow::bail;
+use tailgate_policies::{
+    pod::Contexts,
+    units::{Burst, Class, Rate},
+};
+
+/// `CLASS[@RATE][,burst=N][,contexts=N]`.
+#[derive(Debug, Clone)]
+pub struct Named {
+    pub class: Class,
+    pub rate: Option<Rate>,
+    pub burst: Option<Burst>,
+    pub contexts: Option<Contexts>,
+}
+
+impl FromStr for Named {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let mut parts = text.split(',');
+        let name = parts.next().unwrap_or_default();
+        let (class, rate) = name.split_once('@').map_or((name, None), |(class, rate)| (class, Some(rate)));
+        let mut named = Self {
+            class: class.parse()?,
+            rate: rate.map(str::parse).transpose()?,
+            burst: None,
+            contexts: None,
+        };
+        for option in parts {
+            match option.trim().split_once('=') {
+                Some(("burst", burst)) => named.burst = Some(burst.parse()?),
+                Some(("contexts", count)) => named.contexts = Some(count.parse()?),
+                _ => bail!("{option:?} is not burst=N or contexts=N; put a space between tenants"),
+            }
+        }
+        Ok(named)
+    }
+}
