@@ -17,6 +17,7 @@
 //! ```
 
 mod control_plane;
+pub mod fleet;
 mod https;
 mod install;
 mod kubelet;

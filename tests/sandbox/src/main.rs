@@ -1,18 +1,21 @@
 //! `cargo sandbox`: a cluster to try tailgate on, with no GPU and no container engine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::{Value, json};
+use tailgate_sandbox::fleet::{self, EXAMPLE_PODS, Tenant};
 use tailgate_sandbox::{GpuNode, NAMESPACE, Sandbox, Tool, repository};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Runs a local Kubernetes control plane with pretend GPU nodes, the chart and the server.
 #[derive(Parser)]
-#[command(name = "cargo sandbox", bin_name = "cargo sandbox")]
+#[command(name = "cargo sandbox", bin_name = "cargo sandbox", args_conflicts_with_subcommands = true)]
 struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// How many GPU nodes
     #[arg(long, default_value_t = 2)]
     nodes: u32,
@@ -26,14 +29,30 @@ struct Arguments {
     #[arg(long, default_value = "NVIDIA-H200")]
     model: String,
     /// The tailgate binary to run [default: built from this checkout]
-    #[arg(long)]
+    #[arg(long, global = true)]
     binary: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Applies examples/fleet without tailgate and with it, draws where the pods went, and ends
+    Fleet {
+        /// How many nodes, each with one H200 that is shared ten ways
+        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(6..=100))]
+        nodes: u8,
+        /// Also writes the picture to this file
+        #[arg(long, value_name = "FILE")]
+        svg: Option<PathBuf>,
+    },
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { nodes, gpus, replicas, model, binary } = Arguments::parse();
+    let Arguments { command, nodes, gpus, replicas, model, binary } = Arguments::parse();
     let binary = binary.map_or_else(build, |binary| Ok(std::path::absolute(binary)?))?;
+    if let Some(Command::Fleet { nodes, svg }) = command {
+        return compare(&binary, nodes.into(), svg).await;
+    }
     let mut terminate = signal(SignalKind::terminate())?;
 
     eprintln!("Starting the control plane.");
@@ -72,6 +91,26 @@ async fn main() -> Result<()> {
     }
     sandbox.stop();
     Ok(())
+}
+
+async fn compare(binary: &Path, nodes: usize, svg: Option<PathBuf>) -> Result<()> {
+    let cases = [
+        ("The stock scheduler", None),
+        ("With tailgate", Some(json!({}))),
+        ("With tailgate, maxBusyPerGpu: 2", Some(json!({ "maxBusyPerGpu": 2 }))),
+    ];
+    println!("examples/fleet goes to three fresh control planes, each with {nodes} pretend H200s.");
+    println!("The placements are real, and their effects are predicted from measured profiles.");
+    println!("Each column is a GPU:   {}", Tenant::legend());
+    let (example, mut outcomes) = (repository().join("examples/fleet"), Vec::new());
+    for (title, values) in cases {
+        println!("\n{title}");
+        let outcome = fleet::run(binary, &example, EXAMPLE_PODS, nodes, values).await?;
+        println!("{outcome}");
+        outcomes.push((title, outcome));
+    }
+    let Some(path) = svg else { return Ok(()) };
+    std::fs::write(&path, fleet::svg(&outcomes)).with_context(|| format!("writing {}", path.display()))
 }
 
 fn build() -> Result<PathBuf> {
