@@ -1275,6 +1275,28 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
 ---
 # Source: tailgate/templates/rbac.yaml
+# What `tailgate profile KIND/NAME` takes, beside the role `edit` in the workload's namespace. Whoever writes ledgers,
+# bindings or profiles can get past any budget, so it is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tailgate-profiler
+  labels:
+    app.kubernetes.io/name: tailgate
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
+  - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
+  - {apiGroups: [tailgate.dev], resources: [gpuledgers], verbs: [get, update]}
+  - {apiGroups: [tailgate.dev], resources: [gpureports], verbs: [get]}
+  - {apiGroups: [tailgate.dev], resources: [gpuprofiles, workloadprofiles], verbs: [get, create, update]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [tailgate], verbs: [get]}
+---
+# Source: tailgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

@@ -4,11 +4,12 @@ use std::{fs, io, path::PathBuf};
 
 use anyhow::Context;
 use tailgate_profiler::{
+    experiment::Local,
     gpu::Nvidia,
     worker::{self, orders},
 };
 
-use crate::output::Outcome;
+use crate::{args::block_on, output::Outcome};
 
 /// One tenant of `tailgate profile`: takes orders, and reports as JSON lines on stdout.
 #[derive(clap::Args)]
@@ -19,6 +20,9 @@ pub struct Args {
     /// Take orders from this folder, and not from stdin.
     #[arg(long, value_name = "FOLDER")]
     orders: Option<PathBuf>,
+    /// Start workers as the orders say, beside a workload that is another container of this pod.
+    #[arg(long, requires = "orders")]
+    host: bool,
     /// Only copy this program to FILE, so that it can run in another image.
     #[arg(long, value_name = "FILE", exclusive = true)]
     copy_to: Option<PathBuf>,
@@ -28,6 +32,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     if let Some(file) = args.copy_to {
         fs::copy(std::env::current_exe()?, &file)
             .with_context(|| format!("cannot write {}", file.display()))?;
+        return Ok(Outcome::Fine);
+    }
+    if let Some(folder) = args.orders.as_ref().filter(|_| args.host) {
+        let arguments = vec!["worker".into(), format!("--device={}", args.device)];
+        let site = Local { program: std::env::current_exe()?, arguments, dcgm_exporter: None };
+        block_on(async { worker::host(site, folder).await.map_err(anyhow::Error::from_boxed) })?;
         return Ok(Outcome::Fine);
     }
     let gpu = Nvidia::open(&args.device);

@@ -8,6 +8,16 @@ so it must leave that server its rights.
 {{- end }}
 {{- end }}
 
+{{- define "tailgate.advisorRules" -}}
+- {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
+- {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
+{{- if include "tailgate.dra" . }}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
+{{- end }}
+{{- end }}
+
 {{- $user := printf "system:serviceaccount:%s:tailgate" .Release.Namespace -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -121,13 +131,23 @@ metadata:
   labels:
     {{- include "tailgate.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
-  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
-  - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
-  {{- if include "tailgate.dra" . }}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
-  {{- end }}
+  {{- include "tailgate.advisorRules" . | nindent 2 }}
+---
+# What `tailgate profile KIND/NAME` takes, beside the role `edit` in the workload's namespace. Whoever writes ledgers,
+# bindings or profiles can get past any budget, so it is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tailgate-profiler
+  labels:
+    {{- include "tailgate.labels" . | nindent 4 }}
+rules:
+  {{- include "tailgate.advisorRules" . | nindent 2 }}
+  - {apiGroups: [tailgate.dev], resources: [gpuledgers], verbs: [get, update]}
+  - {apiGroups: [tailgate.dev], resources: [gpureports], verbs: [get]}
+  - {apiGroups: [tailgate.dev], resources: [gpuprofiles, workloadprofiles], verbs: [get, create, update]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [tailgate], verbs: [get]}
 {{- if .Values.openProfiles }}
 ---
 # Profiles name no pod. Ledgers and reports do, so they stay closed.

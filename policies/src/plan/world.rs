@@ -67,6 +67,11 @@ impl NodeState {
         &self.site.node.name
     }
 
+    /// A resource other than GPUs of which too little is free for the pod.
+    pub fn lacks(&self, pod: &Pod) -> Option<Name> {
+        self.free(|_| false).lacks(&pod.template.wishes().requests).cloned()
+    }
+
     /// What is free once the residents that are `gone` have left.
     pub(super) fn free(&self, gone: impl Fn(&Name) -> bool) -> Resources {
         let staying = self.site.residents.iter().filter(|resident| !gone(&resident.uid));

@@ -219,7 +219,14 @@ impl Template {
 
     /// The same, on the GPUs that `other` has.
     pub fn placed_as(&self, other: &Self) -> Self {
-        Self { gpus: other.gpus, devices: other.devices.clone(), ..self.clone() }
+        let placed = Self { gpus: other.gpus, devices: other.devices.clone(), ..self.clone() };
+        if other.booking().is_loan { placed.borrowing() } else { placed }
+    }
+
+    /// The same, with its GPU lent to it alone.
+    pub fn borrowing(self) -> Self {
+        let booking = Booking { is_loan: true, ..self.booking().clone() };
+        self.booked(booking)
     }
 
     pub fn booking(&self) -> &Booking {

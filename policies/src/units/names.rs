@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
+use sha2::{Digest, Sha256};
+
 use super::{ParseError, deserialize_from_str, schema, serialize_as_text};
 
 /// The name of a workload class. It is a valid label value, so that pods can carry it as a label.
@@ -9,6 +11,16 @@ use super::{ParseError, deserialize_from_str, schema, serialize_as_text};
 pub struct Class(Arc<str>);
 
 impl Class {
+    /// The class of a workload of the cluster: `agents.router` for a Deployment, and else as `agents.train_job`.
+    ///
+    /// No namespace has a dot and no name an underscore, so no two workloads get the same.
+    pub fn of_workload(namespace: &str, kind: &str, name: &str) -> Result<Self, ParseError> {
+        let kind = if kind == "Deployment" { String::new() } else { format!("_{}", kind.to_lowercase()) };
+        let whole = format!("{namespace}.{name}{kind}");
+        let digest: String = Sha256::digest(&whole)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        if whole.len() <= 63 { whole.parse() } else { format!("{whole:.50}_{digest}").parse() }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -117,6 +117,8 @@ impl<'a> PodLoad<'a> {
 
     pub fn footprint(&self) -> Footprint {
         match (self.declared.gpu_memory, self.memory) {
+            // No exception lets a pod past a GPU's memory.
+            _ if self.pod.template.booking().is_loan => Footprint::Declared(MemoryNeed::Share(10_000)),
             (Some(need), _) => Footprint::Declared(need),
             (None, Some(memory)) => Footprint::Profiled(memory.times(self.contexts.len() as u64)),
             (None, None) => {

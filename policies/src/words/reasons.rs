@@ -56,6 +56,9 @@ impl Words<'_> {
 
     /// A breach that placing or editing the pod would cause.
     pub fn threat(&self, breach: &Breach) -> String {
+        if let Some(borrower) = breach.neighbours.iter().find(|pod| pod.template.booking().is_loan) {
+            return format!("its GPU is lent to {} for some minutes of profiling.", self.name(borrower));
+        }
         let (victim, is_own) = (self.name(&breach.victim), breach.victim.uid == self.pod.uid);
         match &breach.harm {
             Harm::Latency { budget, forecast } if breach.is_too_slow_alone() && is_own => {

@@ -19,16 +19,16 @@ use tailgate_cluster::object::is_gpu_resource;
 use super::{Jobs, node::PROFILING};
 use crate::{
     worker::orders::{ORDER_FILE, WORKLOAD_FILE},
-    workload::{Definition, Server, Workload},
+    workload::Definition,
 };
 
 /// The annotation that carries a worker's latest order.
 pub const ORDER: &str = "tailgate.dev/order";
 pub const CONTAINER: &str = "worker";
-const ORDERS_FOLDER: &str = "/tailgate/orders";
+pub const ORDERS_FOLDER: &str = "/tailgate/orders";
 const PROGRAM_FOLDER: &str = "/tailgate/bin";
 /// Ends the workers of an experiment that was killed and never cleaned up.
-const DEADLINE_SECONDS: u32 = 24 * 3600;
+pub const DEADLINE_SECONDS: u32 = 24 * 3600;
 
 impl Jobs {
     fn labels(&self) -> BTreeMap<String, String> {
@@ -42,9 +42,7 @@ impl Jobs {
 
     pub(super) fn secret(&self, definition: &Definition) -> serde_json::Result<Secret> {
         let mut workload = definition.workload.clone();
-        if let Workload::Batch(program) | Workload::Server(Server { program: Some(program), .. }) =
-            &mut workload
-        {
+        if let Some(program) = workload.program_mut() {
             // The folder of the user's file is not in the image.
             program.folder = None;
         }
@@ -79,7 +77,7 @@ impl Jobs {
             None => {
                 let container = match &definition.image {
                     Some(image) => json!({"name": CONTAINER, "image": image}),
-                    None => self.our_container(CONTAINER),
+                    None => our_container(CONTAINER, &self.options.image),
                 };
                 from_value(json!({"automountServiceAccountToken": false, "containers": [container]}))?
             }
@@ -96,28 +94,23 @@ impl Jobs {
             self.make_worker(container, is_ours)?;
         }
 
-        let order = json!({"path": ORDER_FILE, "fieldRef": {"fieldPath": format!("metadata.annotations['{ORDER}']")}});
-        let sources = json!([{"secret": {"name": name}}, {"downwardAPI": {"items": [order]}}]);
         let volumes = pod.volumes.get_or_insert_default();
-        volumes.push(from_value(json!({"name": "tailgate-orders", "projected": {"sources": sources}}))?);
+        volumes.push(from_value(orders_volume(name))?);
         if !is_ours {
             volumes.push(from_value(json!({"name": "tailgate-bin", "emptyDir": {}}))?);
-            let mut copier = self.our_container("tailgate");
+            let mut copier = our_container("tailgate", &self.options.image);
             copier["command"] =
                 json!(["tailgate", "worker", "--copy-to", format!("{PROGRAM_FOLDER}/tailgate")]);
             copier["volumeMounts"] = json!([{"name": "tailgate-bin", "mountPath": PROGRAM_FOLDER}]);
             pod.init_containers.get_or_insert_default().push(from_value(copier)?);
         }
 
-        // It goes through the scheduler, which waits for a slot where the kubelet would fail the pod.
-        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [self.options.node]}]});
-        let required =
-            json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
         pod.tolerations
             .get_or_insert_default()
             .push(from_value(json!({"operator": "Exists", "effect": "NoSchedule"}))?);
         Ok(PodSpec {
-            affinity: Some(from_value(json!({"nodeAffinity": required}))?),
+            // It goes through the scheduler, which waits for a slot where the kubelet would fail the pod.
+            affinity: Some(from_value(only_on(&self.options.node))?),
             node_name: None,
             node_selector: None,
             topology_spread_constraints: None,
@@ -145,18 +138,31 @@ impl Jobs {
         }
         Ok(())
     }
+}
 
-    /// It meets the `restricted` Pod Security Standard.
-    fn our_container(&self, name: &str) -> Value {
-        json!({
-            "name": name,
-            "image": self.options.image,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "allowPrivilegeEscalation": false,
-                "capabilities": {"drop": ["ALL"]},
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-        })
-    }
+/// A pod's affinity.
+pub fn only_on(node: &str) -> Value {
+    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}})
+}
+
+pub fn orders_volume(secret: &str) -> Value {
+    let order =
+        json!({"path": ORDER_FILE, "fieldRef": {"fieldPath": format!("metadata.annotations['{ORDER}']")}});
+    let sources = json!([{"secret": {"name": secret}}, {"downwardAPI": {"items": [order]}}]);
+    json!({"name": "tailgate-orders", "projected": {"sources": sources}})
+}
+
+/// It meets the `restricted` Pod Security Standard.
+pub fn our_container(name: &str, image: &str) -> Value {
+    json!({
+        "name": name,
+        "image": image,
+        "securityContext": {
+            "runAsNonRoot": true,
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    })
 }

@@ -4,6 +4,7 @@
 //! the record of what to clean up: whoever finds it can undo a run whose command was killed.
 
 mod apply;
+pub mod copy;
 mod manifests;
 mod node;
 mod tend;
@@ -135,7 +136,8 @@ impl Site for Jobs {
         jobs.create(&PostParams::default(), &self.job(&name, definition)?).await?;
 
         let ((orders, to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
-        let tended = tend::Tended { client: self.client.clone(), namespace: self.namespace.clone(), name };
+        let (client, namespace) = (self.client.clone(), self.namespace.clone());
+        let tended = tend::Tended { client, namespace, name, container: manifests::CONTAINER };
         Ok(Link { orders, lines, ended: tokio::spawn(tended.run(to_send, received)) })
     }
 }

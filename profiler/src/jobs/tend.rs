@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::manifests::{CONTAINER, ORDER};
+use super::manifests::ORDER;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a pod may go uncreated or unscheduled, and the API server unreachable.
@@ -31,9 +31,11 @@ pub struct Tended {
     pub namespace: String,
     /// Of both the Job and its Secret.
     pub name: String,
+    /// The one that takes the orders.
+    pub container: &'static str,
 }
 
-enum State {
+pub enum State {
     Starting,
     /// Not on its way, for a reason that may pass.
     Held(String),
@@ -44,19 +46,8 @@ enum State {
 
 impl Tended {
     pub async fn run(self, mut orders: UnboundedReceiver<String>, lines: UnboundedSender<String>) {
-        let forward = async {
-            while let Some(order) = orders.recv().await {
-                // If it never gets through, the experiment finds that the worker does not answer.
-                let _ = timeout(PATIENCE, async {
-                    while self.annotate(&order).await.is_err() {
-                        sleep(POLL).await;
-                    }
-                })
-                .await;
-            }
-        };
         tokio::select! {
-            () = forward => {}
+            () = self.forward(&mut orders) => {}
             ending = self.follow(&lines) => drop(lines.send(format!("job {}/{}: {ending}", self.namespace, self.name))),
         }
         drop(lines);
@@ -64,11 +55,25 @@ impl Tended {
         let _ = timeout(PATIENCE, self.remove()).await;
     }
 
-    fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    pub async fn forward(&self, orders: &mut UnboundedReceiver<String>) {
+        while let Some(order) = orders.recv().await {
+            // If it never gets through, the experiment finds that the worker does not answer.
+            let _ = timeout(PATIENCE, async {
+                while self.annotate(&order).await.is_err() {
+                    sleep(POLL).await;
+                }
+            })
+            .await;
+        }
+    }
+
+    pub fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(
+        &self,
+    ) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    async fn pod(&self) -> kube::Result<Option<Pod>> {
+    pub async fn pod(&self) -> kube::Result<Option<Pod>> {
         let of_job = ListParams::default().labels(&format!("job-name={}", self.name));
         Ok(self.api::<Pod>().list(&of_job).await?.into_iter().next())
     }
@@ -80,7 +85,7 @@ impl Tended {
     }
 
     /// Passes the log on until the worker is gone, and returns why it is.
-    async fn follow(&self, lines: &UnboundedSender<String>) -> String {
+    pub async fn follow(&self, lines: &UnboundedSender<String>) -> String {
         let (mut last_well, mut has_run) = (Instant::now(), false);
         loop {
             let trouble = match self.state(has_run).await {
@@ -110,7 +115,8 @@ impl Tended {
 
     /// From the start, each time that the stream has to be opened. The reader drops the reports that it has had.
     async fn read_log(&self, pod: &str, lines: &UnboundedSender<String>) -> kube::Result<()> {
-        let params = LogParams { container: Some(CONTAINER.into()), follow: true, ..LogParams::default() };
+        let params =
+            LogParams { container: Some(self.container.into()), follow: true, ..LogParams::default() };
         let pods = self.api::<Pod>();
         let mut log = std::pin::pin!(pods.log_stream(pod, &params).await?.lines());
         while let Some(Ok(line)) = log.next().await {
@@ -119,7 +125,7 @@ impl Tended {
         Ok(())
     }
 
-    async fn state(&self, has_run: bool) -> kube::Result<State> {
+    pub async fn state(&self, has_run: bool) -> kube::Result<State> {
         let Some(pod) = self.pod().await? else {
             if has_run {
                 return Ok(State::Ended(self.name.clone(), "its pod was deleted".into()));
@@ -129,13 +135,14 @@ impl Tended {
             let why = events.into_iter().filter_map(|event| event.message).next_back();
             return Ok(State::Held(why.unwrap_or_else(|| "no pod was created".into())));
         };
-        Ok(read_state(pod.name_any(), pod.status.unwrap_or_default()))
+        Ok(read_state(pod.name_any(), pod.status.unwrap_or_default(), self.container))
     }
 
     /// Returns once the pod is gone, so that its slot and its memory are free for the next.
-    async fn remove(&self) -> kube::Result<()> {
+    pub async fn remove(&self) -> kube::Result<()> {
         self.api::<Job>().delete(&self.name, &DeleteParams::background()).await?;
-        self.api::<Secret>().delete(&self.name, &DeleteParams::default()).await?;
+        // One that the Job owns may be gone already.
+        let _ = self.api::<Secret>().delete(&self.name, &DeleteParams::default()).await;
         while self.pod().await?.is_some() {
             sleep(POLL).await;
         }
@@ -143,14 +150,17 @@ impl Tended {
     }
 }
 
-fn read_state(pod: String, status: PodStatus) -> State {
+fn read_state(pod: String, status: PodStatus, ours: &str) -> State {
     let explain = |reason: &Option<String>, message: &Option<String>| {
         [reason, message].into_iter().flatten().cloned().collect::<Vec<_>>().join(": ")
     };
     let containers =
         [&status.init_container_statuses, &status.container_statuses].into_iter().flatten().flatten();
+    // A sidecar runs while its pod is still Pending.
+    let mut is_running = status.phase.as_deref() == Some("Running");
     for container in containers {
         let Some(state) = &container.state else { continue };
+        is_running |= container.name == ours && state.running.is_some();
         if let Some(waiting) = &state.waiting
             && waiting.reason.as_deref().is_some_and(|reason| HOPELESS.contains(&reason))
         {
@@ -167,11 +177,11 @@ fn read_state(pod: String, status: PodStatus) -> State {
     let unscheduled =
         status.conditions.iter().flatten().find(|c| c.type_ == "PodScheduled" && c.status != "True");
     match (status.phase.as_deref(), unscheduled) {
-        (Some("Running"), _) => State::Running(pod),
         (Some(phase @ ("Succeeded" | "Failed")), _) => State::Ended(
             pod,
             format!("its pod ended as {phase} {}", explain(&status.reason, &status.message)),
         ),
+        _ if is_running => State::Running(pod),
         (_, Some(condition)) => State::Held(explain(&condition.reason, &condition.message)),
         (_, None) => State::Starting,
     }

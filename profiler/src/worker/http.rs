@@ -36,6 +36,8 @@ pub fn client(url: &str, timeout: Duration) -> reqwest::Result<Client> {
     let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(timeout);
     // Servers close idle connections after a few seconds, and a request that meets such a close fails.
     let builder = builder.pool_idle_timeout(Duration::from_secs(2));
+    // A server's certificate seldom names this address, and nobody can come between.
+    let builder = builder.tls_danger_accept_invalid_certs(url.starts_with("https://127.0.0.1:"));
     // Plain HTTP must also work in an image that has no CA certificates.
     if url.starts_with("http:") { builder.tls_certs_only([]) } else { builder }.build()
 }
@@ -156,7 +158,8 @@ impl Caller {
             let list: serde_json::Value = serde_json::from_slice(&list).unwrap_or_default();
             listed = list["data"][0]["id"].as_str().map(str::to_owned);
         }
-        let mut failures = Vec::new();
+        let (mut failures, is_a_guess) =
+            (Vec::new(), endpoints.len() > 1 && listed.is_none() && prompts.model.is_none());
         for recipe in prompts.recipes(endpoints, listed) {
             self.server.url.clone_from(&recipe.endpoint.url);
             self.bodies = Bodies::made_by(recipe);
@@ -172,7 +175,12 @@ impl Caller {
             failures.retain(|failure| !is_absent(failure));
         }
         let text = failures.iter().map(|failure| &failure.text).unique().take(3).join("; ");
-        Err(Failure { text, cause: failures.pop().map_or(Cause::Absent, |last| last.cause), brief: None })
+        let cause = match failures.pop().map(|last| last.cause) {
+            // Some servers, such as Triton, answer 400 to a path that they do not know.
+            Some(Cause::Refused) if is_a_guess && text.starts_with("400") => Cause::Absent,
+            last => last.unwrap_or(Cause::Absent),
+        };
+        Err(Failure { text, cause, brief: None })
     }
 
     pub fn run(

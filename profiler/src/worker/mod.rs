@@ -4,6 +4,7 @@
 //! so workers stay loaded from one run to the next.
 
 mod bodies;
+mod host;
 mod http;
 pub mod orders;
 mod pace;
@@ -27,6 +28,8 @@ use std::{
     time::Duration,
 };
 
+pub use host::host;
+pub(crate) use host::{GATE_PORT, Told, Wanted};
 use jiff::Timestamp;
 use pace::Pace;
 use parking_lot::Mutex;

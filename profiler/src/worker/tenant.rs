@@ -24,22 +24,26 @@ pub enum Tenant {
     Builtin(Box<dyn Work>),
     Server(Arc<Caller>, Option<Running>),
     /// Paused between runs, which is quicker than starting it for each.
-    Batch(Running),
+    Batch(Option<Running>),
 }
 
 impl Tenant {
     pub fn load(workload: Workload, context: &Context<'_>) -> Result<Self, WorkerError> {
         let start = |program: &Program, port: &str| {
+            if program.command.is_empty() {
+                return Ok(None);
+            }
             let running = Running::start(program, port, context.gpu.index())?;
             context.report(Report::Spawned(running.group()));
-            Ok::<_, WorkerError>(running)
+            Ok::<_, WorkerError>(Some(running))
         };
         Ok(match workload {
             Workload::Probe => Self::Probe(context.gpu.probe()?),
             Workload::Builtin(builtin) => Self::Builtin(context.gpu.load(builtin)?),
             Workload::Server(server) => {
                 let port = free_port()?;
-                let mut running = server.program.as_ref().map(|program| start(program, &port)).transpose()?;
+                let mut running =
+                    server.program.as_ref().map_or(Ok(None), |program| start(program, &port))?;
                 let mut caller = Caller::new(server, &port)?;
                 caller.wait_ready(context, running.as_mut())?;
                 Self::Server(Arc::new(caller), running)
@@ -47,7 +51,7 @@ impl Tenant {
             Workload::Batch(program) => {
                 let mut running = start(&program, &free_port()?)?;
                 wait_for_stride(&program, &mut running, context)?;
-                running.signal(Signal::SIGSTOP);
+                signal(&running, Signal::SIGSTOP);
                 Self::Batch(running)
             }
         })
@@ -82,14 +86,20 @@ impl Tenant {
                 return Ok(done);
             }
             Self::Batch(running) => {
-                running.signal(Signal::SIGCONT);
+                signal(running, Signal::SIGCONT);
                 while pace.wait_until(pace.clock.now_ms() + milliseconds(watch::EVERY)) {
-                    running.check_alive()?;
+                    running.as_mut().map_or(Ok(()), Running::check_alive)?;
                 }
-                running.signal(Signal::SIGSTOP);
+                signal(running, Signal::SIGSTOP);
             }
         }
         Ok(Done { ran_ms: pace.ran_ms(), pauses, ..Done::default() })
+    }
+}
+
+fn signal(running: &Option<Running>, signal: Signal) {
+    if let Some(running) = running {
+        running.signal(signal);
     }
 }
 
@@ -100,19 +110,19 @@ fn free_port() -> Result<String, WorkerError> {
 
 fn wait_for_stride(
     program: &Program,
-    running: &mut Running,
+    running: &mut Option<Running>,
     context: &Context<'_>,
 ) -> Result<(), WorkerError> {
     let (began, mut most_mib, mut steady, mut busy) = (Instant::now(), context.memory_mib(), 0, 0);
     while steady < STEADY_SAMPLES && busy < UNSTEADY_SAMPLES {
         context.nap(watch::EVERY)?;
-        running.check_alive()?;
+        running.as_mut().map_or(Ok(()), Running::check_alive)?;
         if began.elapsed() > program.ready_timeout {
             let why = "it has not kept the GPU busy".to_owned();
             return Err(WorkerError::NotReady {
                 waited: program.ready_timeout,
                 why,
-                output: running.output(),
+                output: running.as_ref().map(Running::output).unwrap_or_default(),
             });
         }
         let sample = context.gpu.sample();

@@ -84,6 +84,14 @@ impl Workload {
         }
     }
 
+    pub(crate) fn program_mut(&mut self) -> Option<&mut Program> {
+        match self {
+            Self::Probe | Self::Builtin(_) => None,
+            Self::Server(server) => server.program.as_mut(),
+            Self::Batch(program) => Some(program),
+        }
+    }
+
     /// A server that somebody else has started.
     pub fn is_already_running(&self) -> bool {
         matches!(self, Self::Server(Server { program: None, .. }))
@@ -94,6 +102,7 @@ impl Workload {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Program {
+    /// A worker that is given none waits for another container of its pod.
     pub command: Vec<String>,
     pub folder: Option<PathBuf>,
     pub ready_timeout: Duration,

@@ -4,9 +4,10 @@ use std::{num::NonZeroU16, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
-use tailgate_policies::units::{SharingMode, Span};
+use tailgate_policies::units::{Class, SharingMode, Span};
 use tailgate_profiler::{
     experiment::{Member, Plan, Timing},
+    jobs::copy::{Original, Target},
     workload::{Catalogue, CommandLine, Description, Prompts},
 };
 
@@ -17,6 +18,7 @@ const MAIN_RUN: Duration = Duration::from_secs(30);
 
 const EXAMPLES: &str = "\
 Examples:
+  tailgate profile deployment/router@200 -n agents --apply
   tailgate profile fft gemm
   tailgate profile search@100 big=gemm:size=8192,precision=bf16
   tailgate profile fft@200 --ladder 10
@@ -32,7 +34,8 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Tenants to run alone, then together: [CLASS=]WORKLOAD[:SETTINGS][@RATE]. The built-in workloads are fft,
-    /// gemm, gemm8k, search and decode. Without a rate, requests go back to back.
+    /// gemm, gemm8k, search and decode. Without a rate, requests go back to back. KIND/NAME[@RATE] runs a copy of a
+    /// cluster's deployment, statefulset, job or pod, alone on an idle GPU.
     #[arg(value_name = "TENANT")]
     tenants: Vec<String>,
     /// A YAML file that describes your own workloads. With no tenant or mix named, each is profiled alone.
@@ -50,7 +53,7 @@ pub struct Args {
     /// time-slicing, or mps:N to measure under the caps of the device plugin's MPS with N replicas. Here that starts
     /// an MPS daemon of its own, and in a cluster it uses the node's.
     #[arg(long, value_name = "MODE", default_value_t, conflicts_with = "from")]
-    sharing: SharingMode,
+    pub sharing: SharingMode,
     /// The longest that one run may take [default: 10s, but 30s for a server alone at its named rate, and for a
     /// batch command beside the probe].
     #[arg(long, value_name = "TIME")]
@@ -81,37 +84,38 @@ pub struct Args {
 #[derive(clap::Args)]
 struct Own {
     /// Where to send requests. {port}, here and in the command, stands for a free port. If it ends in /v1,
-    /// /completions or /embeddings and there is no body, tailgate makes requests for OpenAI's API.
+    /// /completions or /embeddings and there is no body, tailgate makes requests for OpenAI's API. For KIND/NAME a
+    /// path will do [default: /v1, or / with a body].
     #[arg(long)]
     url: Option<String>,
     /// [default: POST with a body, else GET]
-    #[arg(short = 'X', long, requires = "url")]
+    #[arg(short = 'X', long)]
     method: Option<String>,
-    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", requires = "url")]
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
     headers: Vec<String>,
     /// The body of every request.
-    #[arg(long, requires = "url")]
+    #[arg(long)]
     body: Option<String>,
     /// A JSON Lines file of bodies, sent in turn.
-    #[arg(long, value_name = "FILE", requires = "url")]
+    #[arg(long, value_name = "FILE")]
     bodies: Option<PathBuf>,
     /// The model that tailgate's own requests name [default: the first that the server lists].
-    #[arg(long, requires = "url")]
+    #[arg(long)]
     model: Option<String>,
     /// The length of their prompts [default: 256].
-    #[arg(long, value_name = "N", requires = "url")]
+    #[arg(long, value_name = "N")]
     prompt_tokens: Option<NonZeroU16>,
     /// The length of their answers [default: 32].
-    #[arg(long, value_name = "N", requires = "url")]
+    #[arg(long, value_name = "N")]
     output_tokens: Option<NonZeroU16>,
     /// A URL or path that answers a GET once the server is ready [default: wait until a request succeeds].
-    #[arg(long, value_name = "URL", requires = "url")]
+    #[arg(long, value_name = "URL")]
     ready: Option<String>,
     /// How long the command may take to become ready [default: 10m].
     #[arg(long, value_name = "TIME")]
     ready_timeout: Option<Span>,
     /// After this long a request counts as failed [default: 30s].
-    #[arg(long, value_name = "TIME", requires = "url")]
+    #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
     /// The image that this workload ships in. A pod of its class with another image gets a warning.
     #[arg(long)]
@@ -129,15 +133,19 @@ impl Own {
         prompts
     }
 
-    fn describe(&self, tenant: Option<&String>) -> anyhow::Result<Description> {
-        let tenant =
-            tenant.context("name your workload's class first, as in `tailgate profile embed@50 ...`")?;
+    fn has_request(&self) -> bool {
+        [&self.method, &self.body, &self.ready].into_iter().any(Option::is_some)
+            || (self.bodies.is_some() || self.timeout.is_some() || !self.headers.is_empty())
+            || self.prompts() != Prompts::default()
+    }
+
+    fn describe(&self, class: Class) -> anyhow::Result<Description> {
         let header = |text: &String| {
             let (name, value) = text.split_once(':').context("--header: write it as 'Name: value'")?;
             Ok((name.trim().to_owned(), value.trim().to_owned()))
         };
         Ok(Description {
-            class: Some(tenant.split('@').next().unwrap_or_default().parse()?),
+            class: Some(class),
             command: (!self.command.is_empty()).then(|| CommandLine::Words(self.command.clone())),
             url: self.url.clone(),
             method: self.method.clone(),
@@ -154,10 +162,26 @@ impl Own {
 }
 
 impl Args {
+    /// The workload of the cluster, if one is named.
+    pub fn target(&self) -> anyhow::Result<Option<Target>> {
+        let names_kind =
+            |text: &&String| text.split(['@', ':']).next().is_some_and(|name| name.contains('/'));
+        let Some(target) = self.tenants.iter().find(names_kind) else { return Ok(None) };
+        let has_more = self.tenants.len() > 1 || !self.mixes.is_empty() || !self.files.is_empty();
+        ensure!(
+            !has_more && self.ladder.is_none() && self.own.command.is_empty() && self.own.image.is_none(),
+            "{target} is profiled alone, and as the cluster has it: give no other tenant, mix, ladder, file, image or \
+             command"
+        );
+        Ok(Some(target.parse()?))
+    }
+
+    pub fn plan_for(&self, original: &Original) -> anyhow::Result<Plan> {
+        let definition = original.define(self.own.describe(original.class.clone())?, &self.own.prompts())?;
+        self.timed(&[Member { definition: definition.into(), rate: original.target.rate }], &[])
+    }
+
     pub fn plan(&self) -> anyhow::Result<Plan> {
-        let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
-        let longest = self.max_time.map_or(USUAL_RUN, |time| time.0);
-        ensure!(allowed.contains(&longest), "--max-time must be from 100ms to 1h");
         let mut catalogue = self.catalogue()?;
         let names = match self.tenants.is_empty() && self.mixes.is_empty() {
             true => catalogue.classes().map(ToString::to_string).collect(),
@@ -176,8 +200,15 @@ impl Args {
         if tenants.is_empty() && mixes.is_empty() {
             bail!("name what to profile, as in `tailgate profile fft gemm`; --help has more examples");
         }
+        self.timed(&tenants, &mixes)
+    }
+
+    fn timed(&self, tenants: &[Member], mixes: &[Vec<Member>]) -> anyhow::Result<Plan> {
+        let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
+        let longest = self.max_time.map_or(USUAL_RUN, |time| time.0);
+        ensure!(allowed.contains(&longest), "--max-time must be from 100ms to 1h");
         let tolerance = f64::from(self.tolerance) / 100.0;
-        let plan = Plan::new(&tenants, &mixes, Timing { warm_up: Timing::WARM_UP, longest, tolerance })?;
+        let plan = Plan::new(tenants, mixes, Timing { warm_up: Timing::WARM_UP, longest, tolerance })?;
         let plan = if self.max_time.is_none() { plan.with_main_runs_of(MAIN_RUN) } else { plan };
         let plan = plan.under(self.sharing)?;
         if let Some(replicas) =
@@ -199,8 +230,15 @@ impl Args {
                 catalogue.define(definition)?;
             }
         }
+        ensure!(
+            self.own.url.is_some() || !self.own.has_request(),
+            "the flags describe a request, which needs --url"
+        );
         if self.own.url.is_some() || !self.own.command.is_empty() {
-            let description = self.own.describe(self.tenants.first())?;
+            let tenant = self.tenants.first();
+            let tenant =
+                tenant.context("name your workload's class first, as in `tailgate profile embed@50 ...`")?;
+            let description = self.own.describe(tenant.split('@').next().unwrap_or_default().parse()?)?;
             catalogue.define(description.define_with(&self.own.prompts(), None, "the flags")?)?;
         }
         Ok(catalogue)

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tailgate_profiler::{
     experiment::{self, Ended, Plan},
     fit::Profiles,
@@ -12,24 +12,33 @@ use tailgate_profiler::{
 use crate::{args::ClusterArgs, output};
 
 /// A kubelet rewrites a downward API file within about a second.
-const LEAD: Duration = Duration::from_secs(2);
+pub const LEAD: Duration = Duration::from_secs(2);
+pub const IMAGE: &str = concat!("tailgate-profiler:", env!("CARGO_PKG_VERSION"));
 
 #[derive(clap::Args)]
 #[group(id = "cluster")]
 pub struct Args {
-    /// Run as Jobs on this node, which is tainted meanwhile. It must have no GPU pod.
+    /// Run as Jobs on this node, which is tainted meanwhile. It must have no GPU pod. For KIND/NAME: borrow a GPU of
+    /// this node.
     #[arg(long)]
     pub node: Option<String>,
-    /// The image built from deploy/profiler.Containerfile.
-    #[arg(long, value_name = "IMAGE", requires = "node")]
-    #[arg(default_value = concat!("tailgate-profiler:", env!("CARGO_PKG_VERSION")))]
-    profiler_image: String,
-    /// Run in this namespace, for its Secrets and volumes [default: a new one, deleted afterwards].
-    #[arg(short, long, requires = "node")]
-    namespace: Option<String>,
+    /// The image built from deploy/profiler.Containerfile [default: tailgate-profiler:VERSION; for KIND/NAME, the
+    /// server's image].
+    #[arg(long, value_name = "IMAGE")]
+    pub profiler_image: Option<String>,
+    /// The namespace of KIND/NAME. With --node: run there, for its Secrets and volumes [default: a new one, deleted
+    /// afterwards].
+    #[arg(short, long)]
+    pub namespace: Option<String>,
     /// The workers' runtimeClassName. K3s usually needs nvidia.
-    #[arg(long, value_name = "NAME", requires = "node")]
-    runtime_class: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    pub runtime_class: Option<String>,
+    /// Let the copy of KIND/NAME write to its claims.
+    #[arg(long)]
+    pub writable: bool,
+    /// Start the copy of KIND/NAME without asking.
+    #[arg(short, long)]
+    pub yes: bool,
     /// Put the fitted profiles into the cluster.
     #[arg(long)]
     pub apply: bool,
@@ -37,10 +46,22 @@ pub struct Args {
     #[arg(long, requires = "node", conflicts_with_all = ["tenants", "files", "mixes"])]
     pub clean_up: bool,
     #[command(flatten)]
-    connection: ClusterArgs,
+    pub connection: ClusterArgs,
 }
 
 impl Args {
+    /// For tenants other than KIND/NAME. A flag that would be ignored is a mistake.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let needs_node =
+            self.profiler_image.is_some() || self.namespace.is_some() || self.runtime_class.is_some();
+        ensure!(
+            self.node.is_some() || !needs_node,
+            "--namespace, --profiler-image and --runtime-class need --node, or a workload such as deployment/router"
+        );
+        ensure!(!self.writable, "--writable needs a workload such as deployment/router");
+        Ok(())
+    }
+
     pub async fn run(
         &self,
         node: &str,
@@ -52,7 +73,7 @@ impl Args {
         let options = Options {
             node: node.into(),
             namespace: self.namespace.clone(),
-            image: self.profiler_image.clone(),
+            image: self.profiler_image.clone().unwrap_or(IMAGE.into()),
             runtime_class: self.runtime_class.clone(),
             dcgm_exporter,
             lead: LEAD,

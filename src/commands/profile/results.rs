@@ -59,7 +59,7 @@ pub fn write_profiles(capture: &Capture, folder: &Path) -> anyhow::Result<Profil
     Ok(profiles)
 }
 
-fn write(folder: &Path, name: &str, contents: impl AsRef<[u8]>) -> anyhow::Result<()> {
+pub fn write(folder: &Path, name: &str, contents: impl AsRef<[u8]>) -> anyhow::Result<()> {
     let path = folder.join(name);
     let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, contents));
     written.with_context(|| format!("cannot write {}; choose another folder with --out", path.display()))

@@ -6,6 +6,7 @@ mod fleet;
 mod lifecycle;
 mod plugin_outage;
 mod pod_limit;
+mod profiling;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};

@@ -1,9 +1,12 @@
-// Stands in for libnvidia-ml.so.1, with the calls that the agent makes. GPUS is defined when it is compiled.
+// Stands in for libnvidia-ml.so.1, with the calls that the agent and the profiler make. GPUS, MODEL and MIB are
+// defined when it is compiled.
 //
 // Each line of /run/gpus/processes has a GPU's UUID, a process id, its MiB and its percent of the GPU's time.
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "gpu.h"
 
 enum { SUCCESS = 0, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7 };
 enum { MOST_PROCESSES = 256, UUID_SIZE = 96 };
@@ -11,6 +14,7 @@ enum { MOST_PROCESSES = 256, UUID_SIZE = 96 };
 // A GPU's index plus one, since a handle is never null.
 typedef uintptr_t Device;
 typedef struct { unsigned pid, mib, percent; } Load;
+typedef struct { unsigned version; uint64_t total, reserved, free, used; } Memory;
 typedef struct { unsigned pid; uint64_t bytes; unsigned gpu_instance, compute_instance; } ProcessInfo;
 typedef struct { unsigned pid; uint64_t timestamp; unsigned sm, memory, encoder, decoder; } UtilizationSample;
 
@@ -30,6 +34,28 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *device) {
 
 int nvmlDeviceGetUUID(Device device, char *uuid, unsigned size) {
   snprintf(uuid, size, "GPU-00000000-0000-4000-8000-%012u", (unsigned)device - 1);
+  return SUCCESS;
+}
+
+// A container sees only the GPUs that it was given.
+int nvmlDeviceGetHandleByUUID(const char *uuid, Device *device) {
+  *device = atoi(strrchr(uuid, '-') + 1) + 1;
+  return strstr(getenv("NVIDIA_VISIBLE_DEVICES"), uuid) ? SUCCESS : NOT_FOUND;
+}
+
+int nvmlDeviceGetIndex(Device device, unsigned *index) {
+  *index = device - 1;
+  return SUCCESS;
+}
+
+int nvmlDeviceGetName(Device device, char *name, unsigned size) {
+  snprintf(name, size, MODEL);
+  return SUCCESS;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(Device device, Memory *memory) {
+  memory->total = (uint64_t)MIB << 20;
+  memory->used = (uint64_t)pretend_gpu()->mib << 20;
   return SUCCESS;
 }
 

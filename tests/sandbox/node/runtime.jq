@@ -14,5 +14,8 @@ def lend($source; $destination):
     | .linux.cgroupsPath = "/kubepods/pod\($pod)/\($bundle | split("/") | last)"
     # It stands in for the GPUs' device files.
     | lend("/run/gpus"; "/run/gpus")
-    | if $gpus then lend("/mnt/driver/lib64/libnvidia-ml.so.1"; "/usr/lib/libnvidia-ml.so.1") else . end
+    | reduce (select($gpus) | "libnvidia-ml.so.1", "libcuda.so.1") as $library (
+        .;
+        lend("/mnt/driver/lib64/\($library)"; "/usr/lib/\($library)")
+      )
   )

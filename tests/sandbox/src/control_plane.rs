@@ -18,7 +18,8 @@ use crate::{Identity, Options, Process, Supervisor, Tool, free_address};
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,garbagecollector,\
                            podgc,namespace,serviceaccount,resourcequota,clusterrole-aggregation";
 /// Real nodes need these too.
-const NODE_CONTROLLERS: &str = "endpointslice,nodelifecycle,root-ca-cert-publisher";
+const NODE_CONTROLLERS: &str =
+    "endpointslice,nodelifecycle,persistentvolume-binder,root-ca-cert-publisher,ttl-after-finished";
 const USERS: [(&str, &str, &str); 3] = [
     ("admin", "admin", "system:masters"),
     ("scheduler", "system:kube-scheduler", "control-plane"),

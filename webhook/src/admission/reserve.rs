@@ -67,6 +67,10 @@ impl Admission {
                 drop(turn);
                 return self.without_gpus(node, pod, &occasion).await;
             };
+            // Whoever could write that into the ledger has given the pod its place.
+            if edit.site.resident(&pod.uid).is_some_and(|own| own.template.booking().is_loan) {
+                return Answer::allow();
+            }
             let located = match self.locate(&edit, pod, &occasion).await {
                 Ok(located) => located,
                 Err(answer) => return answer,

@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     facts::{Choosing, ChoosingState, Facts, PodFacts, ReportedGpu},
     ledger::{Claim, Entry},
-    pod::Gpus,
+    pod::{Gpus, Template},
     verdict::Judge,
     words::Words,
 };
@@ -90,4 +90,22 @@ fn a_node_is_closed_while_its_agent_restarts_and_judged_by_the_worst_case_withou
     assert!(judge.node(&site, &batch()).is_open());
     site.node = choosing(2, ChoosingState::Unavailable, true).node;
     assert!(!judge.node(&site, &batch()).is_open());
+}
+
+#[test]
+fn a_borrowed_gpu_takes_nobody_and_its_node_stays_open() {
+    let rules = rules(json!({ "maxDF": 3 }));
+    let (judge, copy) = (Judge::thorough(&rules, &PREDICTOR), pod("copy", json!({})));
+    let entry: Template =
+        serde_json::from_value(json!(copy.template.on(Gpus::new([0])).borrowing())).unwrap();
+    let borrower = Pod { template: Arc::new(copy.template.placed_as(&entry)), ..copy.clone() };
+    let tiny = pod("tiny", json!({ "class": "fft", "rate": 1, "gpuMemory": "1Mi" }));
+    assert!(judge.node(&site(h200(1, 4), &[copy]), &tiny).is_open());
+
+    let single = site(h200(1, 4), std::slice::from_ref(&borrower));
+    let reason = Words::new(&judge, &tiny).reason(&judge.admit(&single, &tiny).unwrap_err());
+    assert!(reason.starts_with("its GPU is lent to default/copy"), "{reason}");
+    let several = judge.with(&choosing(2, ChoosingState::Working, true).with(&borrower), &tiny);
+    assert_eq!(indexes(&several), ["0", "1"]);
+    assert!(judge.broken(&several).is_empty());
 }

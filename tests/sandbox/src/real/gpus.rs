@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::RealNode;
-use crate::{output, repository};
+use crate::{GpuNode, output, repository};
 
 /// The UUID of a node's GPU, as the device plugin and NVML give it. The first has the index 0.
 pub fn gpu_uuid(index: u32) -> String {
@@ -49,10 +49,20 @@ impl RealNode {
     }
 }
 
-pub(super) async fn build_nvml(folder: &Path, gpus: u32) -> Result<()> {
+pub(super) async fn build_driver(
+    folder: &Path,
+    GpuNode { gpus, model, memory_mib, .. }: &GpuNode,
+) -> Result<()> {
     std::fs::create_dir_all(folder)?;
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-Wall", &format!("-DGPUS={gpus}"), "-o"]);
-    compiler.arg(folder.join("libnvidia-ml.so.1")).arg(repository().join("tests/sandbox/node/nvml.c"));
-    output(&mut compiler, "").await.map(drop)
+    for (library, source) in [("libnvidia-ml.so.1", "nvml.c"), ("libcuda.so.1", "cuda.c")] {
+        let mut compiler = Command::new("cc");
+        compiler.args([
+            format!("-DGPUS={gpus}"),
+            format!("-DMODEL={model:?}"),
+            format!("-DMIB={memory_mib}"),
+        ]);
+        compiler.args(["-shared", "-fPIC", "-Wall", "-o"]).arg(folder.join(library));
+        output(compiler.arg(repository().join("tests/sandbox/node").join(source)), "").await?;
+    }
+    Ok(())
 }

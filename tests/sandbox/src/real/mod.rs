@@ -7,6 +7,7 @@ mod network;
 mod node;
 mod plugin;
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -94,15 +95,23 @@ impl RealCluster {
     pub async fn deploy(&self, binary: impl AsRef<Path>, values: Value) -> Result<()> {
         let binary = std::path::absolute(binary)?;
         let image = binary.with_extension("image.tar");
-        {
-            let mut members = self.members.lock().await;
-            if !members.images.contains(&image) {
-                output(image_builder(&image).arg("server").arg(&binary), "").await?;
-                try_join_all(members.nodes.iter().map(|node| node.import_image(&image))).await?;
-                members.images.push(image);
-            }
-        }
+        self.add_image(image, &["server".as_ref(), binary.as_os_str()]).await?;
         self.install_chart(&values, &["--wait", "--timeout=180s"]).await
+    }
+
+    /// Gives every node the image `service:1`, which `images/service.c` describes.
+    pub async fn add_service_image(&self) -> Result<()> {
+        self.add_image(self.supervisor().folder().join("service.tar"), &["service".as_ref()]).await
+    }
+
+    async fn add_image(&self, image: PathBuf, recipe: &[&OsStr]) -> Result<()> {
+        let mut members = self.members.lock().await;
+        if !members.images.contains(&image) {
+            output(image_builder(&image).args(recipe), "").await?;
+            try_join_all(members.nodes.iter().map(|node| node.import_image(&image))).await?;
+            members.images.push(image);
+        }
+        Ok(())
     }
 
     /// Creates a pod in the namespace `default`, and waits until it runs.

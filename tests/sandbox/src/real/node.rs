@@ -229,5 +229,5 @@ async fn write_home(home: &Path, cluster: &RealCluster, hardware: &GpuNode, numb
     std::fs::write(home.join("hostname"), &hardware.name)?;
     std::fs::copy(cluster.supervisor().folder().join("api.crt"), home.join("api.crt"))?;
     std::fs::write(home.join("kubeconfig"), cluster.control_plane.node_kubeconfig("/mnt/api.crt")?)?;
-    gpus::build_nvml(&home.join("driver/lib64"), hardware.gpus).await
+    gpus::build_driver(&home.join("driver/lib64"), hardware).await
 }

@@ -1,0 +1,218 @@
+//! Profiles a workload of the cluster: a copy of its pod, on one borrowed GPU.
+//!
+//! All that is created hangs on one Job, whose deadline is put off for as long as the command lives. So Kubernetes
+//! itself cleans up after a command that was killed.
+
+mod loan;
+mod manifest;
+mod original;
+mod reach;
+mod site;
+mod trouble;
+
+use std::{path::Path, time::Duration};
+
+use k8s_openapi::api::{apps::v1::Deployment, batch::v1::Job, core::v1::Secret};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
+};
+pub use loan::Loan;
+use manifest::HOST;
+pub use original::{Original, Target};
+use serde_json::{from_value, json};
+use site::Hosted;
+use tailgate_cluster::{LiveError, object::PodObject};
+use tailgate_policies::{
+    Name, keys,
+    units::{ParseError, SharingMode},
+};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    JobsError, MAX_WORKLOAD_BYTES, failed,
+    tend::{State, Tended},
+};
+use crate::{
+    experiment::{self, Ended, Event, ExperimentError, Plan},
+    worker::orders::WORKLOAD_FILE,
+    workload::{Workload, WorkloadError},
+};
+
+/// How long the copy outlives a command that was killed.
+const LEASE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(200);
+/// How long the kubelet may warn of a pod before its workers start.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CopyError {
+    #[error(
+        "{0:?} is not a workload. Write deployment/NAME, statefulset/NAME, job/NAME or pod/NAME, and then @RATE"
+    )]
+    Target(String),
+    #[error("{0} cannot be profiled: {1}")]
+    Unfit(Target, String),
+    #[error(
+        "you may not borrow a GPU. That takes the ClusterRole tailgate-profiler, which comes with the chart"
+    )]
+    NoRight,
+    #[error("tailgate is paused or not installed, so nothing would keep other pods off a borrowed GPU")]
+    Unguarded,
+    #[error(
+        "there is no GPU to borrow for {0}. It takes a node that the workload may run on, which \
+         the device plugin shares by {1}, and which has only one GPU or agent.chooseGpu"
+    )]
+    NoGpu(Target, SharingMode),
+    #[error("no GPU is idle. The cheapest to free is {0}, which has {1}")]
+    NoneIdle(String, String),
+    #[error("{0} is idle, but {1}")]
+    Unusable(String, String),
+    /// The GPU is not the copy's alone.
+    #[error("{0}")]
+    Lost(String),
+    #[error("the copy did not start: {0}")]
+    NoStart(String),
+    #[error(transparent)]
+    Jobs(#[from] JobsError),
+    #[error(transparent)]
+    Live(#[from] LiveError),
+    #[error(transparent)]
+    Unit(#[from] ParseError),
+    #[error(transparent)]
+    Workload(#[from] WorkloadError),
+    #[error("cannot read the pod template")]
+    Template(#[from] serde_json::Error),
+}
+
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct CopyOptions {
+    /// Any image with tailgate as its entrypoint.
+    pub image: String,
+    /// Mounts claims as the workload does, and not read-only.
+    pub writable: bool,
+    pub runtime_class: Option<String>,
+    pub dcgm_exporter: Option<String>,
+    /// How long the kubelet takes to pass an order on.
+    pub lead: Duration,
+}
+
+/// The image of the server in the cluster. The probe needs nothing but the driver, so that will do for the workers.
+pub async fn server_image(client: &Client, namespace: &str) -> Option<String> {
+    let server = Api::<Deployment>::namespaced(client.clone(), namespace).get(keys::NAME).await.ok()?;
+    server.spec?.template.spec?.containers.into_iter().next()?.image
+}
+
+/// A copy of a workload, from before it is created until it is gone.
+pub struct Copy {
+    original: Original,
+    loan: Loan,
+    options: CopyOptions,
+    job: Tended,
+    began: Instant,
+}
+
+impl Copy {
+    pub fn new(client: Client, original: Original, loan: Loan, options: CopyOptions) -> Self {
+        let class = original.class.as_str().replace(['_', '.'], "-");
+        let name = format!("profile-{class:.40}-{:05x}", rand::random::<u32>() >> 12);
+        let job = Tended { client, namespace: original.pod.namespace().into(), name, container: HOST };
+        Self { original, loan, options, job, began: Instant::now() }
+    }
+
+    /// As [`experiment::run`]. The plan has the original's class, and no other workload of the user's.
+    pub async fn run(
+        self,
+        plan: Plan,
+        folder: &Path,
+        tell: impl FnMut(Event),
+        interrupt: impl Future<Output = ()>,
+    ) -> Result<Ended, CopyError> {
+        let mut interrupt = std::pin::pin!(interrupt);
+        let work = async {
+            let uid = tokio::select! {
+                started = self.start(&plan) => started?,
+                () = &mut interrupt => return Ok(Ended { capture: None, result: Err(ExperimentError::Interrupted) }),
+            };
+            let (mut site, relay) = Hosted::new(&self.job, &self.options);
+            let mut trouble = None;
+            let stop = async {
+                trouble = tokio::select! { () = interrupt => None, why = relay => Some(why), why = self.watch(&uid) => Some(why) };
+            };
+            let mut ended = experiment::run(&mut site, plan, folder, tell, stop).await;
+            if let Some(error) = self.explain(trouble, &ended.result).await {
+                ended.result = Err(error);
+            }
+            Ok(ended)
+        };
+        let ended = tokio::select! { ended = work => ended, never = self.renew() => never };
+        // If this fails, the deadline does it.
+        let _ = timeout(LEASE, self.job.remove()).await;
+        ended
+    }
+
+    /// Returns the pod's UID once it is known to have the GPU.
+    async fn start(&self, plan: &Plan) -> Result<Name, CopyError> {
+        let (Tended { client, namespace, name, .. }, how) = (&self.job, PostParams::default());
+        let own = plan.definitions().find(|definition| definition.class == self.original.class);
+        let mut workload = own.map(|definition| definition.workload.clone());
+        if let Some(program) = workload.as_mut().and_then(Workload::program_mut) {
+            program.command.clear();
+        }
+        let workload = serde_json::to_string(&workload)?;
+        if workload.len() > MAX_WORKLOAD_BYTES {
+            return Err(JobsError::TooLarge(self.original.class.clone()).into());
+        }
+
+        let jobs = Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Job>(&()));
+        let job: DynamicObject = from_value(self.original.job(name, &self.loan, &self.options))?;
+        let job = jobs
+            .create(&how, &job)
+            .await
+            .map_err(failed(format!("create a Job in namespace {namespace}")))?;
+        let owner = job.owner_ref(&ApiResource::erase::<Job>(&()));
+        let secret = json!({"metadata": {"name": name, "ownerReferences": [owner]}, "stringData": {WORKLOAD_FILE: workload}});
+        let secret = self.job.api::<Secret>().create(&how, &from_value(secret)?).await;
+        secret.map_err(failed(format!("create a Secret in namespace {namespace}")))?;
+
+        let mut uid = None;
+        loop {
+            let state = self.job.state(uid.is_some()).await.map_err(failed("read the copy's pod"))?;
+            match (state, &uid) {
+                (State::Ended(_, why), _) => return Err(CopyError::NoStart(why)),
+                (State::Held(why), None) if self.began.elapsed() > LEASE / 2 => {
+                    return Err(CopyError::NoStart(why));
+                }
+                (State::Held(_), None) => {}
+                (_, None) => {
+                    let pod = self.job.pod().await.map_err(failed("read the copy's pod"))?;
+                    let pod = from_value::<PodObject>(json!(pod))?.gpu_pod();
+                    let (pod, _) = pod.ok_or_else(|| CopyError::NoStart("its pod is gone".into()))?;
+                    self.loan.take(client, &pod).await?;
+                    uid = Some(pod.uid);
+                }
+                (_, Some(uid)) if self.loan.check(client, uid).await? => return Ok(uid.clone()),
+                _ if self.began.elapsed() > PATIENCE => {
+                    return Err(CopyError::NoStart("the node agent does not report its GPU".into()));
+                }
+                _ => {}
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// A renewal that fails is made up for by the next, or else the Job ends, and that is noticed.
+    async fn renew<T>(&self) -> T {
+        loop {
+            sleep(LEASE / 10).await;
+            let patch = json!({"spec": {"activeDeadlineSeconds": (self.began.elapsed() + LEASE).as_secs()}});
+            let (jobs, how) = (self.job.api::<Job>(), PatchParams::default());
+            let _ = timeout(LEASE / 5, jobs.patch_metadata(&self.job.name, &how, &Patch::Merge(patch))).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

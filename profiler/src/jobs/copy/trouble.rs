@@ -1,0 +1,115 @@
+//! Notices what ends a copy early, and says it with the workload's own last lines.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
+use kube::{
+    ResourceExt,
+    api::{ListParams, LogParams},
+};
+use tokio::time::{Instant, sleep};
+
+use super::{Copy, CopyError, LEASE, PATIENCE, manifest::HOST};
+use crate::{experiment::ExperimentError, worker::Tail};
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+impl Copy {
+    /// Returns why the experiment cannot go on.
+    pub(super) async fn watch(&self, uid: &str) -> String {
+        let mut checked = Instant::now();
+        loop {
+            sleep(CHECK_EVERY).await;
+            match self.loan.check(&self.job.client, uid).await {
+                Ok(_) => checked = Instant::now(),
+                Err(CopyError::Jobs(_)) if checked.elapsed() < LEASE => {}
+                Err(error) => return error.to_string(),
+            }
+            let Ok(Some(pod)) = self.job.pod().await else { continue };
+            if let Some((_, how)) = self.ended_container(&pod) {
+                return how;
+            }
+            let host = statuses(&pod).find(|status| status.name == HOST);
+            if host.is_some_and(|host| host.restart_count > 0) {
+                return format!("container {HOST} has restarted");
+            }
+            let has_started = host.is_some_and(|host| host.container_id.is_some());
+            if let (false, true) = (has_started, self.began.elapsed() > PATIENCE)
+                && let Some(warning) = self.last_warning(&pod).await
+            {
+                return CopyError::NoStart(warning).to_string();
+            }
+        }
+    }
+
+    /// The name of the container whose end has ended the copy, and how that was.
+    fn ended_container(&self, pod: &Pod) -> Option<(String, String)> {
+        let ends = statuses(pod).filter(|status| status.name != HOST).filter_map(|status| {
+            let (name, ended) = (&status.name, status.state.as_ref()?.terminated.as_ref()?);
+            let reason = ended.reason.as_deref().unwrap_or_default();
+            let how = match ended.exit_code {
+                0 if *name != self.original.container.name => return None,
+                0 => format!("container {name} finished, and has to run for the whole experiment"),
+                code => format!("container {name} exited with {code} ({reason})"),
+            };
+            Some((ended.finished_at.clone(), name.clone(), how))
+        });
+        ends.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, name, how)| (name, how))
+    }
+
+    async fn last_warning(&self, pod: &Pod) -> Option<String> {
+        let about =
+            ListParams::default().fields(&format!("involvedObject.name={},type=Warning", pod.name_any()));
+        let events = self.job.api::<Event>().list(&about).await.ok()?;
+        // The workers' startup probe fails on purpose.
+        let telling = events.into_iter().filter(|event| event.reason.as_deref() != Some("Unhealthy"));
+        telling.max_by_key(|event| event.last_timestamp.clone())?.message
+    }
+
+    /// The failure with the workload's own last lines. `None` where those have nothing to add.
+    pub(super) async fn explain(
+        &self,
+        trouble: Option<String>,
+        result: &Result<(), ExperimentError>,
+    ) -> Option<ExperimentError> {
+        let class = &self.original.class;
+        let why = match (trouble, result) {
+            (Some(trouble), _) => trouble,
+            (None, Err(ExperimentError::Worker(whose, why))) if whose == class => why.clone(),
+            (None, Err(error @ ExperimentError::Silent(..))) => error.to_string(),
+            _ => return None,
+        };
+        let mut lines = Tail::default();
+        let mut cause = None;
+        if let Ok(Some(pod)) = self.job.pod().await {
+            let running =
+                statuses(&pod).filter(|status| status.name != HOST && status.container_id.is_some());
+            let latest = running.map(|status| status.name.clone()).collect_vec();
+            // While the workload waits for an init container, that one has something to say.
+            let own = &self.original.container.name;
+            let (container, how) = self.ended_container(&pod).unzip();
+            let container =
+                container.or(latest.contains(own).then(|| own.clone())).or(latest.last().cloned());
+            let params = LogParams { container, tail_lines: Some(100), ..LogParams::default() };
+            let log = match params.container {
+                Some(_) => self.job.api::<Pod>().logs(&pod.name_any(), &params).await.unwrap_or_default(),
+                None => {
+                    self.last_warning(&pod).await.filter(|warning| !why.contains(warning)).unwrap_or_default()
+                }
+            };
+            log.lines().for_each(|line| lines.push(line));
+            cause = how;
+        }
+        // A server that has left its port or its API open to doubt needs one line, and no log.
+        let lines = if why.contains("--body") { Tail::default() } else { lines };
+        Some(ExperimentError::Worker(class.clone(), format!("{}{lines}", cause.unwrap_or(why))))
+    }
+}
+
+/// Those of the init containers first.
+fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists =
+        pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    lists.flatten().flatten()
+}
