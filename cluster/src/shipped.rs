@@ -73,7 +73,7 @@ fn read() -> Result<Shipped, Box<dyn std::error::Error>> {
                 continue;
             }
             let profile = WorkloadProfile::deserialize(document)?;
-            if is_builtin(&profile) {
+            if is_builtin(&profile) && !profile.spec.class.as_str().starts_with(BUILTIN) {
                 let mut alias = profile.clone();
                 alias.spec.class = format!("{BUILTIN}{}", profile.spec.class).parse()?;
                 alias.metadata.name = profile.metadata.name.as_ref().map(|name| format!("{BUILTIN}{name}"));

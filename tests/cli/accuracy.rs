@@ -70,3 +70,12 @@ fn ladders_of_up_to_ten_tenants() {
     assert_accurate(&report, 0.065, 0.93);
     assert_judges(&report, [1.5, 2.0, 3.0, 5.0, 10.0], 0, 0.13);
 }
+
+#[test]
+fn servers_and_built_in_workloads_under_mps() {
+    for (capture, most_refused) in [("h200-mps2-servers", 0.2), ("h200-mps4-servers", 0.32)] {
+        let report = verified(capture);
+        assert_accurate(&report, 0.1, 0.97);
+        assert_judges(&report, [1.25, 1.5, 2.0, 3.0, 5.0], 0, most_refused);
+    }
+}

@@ -32,7 +32,7 @@ fn each_case_gets_its_verdicts_and_says_why() {
         ("custom-gpu-fields", "", &["VLLMRuntime support-chat", "SparkApplication clicks-etl", "spec.executor.gpu"]),
         ("custom-workloads", "8 admitted, 1 held", &["ranker-predictor-0", "tune-gpu-1", "shards-leader-0"]),
         ("engine-shares", "2 admitted, 2 held", &["SGLang takes 55%", "vLLM takes 90%", "XLA_PYTHON_CLIENT_MEM_FRACTION"]),
-        ("gke-spellings", "3 admitted, 1 held", &["shared through MPS"]),
+        ("gke-spellings", "3 admitted, 1 held", &["shared through MPS with"]),
         ("hostname-labels", "", &["gpu-1, gpu-2: they share the label", "gpu-3: the label kubernetes.io/hostname is missing"]),
         ("karpenter-labels", "12 admitted", &[]),
         ("label-unusable", "4 admitted, 2 held", &["the GPU has 22.5 GiB", "the GPU has 48 GiB"]),

@@ -9,6 +9,8 @@ fn the_shipped_profiles_are_what_fit_makes_of_the_captures() {
     let shipped = [
         ("h100.yaml", "captures/h100-builtins"),
         ("h200-builtins.yaml", "captures/h200-builtins"),
+        ("h200-mps2.yaml", "captures/h200-mps2"),
+        ("h200-mps4.yaml", "captures/h200-mps4"),
         ("h200.yaml", "captures/h200-builtins captures/h200"),
     ];
     assert_eq!(fs::read_dir("profiles").unwrap().count(), shipped.len());

@@ -41,6 +41,7 @@ impl Services {
     pub fn of(solos: &[&Tenant], named: &[Rate]) -> Self {
         let mut services = Self::default();
         let (mut paced, mut busier, mut back_to_back) = (Vec::new(), Vec::new(), Vec::new());
+        let stall_ms = stall_ms(solos, named);
         for solo in solos
             .iter()
             .sorted_by(|a, b| a.rate().partial_cmp(&b.rate()).unwrap_or(std::cmp::Ordering::Equal))
@@ -49,8 +50,12 @@ impl Services {
                 back_to_back.extend(samples(solo));
             } else if !overlaps(solo) {
                 paced.extend(samples(solo));
-            } else if paced.len() < ENOUGH_SAMPLES || named.contains(&solo.rate()) {
+            } else if named.contains(&solo.rate()) {
                 paced.extend(left_alone(samples(solo)));
+            } else if paced.len() < ENOUGH_SAMPLES {
+                paced.extend(
+                    left_alone(samples(solo)).into_iter().filter(|sample| sample.service_ms < stall_ms),
+                );
             } else {
                 // These lean towards cheap requests, so they show how the pause matters, and nothing else.
                 busier
@@ -112,6 +117,17 @@ fn left_alone(samples: Vec<Sample>) -> Vec<Sample> {
     let long_ms = samples.iter().map(|sample| sample.service_ms).collect::<Sorted>().quantile(0.9);
     let kept = samples.iter().filter(|sample| sample.alone_ms >= long_ms).copied().collect_vec();
     if kept.len() < FEWEST { samples } else { kept }
+}
+
+/// A server may stall when it first meets a higher load, as to record a CUDA graph for a new size of batch. That is
+/// whatever takes far longer than the slowest first answer at the named rates, queueing included.
+fn stall_ms(solos: &[&Tenant], named: &[Rate]) -> f64 {
+    const FEWEST: usize = 50;
+    let requests = solos.iter().filter(|solo| named.contains(&solo.rate())).flat_map(|solo| &solo.requests);
+    let first_ms =
+        requests.map(|request| request.tokens_ms.first().unwrap_or(&request.end_ms) - request.arrival_ms);
+    let first_ms: Sorted = first_ms.collect();
+    if first_ms.count() < FEWEST { f64::INFINITY } else { 2.0 * first_ms.quantile(1.0) }
 }
 
 /// A server may stall once, as for its garbage collector. One stall says nothing of how often that happens, and

@@ -30,7 +30,9 @@ const MAX_WORKLOAD_BYTES: usize = 1 << 20;
 pub enum JobsError {
     #[error("cannot {step}")]
     Api { step: String, source: Box<kube::Error> },
-    #[error("node {0} offers no time-sliced GPU")]
+    #[error(
+        "node {0} offers no GPU in this mode; --sharing must be the node's: time-slicing, or mps:N with its replicas"
+    )]
     NoGpu(String),
     #[error(
         "node {0} is being profiled already. If that run has died, free the node with \
@@ -77,7 +79,7 @@ impl Jobs {
     /// Takes the node. On failure, the cluster is left as it was.
     pub async fn open(client: Client, options: Options, plan: &mut Plan) -> Result<Self, JobsError> {
         plan.definitions().try_for_each(check)?;
-        let (node_uid, pool) = node::describe(&client, &options.node).await?;
+        let (node_uid, pool) = node::describe(&client, &options.node, plan.sharing()).await?;
         plan.narrow(pool.replicas as usize)?;
         let own = || format!("tailgate-profile-{:05x}", rand::random::<u32>() >> 12);
         let namespace = options.namespace.clone().unwrap_or_else(own);

@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::json;
 use tailgate_cluster::object::{NodeObject, PodObject};
-use tailgate_policies::{node::Pool, settings::Settings};
+use tailgate_policies::{node::Pool, settings::Settings, units::SharingMode};
 
 use super::{JobsError, failed};
 
@@ -19,13 +19,17 @@ use super::{JobsError, failed};
 pub const PROFILING: &str = "tailgate.dev/profiling";
 const DCGM_PORT: i32 = 9400;
 
-/// The node's UID, and its time-sliced GPUs.
-pub async fn describe(client: &Client, name: &str) -> Result<(String, Pool), JobsError> {
+/// The node's UID, and its GPUs that are shared in this way.
+pub async fn describe(
+    client: &Client,
+    name: &str,
+    sharing: SharingMode,
+) -> Result<(String, Pool), JobsError> {
     let object = Api::<NodeObject>::all(client.clone())
         .get(name)
         .await
         .map_err(failed(format!("read node {name}")))?;
-    let shared = |pool: &Pool| !pool.mps && !pool.resource.contains("mig-");
+    let shared = |pool: &Pool| pool.sharing() == sharing && !pool.resource.contains("mig-");
     let found = object.gpu_node(&Settings::default());
     found
         .and_then(|(node, _)| Some((node.uid.to_string(), node.pools.into_iter().find(shared)?)))

@@ -7,7 +7,10 @@ use std::{
 };
 
 use itertools::Itertools;
-use reqwest::{Client, Method, Response, StatusCode, header::CONTENT_TYPE};
+use reqwest::{
+    Client, Method, Response, StatusCode,
+    header::{CONNECTION, CONTENT_TYPE},
+};
 use tokio::task::JoinSet;
 
 use super::{
@@ -112,6 +115,18 @@ impl Caller {
 
     /// Waits until the server has answered a real request.
     pub fn wait_ready(
+        &mut self,
+        context: &Context<'_>,
+        program: Option<&mut Running>,
+    ) -> Result<(), WorkerError> {
+        // After an error, a server may drop the connection unannounced, and so fail the next try too.
+        self.server.headers.push((CONNECTION.to_string(), "close".into()));
+        let waited = self.try_until_ready(context, program);
+        self.server.headers.pop();
+        waited
+    }
+
+    fn try_until_ready(
         &mut self,
         context: &Context<'_>,
         mut program: Option<&mut Running>,

@@ -215,6 +215,24 @@ async fn a_template_runs_in_the_users_namespace_and_an_interrupt_spares_the_rest
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_mps_node_is_measured_in_its_own_mode_and_no_other() -> Result<()> {
+    let node = GpuNode { replicas: 2, ..GpuNode::new(NODE) };
+    let cluster = Cluster::start(node.label("nvidia.com/gpu.sharing-strategy", "mps"), |_| "GPU-a").await?;
+    let plan = |mode: &str| anyhow::Ok(cluster.bench.plan("", "fft").under(mode.parse()?)?);
+    for other in ["time-slicing", "mps:4"] {
+        assert!(matches!(cluster.open(None, &mut plan(other)?).await, Err(JobsError::NoGpu(_))), "{other}");
+    }
+    let mut plan = plan("mps:2")?;
+    let mut jobs = cluster.open(None, &mut plan).await?;
+    cluster.bench.run_at(&mut jobs, plan, drop).await?;
+    let capture = cluster.bench.capture();
+    assert_eq!(capture.model()?.as_str(), "PRETEND-GPU-MPS-2");
+    assert!(!find(&capture, Kind::Turns, "fft@max + memory-antagonist@max").tenants[1].requests.is_empty());
+    release(&cluster.sandbox.client(), NODE).await?;
+    cluster.assert_clean().await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn what_cannot_be_measured_is_refused_and_the_node_given_back() -> Result<()> {
     let cluster = Cluster::start(GpuNode::new(NODE), |nth| if nth == 2 { "GPU-b" } else { "GPU-a" }).await?;
     let (bench, client) = (&cluster.bench, cluster.sandbox.client());

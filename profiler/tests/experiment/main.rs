@@ -2,6 +2,7 @@
 
 mod cluster;
 mod endings;
+mod mps;
 mod runs;
 mod servers;
 

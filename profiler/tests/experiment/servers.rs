@@ -24,7 +24,12 @@ use tailgate_profiler::{
     capture::{Kind, Run},
     summary::{Summary, short_runs},
 };
-use tokio::{net::TcpListener, sync::Mutex, time::sleep};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+    sync::Mutex,
+    time::sleep,
+};
 
 use crate::{Bench, find};
 
@@ -149,6 +154,32 @@ async fn a_server_with_the_api_of_openai_needs_no_body() {
     assert!(
         other.unwrap_err().ends_with("(404 Not Found): give its path with --url, and --body or --bodies")
     );
+}
+
+/// So does `transformers serve` when it cannot list its models.
+#[tokio::test]
+async fn a_server_may_drop_the_connection_after_an_error() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/v1/embeddings", listener.local_addr().unwrap());
+    let answer = |mut connection: tokio::net::TcpStream| async move {
+        let (mut request, mut has_failed) = (vec![0; 1 << 16], false);
+        while connection.read(&mut request).await.is_ok_and(|read| read > 0) && !has_failed {
+            has_failed = request.starts_with(b"GET");
+            let status = if has_failed { "500 Internal Server Error" } else { "200 OK" };
+            sleep(Duration::from_millis(10)).await;
+            connection
+                .write_all(format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").as_bytes())
+                .await
+                .ok();
+        }
+    };
+    tokio::spawn(async move {
+        while let Ok((connection, _)) = listener.accept().await {
+            tokio::spawn(answer(connection));
+        }
+    });
+    let capture = Bench::new().run(&format!("{{class: a, url: '{url}'}}"), "a@50").await.unwrap();
+    assert!(!find(&capture, Kind::Solo, "a@max").tenants[0].requests.is_empty());
 }
 
 #[tokio::test]

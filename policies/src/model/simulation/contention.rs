@@ -10,9 +10,8 @@ use crate::{
     profile::Interference,
 };
 
-/// At its power limit the GPU's clock dips. This share of the passes then takes this much longer than the rest.
+/// At its power limit the GPU's clock dips, for this share of the passes.
 pub(super) const DIP_SHARE: f64 = 0.03;
-const DIP: f64 = 0.15;
 /// The neighbours' arithmetic, as a share of what antagonists would do, from which the GPU is at that limit.
 const AT_POWER_LIMIT: f64 = 0.6;
 
@@ -36,10 +35,12 @@ struct Allowance {
     pressure: f64,
     /// Multiplies what the neighbours add.
     factor: f64,
+    /// How much longer a pass takes in a dip.
+    dip: f64,
 }
 
-const LIKELY: Allowance = Allowance { deviations: 1.0, pressure: 0.0, factor: 1.0 };
-const WORST: Allowance = Allowance { deviations: 1.5, pressure: 0.05, factor: 1.1 };
+const LIKELY: Allowance = Allowance { deviations: 1.0, pressure: 0.0, factor: 1.0, dip: 0.15 };
+const WORST: Allowance = Allowance { deviations: 1.5, pressure: 0.05, factor: 1.1, dip: 0.25 };
 
 /// Pressure over the length of one pass of the subject.
 #[derive(Clone, Copy, Default)]
@@ -77,7 +78,7 @@ pub(super) fn stretch(
     let added = |own: Interference, load: f64| (own.slowdown - 1.0) * load * load;
     Some(Stretch {
         usual: 1.0 + allowance.factor * added(own.memory, memory).max(added(own.arithmetic, arithmetic)),
-        dip: 1.0 + DIP * (arithmetic / AT_POWER_LIMIT).min(1.0).powi(2),
+        dip: 1.0 + allowance.dip * (arithmetic / AT_POWER_LIMIT).min(1.0).powi(2),
     })
 }
 
