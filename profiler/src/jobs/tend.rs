@@ -150,7 +150,7 @@ impl Tended {
     }
 }
 
-fn read_state(pod: String, status: PodStatus, ours: &str) -> State {
+pub fn read_state(pod: String, status: PodStatus, ours: &str) -> State {
     let explain = |reason: &Option<String>, message: &Option<String>| {
         [reason, message].into_iter().flatten().cloned().collect::<Vec<_>>().join(": ")
     };

@@ -155,6 +155,7 @@ impl Test {
         for (kind, name, wait, cause, last) in [
             ("Deployment", "greedy", "1m", "container main exited with 3", "\n  | CUDA out of memory\n"),
             ("Deployment", "stuck", "12s", "not ready after 12s", "\n  | /data is not writable\n"),
+            ("Deployment", "unpulled", "1m", "ErrImageNeverPull", "\n"),
             ("StatefulSet", "predict", "1m", "it does not answer OpenAI's API", "--body or --bodies\n"),
         ] {
             let mut workload = deployment(service(name), 0);
@@ -235,7 +236,8 @@ impl Test {
 fn service(kind: &str) -> TestPod {
     let mut pod = TestPod::gpu(kind).namespace("agents").label("app", kind).only_on("single");
     let container = &mut pod.0["spec"]["containers"][0];
-    (container["image"], container["args"]) = (json!("service:1"), json!([kind]));
+    container["image"] = if kind == "unpulled" { "service:2" } else { "service:1" }.into();
+    (container["imagePullPolicy"], container["args"]) = (json!("Never"), json!([kind]));
     container["ports"] = json!([{"containerPort": 8123}]);
     pod
 }

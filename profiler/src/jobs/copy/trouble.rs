@@ -11,7 +11,11 @@ use kube::{
 use tokio::time::{Instant, sleep};
 
 use super::{Copy, CopyError, LEASE, PATIENCE, manifest::HOST};
-use crate::{experiment::ExperimentError, worker::Tail};
+use crate::{
+    experiment::ExperimentError,
+    jobs::tend::{State, read_state},
+    worker::Tail,
+};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -29,6 +33,12 @@ impl Copy {
             let Ok(Some(pod)) = self.job.pod().await else { continue };
             if let Some((_, how)) = self.ended_container(&pod) {
                 return how;
+            }
+            // The workers go on running beside a container that cannot start.
+            if let State::Ended(_, why) =
+                read_state(pod.name_any(), pod.status.clone().unwrap_or_default(), HOST)
+            {
+                return why;
             }
             let host = statuses(&pod).find(|status| status.name == HOST);
             if host.is_some_and(|host| host.restart_count > 0) {
