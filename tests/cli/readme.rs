@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::harness::{tailgate, with_input};
 
-const RUN: &str = "cargo run --release -- ";
+const RUN: &str = "cargo run -- ";
 
 #[test]
 fn its_commands_print_what_it_shows() {
@@ -20,6 +20,16 @@ fn its_commands_print_what_it_shows() {
         let words = |text: &str| text.split_whitespace().join(" ");
         assert!(words(&printed).contains(&words(shown)), "{command} prints:\n{printed}");
     }
+}
+
+#[test]
+fn its_fleet_has_the_figures_of_the_benchmarks() {
+    let [readme, benchmarks] =
+        ["README.md", "docs/benchmarks.md"].map(|page| std::fs::read_to_string(page).unwrap());
+    let rows = readme.lines().skip_while(|line| !line.contains("| GPUs used |")).skip(2);
+    let figures = rows.map_while(|row| Some(row.split_once(" | ")?.1)).collect_vec();
+    assert_eq!(figures.len(), 4);
+    tailgate_sandbox::assert_says(benchmarks, &figures);
 }
 
 #[test]

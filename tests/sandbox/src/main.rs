@@ -114,7 +114,14 @@ async fn compare(binary: &Path, nodes: usize, svg: Option<PathBuf>) -> Result<()
 }
 
 fn build() -> Result<PathBuf> {
-    let built = std::process::Command::new(env!("CARGO"))
+    let mut cargo = std::process::Command::new(env!("CARGO"));
+    // `cargo run` has set these for this package. Build scripts watch them, so each would cause a rebuild.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            cargo.env_remove(name);
+        }
+    }
+    let built = cargo
         .args(["build", "--package", "tailgate", "--message-format=json-render-diagnostics"])
         .current_dir(repository())
         .stderr(Stdio::inherit())
