@@ -1,4 +1,4 @@
-//! Predictions from solo runs, against mixes measured on real GPUs. docs/model.md gives the figures.
+//! Predictions from solo runs, against mixes measured on real GPUs. docs/benchmarks.md gives the figures.
 
 use serde_json::Value;
 

@@ -13,6 +13,7 @@ mod fit;
 mod fuzz;
 mod harness;
 mod ladders;
+mod manual;
 mod mps;
 mod predict;
 mod profile;

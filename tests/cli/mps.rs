@@ -56,15 +56,15 @@ fn what_no_profile_bounds_is_not_predicted() {
     let refusal = |arguments: &str| {
         let ran = tailgate(&format!("predict --gpu NVIDIA-H200 {arguments}"), &[]);
         assert_eq!(ran.code, 2);
-        json!(ran.stderr)
+        ran.stderr
     };
-    assert_says(&refusal("--sharing mps:2 search gemm gemm"), &["caps add up to more than the GPU"]);
+    assert_says(refusal("--sharing mps:2 search gemm gemm"), &["caps add up to more than the GPU"]);
     assert_says(
-        &refusal("--sharing mps:3 search"),
+        refusal("--sharing mps:3 search"),
         &["only for time-slicing, mps:2, mps:4", "--sharing mps:3"],
     );
-    assert_says(&refusal("--sharing mps:4 encoder"), &["class encoder has no profile"]);
-    assert_says(&refusal("--sharing mps:1 search"), &["from 2 to 48"]);
+    assert_says(refusal("--sharing mps:4 encoder"), &["class encoder has no profile"]);
+    assert_says(refusal("--sharing mps:1 search"), &["from 2 to 48"]);
 }
 
 #[test]
@@ -137,14 +137,14 @@ fn one_modes_measurements_are_never_taken_for_the_others() {
     let refusal = |line: &str, path: &std::path::Path| {
         let ran = tailgate(line, &[path]);
         assert_eq!(ran.code, 2, "{}", ran.stdout);
-        json!(ran.stderr)
+        ran.stderr
     };
     let renamed = |file: &str, from: &str, to: &str| {
         let text = fs::read_to_string(format!("profiles/{file}")).unwrap();
         refusal("predict --gpu NVIDIA-H200 search -f", &save(&folder, file, &text.replace(from, to)))
     };
-    assert_says(&renamed("h200-mps4.yaml", "H200-MPS-4", "H200"), &["spec.gpuModel", "measured under MPS"]);
-    assert_says(&renamed("h200.yaml", "NVIDIA-H200", "NVIDIA-H200-MPS-4"), &["contention"]);
+    assert_says(renamed("h200-mps4.yaml", "H200-MPS-4", "H200"), &["spec.gpuModel", "measured under MPS"]);
+    assert_says(renamed("h200.yaml", "NVIDIA-H200", "NVIDIA-H200-MPS-4"), &["contention"]);
     // Version 0.1.0 reads no other format than 1, and predicts nothing without a GpuProfile.
     assert!(!fs::read_to_string("profiles/h200-mps4.yaml").unwrap().contains("kind: GpuProfile"));
 
@@ -155,7 +155,7 @@ fn one_modes_measurements_are_never_taken_for_the_others() {
         serde_json::from_slice(&fs::read("captures/h200-mps2/capture.json").unwrap()).unwrap();
     assert_eq!(std::mem::replace(&mut capture["format"], 1.into()), 2);
     assert_says(
-        &refusal("fit", &save(&folder, "capture.json", &capture.to_string())),
+        refusal("fit", &save(&folder, "capture.json", &capture.to_string())),
         &["sharing: format 1 is for"],
     );
 
@@ -165,5 +165,5 @@ fn one_modes_measurements_are_never_taken_for_the_others() {
     for file in ["01-0.csv", "01-1.csv"] {
         save(&folder, file, "arrival_ms,start_ms,end_ms\n0,0,2.4\n");
     }
-    assert_says(&refusal("fit", folder.path()), &["did not run side by side"]);
+    assert_says(refusal("fit", folder.path()), &["did not run side by side"]);
 }
