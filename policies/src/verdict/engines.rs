@@ -71,7 +71,8 @@ impl PoolCheck<'_> {
 
     /// The pod needs more than MPS lets it allocate, however empty the GPU is.
     pub(super) fn over_mps_cap(&self, load: usize, total: Memory) -> Option<Harm> {
-        let cap = self.mps_cap(load, total)?;
+        // A pod that borrows a GPU counts for all its memory only to keep others away. It does not allocate that.
+        let cap = self.mps_cap(load, total).filter(|_| !self.loads[load].pod.template.booking().is_loan)?;
         let needed = match self.loads[load].footprint() {
             Footprint::Declared(need) => self.declared_memory(load, need, total),
             Footprint::Profiled(each) => each.times(self.loads[load].containers(self.pool).count() as u64),

@@ -109,3 +109,13 @@ fn a_borrowed_gpu_takes_nobody_and_its_node_stays_open() {
     assert_eq!(indexes(&several), ["0", "1"]);
     assert!(judge.broken(&several).is_empty());
 }
+
+#[test]
+fn a_pod_that_borrows_an_mps_gpu_is_not_over_its_cap() {
+    let rules = rules(json!({ "maxDF": 3 }));
+    let (judge, copy) = (Judge::thorough(&rules, &PREDICTOR), pod("copy", json!({})));
+    let borrower = Pod { template: Arc::new(Template::clone(&copy.template).borrowing()), ..copy };
+    let site = site(Pool { mps: true, ..h200(1, 4) }, &[borrower]);
+    assert!(judge.broken(&site).is_empty());
+    assert!(!judge.node(&site, &light()).is_open());
+}
