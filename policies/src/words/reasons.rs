@@ -104,7 +104,11 @@ impl Words<'_> {
                     }
                     Unpredictable::NoClass => format!("it has no {} label", keys::CLASS),
                     Unpredictable::UnknownModel => "the node does not tell its GPU model".into(),
-                    Unpredictable::NoProfile(model) if self.is_unmatched(&breach.victim, model) => {
+                    // Without a `GpuProfile`, even a profile that matches predicts nothing.
+                    Unpredictable::NoProfile(model)
+                        if self.judge.rules().catalog().gpu(model).is_some()
+                            && self.is_unmatched(&breach.victim, model) =>
+                    {
                         format!("it does not match its class's profile for {model}")
                     }
                     Unpredictable::NoProfile(model) => format!("its class has no profile for {model}"),

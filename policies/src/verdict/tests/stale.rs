@@ -7,6 +7,7 @@ use crate::{
     tenancy::Tenancy,
     units::Memory,
     verdict::Judge,
+    words::Words,
 };
 
 const DRIVER: &str = "580.178.04";
@@ -21,10 +22,12 @@ fn requiring(aspects: &[Aspect], memory_gib: u64) -> Rules {
     Details { command_digest, ..Details::of(&profile).unwrap() }.write_to(&mut profile);
     let mut catalog = CATALOG.clone();
     catalog.insert_workload(&profile).unwrap();
-    let budgets =
-        rules(json!({ "maxDF": 3 })).budgets().map(|budget| Budget::clone(budget)).collect::<Vec<_>>();
     let tenancy = Tenancy { profiles_must_match: aspects.into(), ..Tenancy::default() };
-    Rules::new(catalog, budgets, Settings::default()).with_tenancy(tenancy)
+    Rules::new(catalog, budgets(), Settings::default()).with_tenancy(tenancy)
+}
+
+fn budgets() -> Vec<Budget> {
+    rules(json!({ "maxDF": 3 })).budgets().map(|budget| Budget::clone(budget)).collect()
 }
 
 fn running(pod: Pod, image: &str, argument: &str) -> Pod {
@@ -85,4 +88,18 @@ fn a_profile_that_does_not_count_frees_no_memory() {
     let footprint = |gib| Judge::thorough(&requiring(&[Image], gib), &PREDICTOR).footprint(&site, &pod);
     assert_eq!(footprint(100), Some(Memory::from_mib(100 << 10)));
     assert_eq!(footprint(1), None, "it counts as a replica's share");
+}
+
+#[test]
+fn a_missing_gpu_profile_is_not_told_as_a_mismatch() {
+    let fft = measured().into_iter().find(|profile| profile["spec"]["class"] == "fft").unwrap();
+    let mut catalog = Catalog::default();
+    catalog.insert_workload(&WorkloadProfile::deserialize(fft).unwrap()).unwrap();
+    let rules = Rules::new(catalog, budgets(), Settings::default());
+    let (judge, newcomer) = (Judge::thorough(&rules, &PREDICTOR), agent());
+    let verdict = judge.node(&site(h200(1, 4), &[light()]), &newcomer);
+    let why = Words::new(&judge, &newcomer).standing_breach(
+        verdict.enforced().find(|breach| !breach.is_memory()).expect("it cannot be predicted"),
+    );
+    assert!(why.contains("has no profile for NVIDIA-H200"), "{why}");
 }
