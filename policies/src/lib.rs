@@ -32,6 +32,7 @@ use std::{
 };
 
 use kube::CustomResourceExt;
+use sha2::{Digest, Sha256};
 pub use text::printable;
 
 /// The name or the UID of a Kubernetes object. Cheap to copy, because every index holds it.
@@ -57,6 +58,11 @@ pub fn crds()
 fn digest(value: impl Hash) -> u64 {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     KEY.hash_one(value)
+}
+
+/// The first `bytes` of the text's SHA-256, in hexadecimal. Unlike `digest`, it is the same in every process.
+fn short_sha256(text: &str, bytes: usize) -> String {
+    Sha256::digest(text)[..bytes].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The known name that `typed` is most likely a misspelling of.

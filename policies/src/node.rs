@@ -221,6 +221,11 @@ impl Pool {
         self.slots < self.replicas_in_all()
     }
 
+    /// One replica's share of a GPU with `total` memory. A container counts for this when nothing tells its memory.
+    pub(crate) fn share_of(&self, total: Memory) -> Memory {
+        Memory::from_mib(total.mib() / u64::from(self.replicas.max(1)))
+    }
+
     /// Its replicas, healthy or not.
     pub fn replicas_in_all(&self) -> u32 {
         self.gpus.saturating_mul(self.replicas)

@@ -12,11 +12,12 @@ use crate::{
     Name,
     budget::{Action, Budget},
     digest,
+    node::Pool,
     pod::{Declared, Pod, Template},
     profile::Catalog,
     settings::{Mode, Planning, Settings},
     tenancy::{Bounds, PastBound, Tenancy},
-    units::GpuModel,
+    units::{GpuModel, Memory},
     verdict::Memo,
 };
 
@@ -60,14 +61,17 @@ impl Terms {
         self.declared == other.declared && self.unguarded == other.unguarded && self.budgets == other.budgets
     }
 
+    /// One of its budgets says how much GPU memory it takes.
+    pub(crate) fn has_memory_from_budget(&self) -> bool {
+        self.budgets.iter().filter_map(|budget| budget.spec.workload.as_ref()).any(|w| w.gpu_memory.is_some())
+    }
+
     fn shape(&self, template: &Template, unmatched: &[&GpuModel]) -> Shape {
         let limits = |b: &Arc<Budget>| (b.measure(), b.limit(), b.spec.action as u8, b.spec.max_wait);
         let limits: Vec<_> = self.budgets.iter().map(limits).collect();
         let containers: Vec<_> = template.containers.iter().map(|c| (&c.resource, c.replicas)).collect();
         let requests = (containers, &template.slots, template.reuses_device, template.booking());
-        let describes_memory =
-            |b: &Arc<Budget>| b.spec.workload.as_ref().is_some_and(|w| w.gpu_memory.is_some());
-        let engines = template.engines().map(|engines| (engines, self.budgets.iter().any(describes_memory)));
+        let engines = template.engines().map(|engines| (engines, self.has_memory_from_budget()));
         Shape(digest((&self.declared, self.unguarded, limits, requests, engines, unmatched)))
     }
 }
@@ -150,6 +154,11 @@ impl Rules {
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// The memory of each of the pool's GPUs: as the node tells it, or else as the model's `GpuProfile` does.
+    pub(crate) fn gpu_memory(&self, pool: &Pool, model: Option<&GpuModel>) -> Option<Memory> {
+        pool.memory.or_else(|| self.catalog.gpu(&model?.split_mode().0)?.memory())
     }
 
     pub fn settings(&self) -> &Settings {

@@ -96,9 +96,7 @@ impl PodFacts {
             (Some(MemoryNeed::Amount(amount)), _) => Some(amount),
             (Some(share), _) => Some(share.of(pool.memory?)),
             (None, Some(each)) => Some(each.times(containers * u64::from(processes))),
-            (None, None) => {
-                Some(Memory::from_mib(pool.memory?.mib() / u64::from(pool.replicas.max(1))).times(containers))
-            }
+            (None, None) => Some(pool.share_of(pool.memory?).times(containers)),
         };
         let on_gpu = |usage: Vec<&Usage>| {
             let (seen, allowed): (Memory, _) =

@@ -157,7 +157,7 @@ impl Planner {
         self.queues.retain(|id, _| refreshed.contains(id));
         let seen = progress.into_iter().map(|progress| Progress { is_new: false, ..progress });
         self.progress = pods.iter().map(|applicant| applicant.pod.uid.clone()).zip(seen).collect();
-        let wake_after = if has_more_to_do || allowance.refused > 0 { Duration::ZERO } else { wake_after };
+        let wake_after = if has_more_to_do || allowance.is_spent() { Duration::ZERO } else { wake_after };
         let (moves_wanted, moves_made) = (self.mover.wanted, self.replacements.departures);
         Step { actions: self.throttle.start(actions, now), held, moves_wanted, moves_made, wake_after }
     }

@@ -98,8 +98,7 @@ impl Round<'_, '_> {
             });
         }
         let queue = self.queues.get_mut(&progress.queue).filter(|queue| queue.openings.is_complete())?;
-        let has_other_cause = waiting.attempt.as_ref().is_some_and(|attempt| attempt.other_cause().is_some());
-        let is_refused = has_other_cause || progress.declined.is_some();
+        let is_refused = waiting.has_other_cause() || progress.declined.is_some();
         let has_waited = progress.unplaced_since.is_some_and(|unplaced| since(unplaced, now) >= CLAIMING);
         let is_settled = match &progress.offer {
             _ if waiting.reserved.is_some() => false,

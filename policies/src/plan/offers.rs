@@ -196,10 +196,9 @@ impl<'a> Round<'a, '_> {
     }
 
     fn has_a_chance(&self, pod: usize) -> bool {
-        let has_other_cause =
-            self.pods[pod].waiting.attempt.as_ref().is_some_and(|a| a.other_cause().is_some());
         let openings = self.queue(pod).map(|queue| &queue.openings);
-        !has_other_cause && openings.is_none_or(|o| o.has_room() || o.decision() == Decision::Hopeless)
+        !self.pods[pod].waiting.has_other_cause()
+            && openings.is_none_or(|o| o.has_room() || o.decision() == Decision::Hopeless)
     }
 
     /// Ends the offers to pods of lower priority that keep a pod from a node. It gets the node at the next step.
@@ -259,7 +258,7 @@ impl<'a> Round<'a, '_> {
             progress.offer.is_none()
                 && progress.unplaced_since.is_some()
                 && waiting.reserved.is_none()
-                && waiting.attempt.as_ref().is_none_or(|attempt| attempt.other_cause().is_none())
+                && !waiting.has_other_cause()
         };
         (0..self.pods.len()).filter(is_unplaced).collect()
     }

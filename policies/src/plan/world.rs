@@ -129,6 +129,11 @@ impl WaitingPod {
             Default::default();
         Self { pod, key, gated, gated_by_others, reserved, nominated, avoided, attempt, verdict, notes }
     }
+
+    /// The scheduler's last try failed for a reason that room on a node would not end.
+    pub(super) fn has_other_cause(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.other_cause().is_some())
+    }
 }
 
 /// A try of the scheduler's that did not bind the pod, from its `PodScheduled` condition.

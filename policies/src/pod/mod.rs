@@ -21,7 +21,6 @@ pub use engine::Engines;
 pub use gpus::Gpus;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 pub(crate) use wishes::Dislike;
 pub use wishes::{Strength, Wishes};
 
@@ -313,7 +312,7 @@ impl Template {
         let labels: Vec<_> = self.labels.iter().filter(|(key, _)| !PER_POD.contains(&key.as_str())).collect();
         let requests: Vec<_> = self.containers.iter().map(|c| (&c.resource, c.replicas)).collect();
         let shared = serde_json::json!([self.namespace, labels, self.declared, requests, self.priority]);
-        Sha256::digest(shared.to_string())[..10].iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::short_sha256(&shared.to_string(), 10)
     }
 }
 

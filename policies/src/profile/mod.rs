@@ -22,13 +22,15 @@ pub use details::{Correction, DETAILS_ANNOTATION, Details};
 pub use gpu::{GpuProfile, GpuProfileSpec};
 pub use histogram::Histogram;
 pub(crate) use image::Image;
-use sha2::{Digest, Sha256};
 pub use workload::{
     Batching, Line, MAX_EVIDENCE, MeasuredMix, Pass, Solo, Source, Stream, WakeUp, WorkloadProfile,
     WorkloadProfileSpec,
 };
 
-use crate::units::{Class, GpuModel};
+use crate::{
+    short_sha256,
+    units::{Class, GpuModel},
+};
 
 /// Set to `"true"` on the profiles that come with tailgate. Any profile without it wins over them.
 pub const SHIPPED_LABEL: &str = "tailgate.dev/shipped";
@@ -47,9 +49,7 @@ pub fn object_name(class: Option<&Class>, model: &GpuModel) -> String {
     if name == parts {
         return exact;
     }
-    let digest: String =
-        Sha256::digest(parts.join("/"))[..4].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{}.{digest}", name.join("."))
+    format!("{}.{}", name.join("."), short_sha256(&parts.join("/"), 4))
 }
 
 #[cfg(test)]

@@ -10,11 +10,8 @@ use crate::{
     node::Pool,
     pod::{Inputs, Pod},
     snapshot::Site,
-    verdict::Judge,
+    verdict::{Judge, MOST_PODS, most_taken},
 };
-
-/// Kubelets run hardly more pods than this, whatever capacity a node claims.
-const MOST_PODS: u32 = 256;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -54,7 +51,7 @@ impl Judge<'_> {
         by_namespace
     }
 
-    /// With the namespaces whose budgets refuse the first pod too many.
+    /// The free slots that a pod which declares nothing cannot have, and the namespaces whose budgets close the first.
     fn closed_slots(&self, site: &Site, pool: &Pool) -> (u32, Vec<Name>) {
         if site.residents.iter().all(|pod| self.rules().terms(&pod.template).budgets.is_empty()) {
             return (0, Vec::new());
@@ -71,15 +68,16 @@ impl Judge<'_> {
             budgets.map(|budget| budget.namespace.clone()).unique().collect_vec()
         };
         let free = pool.slots.saturating_sub(site.taken(&pool.resource)).min(MOST_PODS);
-        // One more neighbour never helps, so this can halve. Most nodes that refuse any refuse the first.
-        let (mut taken, mut most, mut found) = (0, free, Vec::new());
-        while taken < most {
-            let count = if taken == 0 { 1 } else { (taken + most).div_ceil(2) };
-            match closers(count) {
-                none if none.is_empty() => taken = count,
-                some => (most, found) = (count - 1, some),
+        // The last count that is refused is the lowest.
+        let mut found = Vec::new();
+        let taken = most_taken(free, |count| {
+            let namespaces = closers(count);
+            let is_taken = namespaces.is_empty();
+            if !is_taken {
+                found = namespaces;
             }
-        }
+            is_taken
+        });
         (free - taken, found)
     }
 }

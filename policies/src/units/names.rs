@@ -2,9 +2,8 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use sha2::{Digest, Sha256};
-
 use super::{ParseError, deserialize_from_str, schema, serialize_as_text};
+use crate::short_sha256;
 
 /// The name of a workload class. It is a valid label value, so that pods can carry it as a label.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,7 +16,7 @@ impl Class {
     pub fn of_workload(namespace: &str, kind: &str, name: &str) -> Result<Self, ParseError> {
         let kind = if kind == "Deployment" { String::new() } else { format!("_{}", kind.to_lowercase()) };
         let whole = format!("{namespace}.{name}{kind}");
-        let digest: String = Sha256::digest(&whole)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest = short_sha256(&whole, 6);
         if whole.len() <= 63 { whole.parse() } else { format!("{whole:.50}_{digest}").parse() }
     }
 

@@ -86,6 +86,11 @@ impl Breach {
         }
     }
 
+    /// The neighbours, and then the victim.
+    pub(crate) fn group(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.neighbours.iter().chain([&self.victim])
+    }
+
     pub fn is_memory(&self) -> bool {
         self.budget().is_none()
     }

@@ -17,10 +17,7 @@ impl Judge<'_> {
     /// The pod's engines, if nothing is declared in their place.
     pub fn engines<'p>(&self, pod: &'p Pod) -> Option<&'p Engines> {
         let engines = pod.template.engines().filter(|engines| !engines.overruled)?;
-        let described = self.rules.terms(&pod.template).budgets.iter().any(|budget| {
-            budget.spec.workload.as_ref().is_some_and(|workload| workload.gpu_memory.is_some())
-        });
-        (!described).then_some(engines)
+        (!self.rules.terms(&pod.template).has_memory_from_budget()).then_some(engines)
     }
 
     /// A warning, if the memory that is declared for a pod is not what its engines take on one of these nodes.
@@ -60,7 +57,7 @@ impl PoolCheck<'_> {
         let Some(engines) = self.judge.engines(pod).filter(|engines| engines.need() == need) else {
             return need.of(total);
         };
-        let all = engines.of(total) + self.share_of(total).times(engines.other_containers.into());
+        let all = engines.of(total) + self.pool.share_of(total).times(engines.other_containers.into());
         match self.mps_cap(load, total) {
             Some(cap) if !engines.insists => all.min(cap),
             // Its containers need not be on one GPU.

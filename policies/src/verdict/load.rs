@@ -62,17 +62,15 @@ impl<'a> PodLoad<'a> {
     ) -> Self {
         let terms = rules.terms(&pod.template);
         let on = |model: Option<&GpuModel>| rules.catalog().workload(terms.declared.class.as_ref()?, model?);
-        // What a class takes of memory is known from time-slicing too.
-        let product = || model.map(|model| model.split_mode().0);
-        let measured = on(model).or_else(|| on(product().as_ref()));
+        // Under MPS, a class with no profile for that mode still has the memory of its time-slicing profile.
+        let measured = on(model).or_else(|| on(model.map(|model| model.split_mode().0).as_ref()));
         let (profile, memory) = (on(model), measured.and_then(|profile| profile.memory()));
         let counts = |profile: &&Arc<Workload>| rules.matches(profile, &pod.template, node.driver.as_deref());
         let profile = profile.filter(counts);
-        // A profile that does not count must not lose the pod its memory, where a guess would be less.
+        // The memory of a profile that does not count is still used, where a guess would be less.
         let guess = || {
-            let total = pool.memory.or_else(|| rules.catalog().gpu(&product()?)?.memory())?;
-            let booked = pod.template.booking().memory.map(|need| need.of(total));
-            booked.or(Some(Memory::from_mib(total.mib() / u64::from(pool.replicas.max(1)))))
+            let total = rules.gpu_memory(pool, model)?;
+            Some(pod.template.booking().memory.map_or(pool.share_of(total), |need| need.of(total)))
         };
         let memory = memory.filter(|&memory| measured.filter(counts).is_some() || Some(memory) > guess());
         let corrected = facts.and_then(|facts| facts.corrected(&terms.declared, profile.map(|p| &**p), pool));
@@ -117,7 +115,7 @@ impl<'a> PodLoad<'a> {
 
     pub fn footprint(&self) -> Footprint {
         match (self.declared.gpu_memory, self.memory) {
-            // No exception lets a pod past a GPU's memory.
+            // A loan counts as all the memory, because no exception lets another pod past that limit.
             _ if self.pod.template.booking().is_loan => Footprint::Declared(MemoryNeed::Share(10_000)),
             (Some(need), _) => Footprint::Declared(need),
             (None, Some(memory)) => Footprint::Profiled(memory.times(self.contexts.len() as u64)),

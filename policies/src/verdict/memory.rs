@@ -12,18 +12,12 @@ const ANY_SIZE: Memory = Memory::from_mib(10_000);
 
 impl PoolCheck<'_> {
     pub fn total_memory(&self) -> Option<Memory> {
-        self.pool
-            .memory
-            .or_else(|| self.judge.rules.catalog().gpu(&self.model.as_ref()?.split_mode().0)?.memory())
+        self.judge.rules.gpu_memory(self.pool, self.model.as_ref())
     }
 
     /// What a container counts for when nothing tells its memory.
     pub fn share(&self) -> Option<Memory> {
-        self.total_memory().map(|total| self.share_of(total))
-    }
-
-    pub(super) fn share_of(&self, total: Memory) -> Memory {
-        Memory::from_mib(total.mib() / u64::from(self.pool.replicas.max(1)))
+        self.total_memory().map(|total| self.pool.share_of(total))
     }
 
     /// Time-slicing isolates no memory, so the heaviest group that the subject can be in has to fit.
@@ -85,7 +79,7 @@ impl PoolCheck<'_> {
             {
                 Memory::default()
             }
-            Footprint::Guessed => self.share_of(total),
+            Footprint::Guessed => self.pool.share_of(total),
         };
         members.iter().enumerate().map(weight).sum()
     }

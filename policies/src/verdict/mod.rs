@@ -28,6 +28,7 @@ pub(crate) use choice::Choice;
 pub use decision::{Decision, Opening, Tally};
 pub(crate) use fit::{Fit, Memo, Signature, Summary};
 pub use load::Assumption;
+pub(crate) use room::{MOST_PODS, most_taken};
 pub use standing::Standing;
 pub(crate) use vacancy::is_booked_up;
 

@@ -12,7 +12,20 @@ use crate::{
 };
 
 /// Kubelets run hardly more pods than this, whatever capacity a node claims.
-const MOST_ROOM: u32 = 256;
+pub(crate) const MOST_PODS: u32 = 256;
+
+/// How many pods a node takes, up to `most`. `takes` says whether it takes so many.
+///
+/// One more neighbour never helps, so this bisects. It tries one pod first, since most nodes that refuse any refuse
+/// that one.
+pub(crate) fn most_taken(mut most: u32, mut takes: impl FnMut(u32) -> bool) -> u32 {
+    let mut taken = 0;
+    while taken < most {
+        let count = if taken == 0 { 1 } else { (taken + most).div_ceil(2) };
+        if takes(count) { taken = count } else { most = count - 1 }
+    }
+    taken
+}
 
 impl Judge<'_> {
     /// Every limit that is broken as things stand, whatever its action.
@@ -46,9 +59,9 @@ impl Judge<'_> {
         let by_slots = pod.template.slots.iter().map(|(resource, wanted)| {
             let free =
                 site.node.pool(resource).map_or(0, |pool| pool.slots.saturating_sub(site.taken(resource)));
-            free.checked_div(*wanted).unwrap_or(MOST_ROOM)
+            free.checked_div(*wanted).unwrap_or(MOST_PODS)
         });
-        let (mut taken, mut most) = (0, by_slots.min().unwrap_or(0).min(MOST_ROOM));
+        let most = by_slots.min().unwrap_or(0).min(MOST_PODS);
         if site.node.choosing().is_some() {
             // Each copy needs the GPUs of those before it.
             let mut site = site.clone();
@@ -59,12 +72,7 @@ impl Judge<'_> {
             };
             return (1..=most).take_while(add).count() as u32;
         }
-        // One more neighbour never helps, so this can halve. Most nodes that refuse any refuse the first.
-        while taken < most {
-            let count = if taken == 0 { 1 } else { (taken + most).div_ceil(2) };
-            if takes(count) { taken = count } else { most = count - 1 }
-        }
-        taken
+        most_taken(most, takes)
     }
 
     /// The node is open to the pod, and not only because a breach is merely recorded.

@@ -55,10 +55,9 @@ impl Words<'_> {
             let has_several =
                 site.node.pools.iter().any(|pool| pool.gpus > 1 && self.pod.template.replicas_in(pool) > 0);
             let (is_chosen, booking) = (site.node.choosing().is_some(), self.pod.template.booking());
-            let unlocated =
-                breach.neighbours.iter().chain([&breach.victim]).find(|pod| {
-                    is_chosen && has_several && pod.node.is_some() && site.gpus_of(pod).is_none()
-                });
+            let unlocated = breach
+                .group()
+                .find(|pod| is_chosen && has_several && pod.node.is_some() && site.gpus_of(pod).is_none());
             if let Some(pod) = unlocated {
                 sentences.push(format!("The GPU of {} is not known, so it counts on each.", self.name(pod)));
             } else if has_several && !site.node.steers(self.pod) && !breach.neighbours.is_empty() {

@@ -260,7 +260,7 @@ impl<'a> Words<'a> {
     /// The pods of lower priority that close a node.
     fn in_the_way(&self, nodes: &[Judged]) -> Option<String> {
         let breaches = nodes.iter().flat_map(|(_, verdict)| verdict.enforced());
-        let involved = breaches.flat_map(|breach| breach.neighbours.iter().chain([&breach.victim]));
+        let involved = breaches.flat_map(|breach| breach.group());
         let lower = involved.filter(|pod| pod.template.priority < self.pod.template.priority);
         let names = lower.map(|pod| self.name(pod)).unique().collect_vec();
         let fate = match self.judge.rules().settings().preemption {

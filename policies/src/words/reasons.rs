@@ -114,7 +114,7 @@ impl Words<'_> {
                     Unpredictable::NoProfile(model) => format!("its class has no profile for {model}"),
                     Unpredictable::NoMetric => format!("its profile has no {}", budget.measure()),
                     Unpredictable::Mps => {
-                        let mut pods = breach.neighbours.iter().chain([&breach.victim]);
+                        let mut pods = breach.group();
                         let way = pods.find_map(|pod| pod.template.booking().sharing.as_deref());
                         match way {
                             Some(way) => format!("the GPU is shared through {way}, which is not predicted"),

@@ -15,7 +15,7 @@ use crate::{
 /// The pods of a node's breaches that may be asked to leave for one of them, in the order in which they are.
 pub(super) fn candidates(judge: &Judge, node: &NodeState, breaches: &[Breach]) -> Vec<Arc<Pod>> {
     let ranked = breaches.iter().flat_map(|breach| {
-        let group = group(breach).collect_vec();
+        let group = breach.group().collect_vec();
         // A budget sets the limit, and may also say what its pods take.
         let terms = group.iter().map(|pod| judge.rules().terms(&pod.template)).collect_vec();
         let describing = terms.iter().flat_map(|terms| &terms.budgets).filter(|b| b.spec.workload.is_some());
@@ -40,8 +40,4 @@ pub(super) fn candidates(judge: &Judge, node: &NodeState, breaches: &[Breach]) -
         group.iter().copied().filter_map(rank).collect_vec()
     });
     ranked.sorted_by_key(|(rank, _)| *rank).map(|(_, pod)| pod).unique_by(|pod| pod.uid.clone()).collect()
-}
-
-pub(super) fn group(breach: &Breach) -> impl Iterator<Item = &Arc<Pod>> {
-    breach.neighbours.iter().chain([&breach.victim])
 }

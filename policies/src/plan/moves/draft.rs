@@ -86,7 +86,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.allowance.refused == 0
+        !self.allowance.is_spent()
     }
 
     /// The GPUs, and the nodes.

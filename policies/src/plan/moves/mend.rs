@@ -44,7 +44,7 @@ impl Draft<'_> {
             !(matches!(breach.harm, Harm::Observed { .. })
                 || (self.goal.only_enforced && is_only_recorded)
                 || self.goal.namespace.as_ref().is_some_and(|only| *only != breach.victim.template.namespace)
-                || blame::group(breach).any(is_rolling))
+                || breach.group().any(is_rolling))
         };
         self.judge.broken(site).into_iter().filter(is_wanted).collect()
     }
@@ -110,7 +110,7 @@ impl Draft<'_> {
             let ended = before.iter().filter(|b| after.iter().all(|left| left.victim.uid != b.victim.uid));
             let relieves =
                 ended.map(|breach| breach.victim.clone()).unique_by(|pod| pod.uid.clone()).collect();
-            let own = before.iter().filter(|breach| blame::group(breach).any(|member| member.uid == pod.uid));
+            let own = before.iter().filter(|breach| breach.group().any(|member| member.uid == pod.uid));
             let worst = own.chain(&before).min_by_key(|breach| breach.victim.uid != pod.uid)?;
             let reason = format!("to end a breach: {}", draft.describe(worst, pod));
             let step = draft.moves.last_mut()?;
@@ -131,7 +131,7 @@ impl Draft<'_> {
         let explain = |breach: Breach| {
             let candidates = self.candidates(node, std::slice::from_ref(&breach));
             let is_own_doing = self.judge.first_breach(&site.vacated().with(&breach.victim)).is_some();
-            let helpful = blame::group(&breach).filter(|pod| !is_own_doing || pod.uid == breach.victim.uid);
+            let helpful = breach.group().filter(|pod| !is_own_doing || pod.uid == breach.victim.uid);
             let why = helpful.unique_by(|pod| &pod.uid).filter_map(|pod| {
                 let why = match self.pins.always(pod) {
                     Some(why) => why,

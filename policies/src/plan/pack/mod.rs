@@ -35,7 +35,7 @@ pub(super) fn pack<'a>(base: &Layout<'a>, answers: &mut Answers, pods: &[usize])
         |&pod: &usize| layout.pods[pod].is_packed && layout.place(pod).is_none_or(|p| !p.is_hopeless);
     let (movable, fixed): (Vec<usize>, Vec<usize>) = pods.iter().copied().partition(is_movable);
     let mut is_optimal = movable.len() < 2;
-    if !is_optimal && answers.allowance.refused == 0 {
+    if !is_optimal && !answers.allowance.is_spent() {
         let mut base = base.clone();
         fixed
             .iter()
@@ -47,7 +47,7 @@ pub(super) fn pack<'a>(base: &Layout<'a>, answers: &mut Answers, pods: &[usize])
         layout = search.in_order(layout);
         is_optimal = search.is_exhaustive;
     }
-    let is_final = answers.allowance.refused == 0;
+    let is_final = !answers.allowance.is_spent();
     answers.allowance.refused += earlier;
     Packing { layout, undecided, is_final, is_optimal }
 }

@@ -223,7 +223,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
 
     fn is_spent(&self) -> bool {
         let Answers { work, lookups, allowance, .. } = &*self.answers;
-        *work >= self.limits.0 || *lookups >= self.limits.1 || allowance.refused > 0
+        *work >= self.limits.0 || *lookups >= self.limits.1 || allowance.is_spent()
     }
 }
 
