@@ -4,7 +4,7 @@ use std::{slice, sync::Arc};
 
 use super::{
     Gpu, Tenant, Workload,
-    simulation::{Outlook, Simulation},
+    simulation::{Case, Simulation},
 };
 use crate::{
     profile::{Details, ProfileError, WorkloadProfileSpec},
@@ -33,13 +33,13 @@ impl<'a> Draft<'a> {
     /// The mean time of a request, back to back beside this many probes.
     pub fn beside_probes_ms(&self, probes: usize) -> f64 {
         let (subject, probe) = (self.at(Rate::MAX), Tenant::busy());
-        1e3 / Simulation::new(self.gpu, &subject, &vec![slice::from_ref(&probe); probes], Outlook::Likely)
+        1e3 / Simulation::new(self.gpu, &subject, &vec![slice::from_ref(&probe); probes], Case::Likely)
             .capacity()
     }
 
     /// The most requests a second that it can answer alone.
     pub fn capacity(&self, rate: Rate) -> f64 {
-        Simulation::new(self.gpu, &self.at(rate), &[], Outlook::Likely).capacity()
+        Simulation::new(self.gpu, &self.at(rate), &[], Case::Likely).capacity()
     }
 
     /// Its latencies alone, in rising order, when requests arrive at these times.
@@ -58,7 +58,7 @@ impl<'a> Draft<'a> {
         let (subject, probe) = (self.at(rate), Tenant::busy());
         let seats = vec![slice::from_ref(&probe); probes];
         let mut latencies_ms =
-            Simulation::new(self.gpu, &subject, &seats, Outlook::Likely).replay(arrivals_ms, metric);
+            Simulation::new(self.gpu, &subject, &seats, Case::Likely).replay(arrivals_ms, metric);
         latencies_ms.sort_unstable_by(f64::total_cmp);
         latencies_ms
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{
     Crowd, Effort, Gpu, Latency, Limit, Prediction, Predictor, Tenant, Worst,
     predictor::{Run, question, remember},
-    simulation::{Enough, Outlook},
+    simulation::{Case, Enough},
 };
 use crate::units::Measure;
 
@@ -62,10 +62,10 @@ impl Predictor {
         // A little under the limit, so that rounding cannot leave the question open.
         let under_ms = Some(0.999 * baseline.simulated_limit_ms(limit.ms(solo)));
         let enough = Enough { under_ms, over_ms: None };
-        let (run, is_rough) = Run::of(gpu, subject, neighbours, measure, Outlook::Worst, enough);
+        let (run, is_rough) = Run::of(gpu, subject, neighbours, measure, Case::Worst, enough);
         if !is_rough {
             let key = question(gpu, subject, neighbours.iter().map(|tenant| tenant.digest), measure);
-            self.runs.insert(key.and(Outlook::Worst as u8), run);
+            self.runs.insert(key.and(Case::Worst as u8), run);
         }
         let lowest_ms =
             run.latency_ms.filter(|_| !is_rough).into_iter().chain(run.ceiling_ms).reduce(f64::min);

@@ -11,7 +11,7 @@ use super::{
     digest::Digest,
     doubt::upper_ms,
     search::Found,
-    simulation::{Enough, Outlook, Simulation},
+    simulation::{Case, Enough, Simulation},
 };
 use crate::units::{Measure, Rate};
 
@@ -31,7 +31,7 @@ pub struct Predictor {
 /// What one simulation gave.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Run {
-    /// The estimate or the upper bound, by the outlook.
+    /// The estimate or the upper bound, by the case.
     pub latency_ms: Option<f64>,
     pub ceiling_ms: Option<f64>,
     pub throughput: f64,
@@ -68,7 +68,7 @@ impl Predictor {
         remember(&self.predictions, key, || {
             let neighbours: Vec<_> = neighbours.iter().collect();
             let (bound, _) = self.bound(gpu, subject, &neighbours, measure);
-            let likely = self.run(gpu, subject, &neighbours, measure, Outlook::Likely);
+            let likely = self.run(gpu, subject, &neighbours, measure, Case::Likely);
             let shared = || {
                 let (baseline, upper) = (self.baseline(gpu, subject, measure)?, bound.shared?.upper);
                 // Rounded down, so that the estimate never lifts the upper DF.
@@ -87,11 +87,11 @@ impl Predictor {
         let key = question(gpu, subject, neighbours.iter().map(|tenant| tenant.digest), Measure::default());
         let capacity = remember(&self.capacities, key, || {
             let seats: Vec<_> = neighbours.iter().map(slice::from_ref).collect();
-            let capacity = |tenant| Simulation::new(gpu, tenant, &seats, Outlook::Worst).capacity();
+            let capacity = |tenant| Simulation::new(gpu, tenant, &seats, Case::Worst).capacity();
             // Doubt grows with the rate, so it is judged at about the rate that will be the answer.
             let Some(rate) = Rate::paced(capacity(subject)) else { return 0.0 };
             let paced = Tenant::profiled(workload, rate, subject.burst);
-            Simulation::new(gpu, &paced, &seats, Outlook::Worst).capacity()
+            Simulation::new(gpu, &paced, &seats, Case::Worst).capacity()
         });
         Rate::paced(two_digits(capacity * SUSTAINABLE_LOAD)?)
     }
@@ -102,7 +102,7 @@ impl Predictor {
 
     /// `None` when the subject cannot keep up even alone, or has no such latency.
     pub(super) fn baseline(&self, gpu: &Gpu, subject: &Tenant, measure: Measure) -> Option<Baseline> {
-        let alone = self.run(gpu, subject, &[], measure, Outlook::Likely);
+        let alone = self.run(gpu, subject, &[], measure, Case::Likely);
         Some(Baseline::new(subject, measure, alone.latency_ms?))
     }
 
@@ -114,33 +114,26 @@ impl Predictor {
         neighbours: &[&Tenant],
         measure: Measure,
     ) -> (Prediction, u64) {
-        let alone = self.run(gpu, subject, &[], measure, Outlook::Likely);
+        let alone = self.run(gpu, subject, &[], measure, Case::Likely);
         let baseline = alone.latency_ms.map(|ms| Baseline::new(subject, measure, ms));
         let solo = baseline.map(|baseline| baseline.solo());
         let Some(baseline) = baseline.filter(|_| !neighbours.is_empty()) else {
             let shared = solo.map(|solo| Latency { estimate: solo, upper: solo });
             return (Prediction { solo, shared, throughput: alone.throughput }, 0);
         };
-        let worst = self.run(gpu, subject, neighbours, measure, Outlook::Worst);
+        let worst = self.run(gpu, subject, neighbours, measure, Case::Worst);
         let shared =
             worst.latency_ms.map(|ms| Latency { estimate: baseline.solo(), upper: baseline.upper(ms) });
         (Prediction { solo, shared, throughput: worst.throughput }, worst.steps)
     }
 
-    fn run(
-        &self,
-        gpu: &Gpu,
-        subject: &Tenant,
-        neighbours: &[&Tenant],
-        measure: Measure,
-        outlook: Outlook,
-    ) -> Run {
+    fn run(&self, gpu: &Gpu, subject: &Tenant, neighbours: &[&Tenant], measure: Measure, case: Case) -> Run {
         if !subject.workload.as_ref().is_some_and(|workload| workload.has(measure.metric)) {
             return Run { latency_ms: None, ceiling_ms: None, throughput: 0.0, steps: 0 };
         }
         let digests = neighbours.iter().map(|tenant| tenant.digest);
-        remember(&self.runs, question(gpu, subject, digests, measure).and(outlook as u8), || {
-            Run::of(gpu, subject, neighbours, measure, outlook, Enough::default()).0
+        remember(&self.runs, question(gpu, subject, digests, measure).and(case as u8), || {
+            Run::of(gpu, subject, neighbours, measure, case, Enough::default()).0
         })
     }
 }
@@ -152,16 +145,16 @@ impl Run {
         subject: &Tenant,
         neighbours: &[&Tenant],
         measure: Measure,
-        outlook: Outlook,
+        case: Case,
         enough: Enough,
     ) -> (Self, bool) {
         let seats: Vec<_> = neighbours.iter().copied().map(slice::from_ref).collect();
-        let mut simulation = Simulation::new(gpu, subject, &seats, outlook);
+        let mut simulation = Simulation::new(gpu, subject, &seats, case);
         let capacity = simulation.rough_capacity();
         let latency = simulation.latency(measure, capacity, enough);
         let run = Self {
             latency_ms: latency
-                .map(|latency| if outlook == Outlook::Worst { upper_ms(latency) } else { latency.ms }),
+                .map(|latency| if case == Case::Worst { upper_ms(latency) } else { latency.ms }),
             ceiling_ms: simulation.ceiling_ms,
             throughput: subject.rate.per_second().map_or(capacity, |rate| rate.min(capacity)),
             steps: simulation.steps,

@@ -17,9 +17,9 @@ const EARLIER_TRY: Duration = Duration::from_millis(500);
 /// A refusal may come from a slot that another pod held for a moment, and the scheduler then tries again.
 const SECOND_TRY: Duration = Duration::from_millis(1500);
 /// The scheduler backs off for at most 10 s, and writes nothing when its answer is the same as the last.
-const LAPSE: Duration = Duration::from_secs(15);
+const OFFER_TIMEOUT: Duration = Duration::from_secs(15);
 /// The same for a pod that it has not tried at all, behind a long queue.
-const LAPSE_UNTRIED: Duration = Duration::from_secs(60);
+const OFFER_TIMEOUT_UNTRIED: Duration = Duration::from_secs(60);
 
 impl Round<'_, '_> {
     pub fn read_answers(&mut self) {
@@ -76,7 +76,7 @@ impl Round<'_, '_> {
             *attempt != waiting.attempt || (nominated.is_some() && waiting.nominated.is_none())
         });
         offer.refused = (is_unschedulable && has_answered).then(|| offer.refused.unwrap_or(now));
-        let lapse = if waiting.attempt.is_some() { LAPSE } else { LAPSE_UNTRIED };
+        let lapse = if waiting.attempt.is_some() { OFFER_TIMEOUT } else { OFFER_TIMEOUT_UNTRIED };
         let is_over =
             waited >= lapse || offer.refused.is_some_and(|refused| since(refused, now) >= SECOND_TRY);
         is_over.then_some(is_unschedulable)

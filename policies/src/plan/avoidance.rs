@@ -3,7 +3,7 @@
 use super::{
     Action, Round,
     action::{Target, Verb},
-    progress::Way,
+    progress::OfferKind,
 };
 use crate::{Name, node::Steering};
 
@@ -43,8 +43,10 @@ impl Round<'_, '_> {
             });
             Some(others.map(|(_, gpu)| gpu.uuid.clone()).collect())
         };
-        let may_apply =
-            self.progress[pod].offer.as_ref().is_some_and(|o| o.gpus.is_some() || o.way == Way::Replacement);
+        let may_apply = self.progress[pod]
+            .offer
+            .as_ref()
+            .is_some_and(|o| o.gpus.is_some() || o.kind == OfferKind::Replacement);
         (may_apply && self.is_steered_by_avoidance(pod)).then(others).flatten().unwrap_or_default()
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{
     Action, Round,
-    progress::{Offer, Way},
+    progress::{Offer, OfferKind},
 };
 use crate::ledger::{Claim, Entry, Exception};
 
@@ -34,11 +34,11 @@ impl Round<'_, '_> {
                     && !self.pods[rival].has_declined(self.nodes.views[node].name())
             });
             let Some(offer) = &mut self.progress[pod].offer else { continue };
-            offer.claims |= match offer.way {
-                Way::Room => is_contested || offer.gpus.is_some(),
-                Way::Exception(_) => true,
-                Way::Overlap(_) | Way::Replacement => false,
-                Way::Eviction { is_checked, .. } => is_checked,
+            offer.claims |= match offer.kind {
+                OfferKind::Room => is_contested || offer.gpus.is_some(),
+                OfferKind::Exception(_) => true,
+                OfferKind::Overlap(_) | OfferKind::Replacement => false,
+                OfferKind::Eviction { is_checked, .. } => is_checked,
             };
             if offer.claims {
                 by_node.entry(node).or_default().push(pod);
@@ -109,5 +109,5 @@ impl Round<'_, '_> {
 }
 
 fn exception(offer: &Offer) -> Option<Exception> {
-    if let Way::Exception(exception) = &offer.way { Some(exception.clone()) } else { None }
+    if let OfferKind::Exception(exception) = &offer.kind { Some(exception.clone()) } else { None }
 }

@@ -8,17 +8,17 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{Action, Round, pack::Layout, progress::Way, since};
+use super::{Action, Round, pack::Layout, progress::OfferKind, since};
 use crate::{Name, pod::Pod, snapshot::Site, verdict::obstacle};
 
 /// How many nodes are searched for victims.
 const MOST_NODES: usize = 32;
 /// How soon the search is made again.
-const HUNT_AGAIN: Duration = Duration::from_secs(1);
+const SEARCH_AGAIN: Duration = Duration::from_secs(1);
 /// How long a pod that could not be evicted is left alone.
-const SPARED: Duration = Duration::from_secs(5);
+const SKIP_PROTECTED: Duration = Duration::from_secs(5);
 /// How long a place is kept while its victims end, or while a disruption budget protects the last of them.
-const LONGEST: Duration = Duration::from_secs(900);
+const LONGEST_CLAIM: Duration = Duration::from_secs(900);
 /// How long one pod's evictions keep another's from starting. One eviction may make room for both.
 const ONE_AT_A_TIME: Duration = Duration::from_secs(2);
 
@@ -26,13 +26,13 @@ const ONE_AT_A_TIME: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct Victims {
     pub evicted: HashMap<Name, Timestamp>,
-    pub spared: HashMap<Name, Timestamp>,
+    pub protected: HashMap<Name, Timestamp>,
 }
 
 impl Victims {
     pub fn forget_old(&mut self, now: Timestamp) {
-        self.evicted.retain(|_, when| since(*when, now) < LONGEST);
-        self.spared.retain(|_, when| since(*when, now) < SPARED);
+        self.evicted.retain(|_, when| since(*when, now) < LONGEST_CLAIM);
+        self.protected.retain(|_, when| since(*when, now) < SKIP_PROTECTED);
     }
 
     fn is_leaving(&self, pod: &Pod) -> bool {
@@ -42,7 +42,7 @@ impl Victims {
 
 impl Round<'_, '_> {
     /// The node that takes the fewest evictions, of the lowest priorities.
-    pub fn eviction(&mut self, layout: &Layout, pod: usize) -> Option<(usize, Way)> {
+    pub fn eviction(&mut self, layout: &Layout, pod: usize) -> Option<(usize, OfferKind)> {
         let nodes = self.nodes_to_search(layout, pod)?;
         let (applicant, rules) = (&self.pods[pod], self.allowance.rules);
         let mut options = Vec::new();
@@ -51,7 +51,7 @@ impl Round<'_, '_> {
             let is_evictable = |victim: &Pod| {
                 // A resident that only the ledger knows has no time of creation, and may not exist.
                 victim.created != Timestamp::default()
-                    && !self.victims.spared.contains_key(&victim.uid)
+                    && !self.victims.protected.contains_key(&victim.uid)
                     && !rules.terms(&victim.template).unguarded
             };
             let question = |judge: &crate::verdict::Judge| judge.victims(&site, applicant.pod, is_evictable);
@@ -70,8 +70,11 @@ impl Round<'_, '_> {
             }
         }
         let cheapest = options.into_iter().min_by_key(|(cost, ..)| *cost);
-        self.queues.get_mut(&self.progress[pod].queue)?.hunted = cheapest.is_none().then_some(self.now);
-        cheapest.map(|((count, _), node, victims)| (node, Way::Eviction { victims, is_checked: count == 0 }))
+        self.queues.get_mut(&self.progress[pod].queue)?.searched_in_vain =
+            cheapest.is_none().then_some(self.now);
+        cheapest.map(|((count, _), node, victims)| {
+            (node, OfferKind::Eviction { victims, is_checked: count == 0 })
+        })
     }
 
     /// `None` unless the pod may evict now.
@@ -89,7 +92,7 @@ impl Round<'_, '_> {
             && !applicant.wishes.never_preempts
             && applicant.waiting.attempt.is_some()
             && !queue.has_evicted_in_vain
-            && queue.hunted.is_none_or(|last| since(last, self.now) >= HUNT_AGAIN)
+            && queue.searched_in_vain.is_none_or(|last| since(last, self.now) >= SEARCH_AGAIN)
             && !queue.openings.cells().any(|(_, cell)| cell.is_preemptible)
             && !(0..self.pods.len()).any(is_in_progress);
         let closed = queue.openings.cells().filter(|(_, cell)| cell.needs_marker).map(|(node, _)| node);
@@ -119,7 +122,7 @@ impl Round<'_, '_> {
             return;
         };
         if offer.victims().iter().all(|victim| site.resident(victim).is_none()) {
-            (offer.way, offer.made) = (Way::Room, self.now);
+            (offer.kind, offer.made) = (OfferKind::Room, self.now);
         }
     }
 
@@ -128,7 +131,7 @@ impl Round<'_, '_> {
         let site = layout.site(node).without(|resident| offer.victims().contains(&resident.uid));
         let may_go_on = self.allowance.rules.settings().preemption || self.next_victim(pod).is_none();
         may_go_on
-            && since(offer.made, self.now) < LONGEST
+            && since(offer.made, self.now) < LONGEST_CLAIM
             && obstacle(&site, applicant.pod).is_none()
             && self.has_resources(layout, node, pod, offer.victims())
             && self.allowance.ask(
@@ -143,7 +146,7 @@ impl Round<'_, '_> {
             let (Some(victim), Some(offer)) = (self.next_victim(pod), &self.progress[pod].offer) else {
                 continue;
             };
-            let action = if let Way::Eviction { is_checked: false, .. } = offer.way {
+            let action = if let OfferKind::Eviction { is_checked: false, .. } = offer.kind {
                 Action::CheckEviction {
                     pod: self.pods[pod].pod.clone(),
                     victims: self.staying_victims(pod).collect(),

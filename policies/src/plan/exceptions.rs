@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::{
     Action, Round,
     nodes::NodeView,
-    pack::{Answers, Layout},
-    progress::Way,
+    pack::{Layout, Verdicts},
+    progress::OfferKind,
     since,
 };
 use crate::{ledger::Exception, pod::Pod};
@@ -22,7 +22,7 @@ const OVERLAP_NEXT: Duration = Duration::from_millis(500);
 impl Round<'_, '_> {
     pub fn make_exceptions(&mut self, layout: &mut Layout) {
         let is_asking = |pod: &usize| {
-            self.progress[*pod].offer.as_ref().is_some_and(|o| matches!(o.way, Way::Overlap(_)))
+            self.progress[*pod].offer.as_ref().is_some_and(|o| matches!(o.kind, OfferKind::Overlap(_)))
         };
         // When a pod finds nothing, nor do the younger ones of its queue.
         let mut done: HashSet<_> =
@@ -34,17 +34,17 @@ impl Round<'_, '_> {
             }
             let found = self.overlap(layout, pod).or_else(|| self.eviction(layout, pod));
             let found = found.or_else(|| self.least_bad(layout, pod));
-            done.extend((!matches!(found, Some((_, Way::Exception(_))))).then_some(id));
-            if let Some((node, way)) = found {
-                if matches!(way, Way::Eviction { .. }) {
+            done.extend((!matches!(found, Some((_, OfferKind::Exception(_))))).then_some(id));
+            if let Some((node, kind)) = found {
+                if matches!(kind, OfferKind::Eviction { .. }) {
                     self.end_lower_offers(layout, node, pod);
                 }
-                let place = Answers::new(&mut self.allowance).least_bad(layout, node, pod, way.victims());
-                self.offer(layout, pod, place, way);
+                let place = Verdicts::new(&mut self.allowance).least_bad(layout, node, pod, kind.victims());
+                self.offer(layout, pod, place, kind);
             }
         }
         for (applicant, progress) in self.pods.iter().zip(&*self.progress) {
-            if let Some(Way::Overlap(replaced)) = progress.offer.as_ref().map(|offer| &offer.way) {
+            if let Some(OfferKind::Overlap(replaced)) = progress.offer.as_ref().map(|offer| &offer.kind) {
                 self.actions
                     .push(Action::ReadRollout { pod: applicant.pod.clone(), replaced: replaced.clone() });
             }
@@ -53,20 +53,20 @@ impl Round<'_, '_> {
 
     /// Whether an offer that takes an exception or an eviction still holds. It does while that is not known.
     pub fn exception_holds(&mut self, layout: &Layout, node: usize, pod: usize) -> bool {
-        match self.progress[pod].offer.as_ref().map(|offer| &offer.way) {
-            Some(Way::Eviction { .. }) => self.eviction_holds(layout, node, pod),
+        match self.progress[pod].offer.as_ref().map(|offer| &offer.kind) {
+            Some(OfferKind::Eviction { .. }) => self.eviction_holds(layout, node, pod),
             _ if !layout.has_space(node, pod) => false,
-            Some(Way::Overlap(_) | Way::Exception(Exception::Rollout)) => {
+            Some(OfferKind::Overlap(_) | OfferKind::Exception(Exception::Rollout)) => {
                 self.replaceable(layout, node, pod).is_none_or(|replaced| replaced.is_some())
             }
             _ => {
-                let summary = Answers::new(&mut self.allowance).summary(layout, node, pod);
+                let summary = Verdicts::new(&mut self.allowance).summary(layout, node, pod);
                 summary.is_none_or(|summary| summary.opening.only_self)
             }
         }
     }
 
-    fn overlap(&mut self, layout: &Layout, pod: usize) -> Option<(usize, Way)> {
+    fn overlap(&mut self, layout: &Layout, pod: usize) -> Option<(usize, OfferKind)> {
         let (queue, now) = (self.queues.get_mut(&self.progress[pod].queue)?, self.now);
         queue.no_overlap.retain(|_, found: &mut Timestamp| since(*found, now) < OVERLAP_AGAIN);
         if self.pods[pod].pod.template.revision().is_none()
@@ -77,7 +77,9 @@ impl Round<'_, '_> {
         let nodes = queue.openings.cells().filter(|(_, cell)| cell.opening.overlap).map(|(node, _)| node);
         let nodes = nodes.filter(|&node| !queue.no_overlap.contains_key(self.nodes.views[node].name()));
         let nodes = nodes.filter(|&node| is_possible(layout, node, pod)).collect_vec();
-        nodes.into_iter().find_map(|node| Some((node, Way::Overlap(self.replaceable(layout, node, pod)??))))
+        nodes
+            .into_iter()
+            .find_map(|node| Some((node, OfferKind::Overlap(self.replaceable(layout, node, pod)??))))
     }
 
     fn replaceable(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Option<Vec<Arc<Pod>>>> {
@@ -86,7 +88,7 @@ impl Round<'_, '_> {
     }
 
     /// For a pod that has waited for its `maxWait`.
-    fn least_bad(&mut self, layout: &Layout, pod: usize) -> Option<(usize, Way)> {
+    fn least_bad(&mut self, layout: &Layout, pod: usize) -> Option<(usize, OfferKind)> {
         let waited = self.now.duration_since(self.pods[pod].pod.created).try_into().unwrap_or_default();
         let cells = self
             .queues
@@ -96,11 +98,11 @@ impl Round<'_, '_> {
             .cells();
         let bearable =
             cells.filter(|(node, cell)| cell.is_bearable(waited) && is_possible(layout, *node, pod));
-        let mut answers = Answers::new(&mut self.allowance);
+        let mut verdicts = Verdicts::new(&mut self.allowance);
         let mut nodes = bearable.sorted_by(|a, b| a.1.excess.total_cmp(&b.1.excess)).map(|(node, _)| node);
         let node =
-            nodes.find(|&node| answers.summary(layout, node, pod).is_some_and(|s| s.opening.only_self))?;
-        Some((node, Way::Exception(Exception::Waited)))
+            nodes.find(|&node| verdicts.summary(layout, node, pod).is_some_and(|s| s.opening.only_self))?;
+        Some((node, OfferKind::Exception(Exception::Waited)))
     }
 }
 

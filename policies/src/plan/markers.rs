@@ -147,7 +147,7 @@ impl Round<'_, '_> {
             let queues = demand
                 .queues
                 .iter()
-                .filter_map(|(id, has_way)| Some((&self.queues.get(id)?.openings, *has_way)));
+                .filter_map(|(id, has_somewhere)| Some((&self.queues.get(id)?.openings, *has_somewhere)));
             is_closed(view, node, queues).unwrap_or(was_closed) || (was_closed && demand.is_held_back)
         };
         let keys = self.markers.needed.keys().filter(|key| kept_open.is_none_or(|open| !open.contains(key)));
@@ -176,7 +176,7 @@ fn is_closed<'q>(
     queues: impl Iterator<Item = (&'q Openings, bool)>,
 ) -> Option<bool> {
     let mut is_closed = false;
-    for (openings, has_way) in queues {
+    for (openings, has_somewhere) in queues {
         let cell = openings.cell(node)?;
         if cell.opening.open {
             return Some(false);
@@ -186,7 +186,7 @@ fn is_closed<'q>(
         // take no notice of that.
         let is_useless =
             view.state.site.residents.is_empty() && (cell.opening.too_big || cell.opening.too_slow);
-        is_closed |= cell.needs_marker && (has_way || !is_useless);
+        is_closed |= cell.needs_marker && (has_somewhere || !is_useless);
     }
     Some(is_closed)
 }

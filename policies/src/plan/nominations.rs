@@ -3,7 +3,7 @@
 use super::{
     Action, Attempt, Round,
     action::{Target, Verb},
-    progress::Way,
+    progress::OfferKind,
 };
 
 impl Round<'_, '_> {
@@ -49,7 +49,7 @@ impl Round<'_, '_> {
         };
         let nominates = match offer.nominates {
             _ if self.throttle.is_failing(&Target::pod(Verb::Nominate, applicant.pod), self.now) => false,
-            true => applicant.is_packed || offer.way == Way::Replacement || is_stranded(),
+            true => applicant.is_packed || offer.kind == OfferKind::Replacement || is_stranded(),
             false => is_stranded(),
         };
         if let Some(offer) = &mut self.progress[pod].offer {

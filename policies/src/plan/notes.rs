@@ -13,21 +13,21 @@ use crate::{
 };
 
 /// How often a queue's words are worked out anew, at most, while its decision stays the same.
-const REWORDED: Duration = Duration::from_millis(500);
+const REWORDING_PERIOD: Duration = Duration::from_millis(500);
 /// A pod that has room is about to be bound, and gets its words then. If it is still waiting after this, it is
 /// told that it has room. On Kubernetes 1.30 and 1.31 that also wakes the scheduler, which a marker's change does not.
-const FLEETING: Duration = Duration::from_millis(300);
+const ADMITTED_NOTE_DELAY: Duration = Duration::from_millis(300);
 /// A node that is open to a pod without a place is about to be claimed for another.
-const CLAIMING: Duration = Duration::from_secs(1);
+const CLAIM_DELAY: Duration = Duration::from_secs(1);
 
 /// What the pods of one queue have been told.
 #[derive(Default)]
-pub(super) struct Told {
+pub(super) struct Notes {
     /// A node has changed since.
     pub is_stale: bool,
     since: Timestamp,
     /// By the digest of what differs among the pods.
-    notes: HashMap<u64, Note>,
+    by_variant: HashMap<u64, Note>,
 }
 
 #[derive(Clone)]
@@ -88,7 +88,8 @@ impl Round<'_, '_> {
         {
             let reads_admitted = waiting.verdict == words::digest(&[Some(Ruling::Admitted.as_str())]);
             let has_old_words = !reads_admitted || progress.noted.is_some();
-            let is_due = has_old_words && offer.ready.is_some_and(|ready| since(ready, now) >= FLEETING);
+            let is_due =
+                has_old_words && offer.ready.is_some_and(|ready| since(ready, now) >= ADMITTED_NOTE_DELAY);
             let judge = self.allowance.free_of_charge();
             return is_due.then(|| {
                 Note::new(
@@ -99,11 +100,15 @@ impl Round<'_, '_> {
         }
         let queue = self.queues.get_mut(&progress.queue).filter(|queue| queue.openings.is_complete())?;
         let is_refused = waiting.has_other_cause() || progress.declined.is_some();
-        let has_waited = progress.unplaced_since.is_some_and(|unplaced| since(unplaced, now) >= CLAIMING);
+        let has_waited = progress.unplaced_since.is_some_and(|unplaced| since(unplaced, now) >= CLAIM_DELAY);
         let is_settled = match &progress.offer {
             _ if waiting.reserved.is_some() => false,
             // Its own claim may not be gone yet.
-            _ if progress.declined.as_ref().is_some_and(|declined| since(declined.when, now) < REWORDED) => {
+            _ if progress
+                .declined
+                .as_ref()
+                .is_some_and(|declined| since(declined.when, now) < REWORDING_PERIOD) =>
+            {
                 false
             }
             Some(offer) => !offer.is_usable() && !queue.openings.has_room(),
@@ -123,16 +128,16 @@ impl Round<'_, '_> {
             Decision::Hopeless => Decision::Held,
             decision => decision,
         };
-        if queue.told.is_stale && since(queue.told.since, now) >= REWORDED {
-            queue.told = Told { since: now, ..Told::default() };
+        if queue.notes.is_stale && since(queue.notes.since, now) >= REWORDING_PERIOD {
+            queue.notes = Notes { since: now, ..Notes::default() };
         }
         let variant = digest((decision as u8, refusal, &queue.no_eviction));
-        if !queue.told.notes.contains_key(&variant) {
+        if !queue.notes.by_variant.contains_key(&variant) {
             let judge = self.allowance.charge(applicant.namespace())?;
             let (ruling, text) = queue.openings.words(&judge, &self.nodes.views, decision, refusal);
             let text = queue.no_eviction.iter().fold(text, |text, why| format!("{text}\n{why}"));
-            queue.told.notes.insert(variant, Note::new(ruling, text));
+            queue.notes.by_variant.insert(variant, Note::new(ruling, text));
         }
-        queue.told.notes.get(&variant).cloned()
+        queue.notes.by_variant.get(&variant).cloned()
     }
 }

@@ -9,8 +9,8 @@ use itertools::Itertools;
 
 use super::{
     Round,
-    pack::{Answers, Layout, Place, pack},
-    progress::{Offer, Way},
+    pack::{Layout, Place, Verdicts, pack},
+    progress::{Offer, OfferKind},
     since,
 };
 use crate::{
@@ -38,24 +38,24 @@ impl<'a> Round<'a, '_> {
         let claims: HashMap<_, _> =
             claims.map(|(node, claim)| (&claim.pod.uid, (node.name(), claim))).collect();
         for (applicant, progress) in self.pods.iter().zip(&mut *self.progress).filter(|(_, p)| p.is_new) {
-            let offer = |node, way| Offer::new(node, way, applicant.is_packed, self.now);
+            let offer = |node, kind| Offer::new(node, kind, applicant.is_packed, self.now);
             progress.offer = match claims.get(&applicant.pod.uid) {
                 Some((node, claim)) => {
-                    let way = match claim.pod.exception.clone() {
-                        Some(exception) => Way::Exception(exception),
-                        None if claim.victims.is_empty() => Way::Room,
-                        None => Way::Eviction { victims: claim.victims.clone(), is_checked: true },
+                    let kind = match claim.pod.exception.clone() {
+                        Some(exception) => OfferKind::Exception(exception),
+                        None if claim.victims.is_empty() => OfferKind::Room,
+                        None => OfferKind::Eviction { victims: claim.victims.clone(), is_checked: true },
                     };
                     Some(Offer {
                         claims: true,
                         gpus: claim.pod.inputs.gpus(),
                         has_cost_evictions: !claim.victims.is_empty(),
-                        ..offer(node, way)
+                        ..offer(node, kind)
                     })
                 }
                 None => {
                     let nominated = applicant.waiting.nominated.as_ref().filter(|_| applicant.is_packed);
-                    nominated.map(|node| offer(node, Way::Room))
+                    nominated.map(|node| offer(node, OfferKind::Room))
                 }
             };
         }
@@ -71,7 +71,8 @@ impl<'a> Round<'a, '_> {
                 progress.offer.as_ref().filter(|_| is_unbound).and_then(|o| self.nodes.position(&o.node));
             match node {
                 // The layout has its place already.
-                Some(_) if progress.offer.as_ref().is_some_and(|offer| offer.way == Way::Replacement) => {}
+                Some(_)
+                    if progress.offer.as_ref().is_some_and(|offer| offer.kind == OfferKind::Replacement) => {}
                 Some(node) => by_node.entry(node).or_default().push(pod),
                 None => progress.offer = None,
             }
@@ -80,7 +81,7 @@ impl<'a> Round<'a, '_> {
         for (node, pods) in by_node {
             pods.iter().for_each(|&pod| self.follow_victims(pod, node));
             let has_room =
-                |&pod: &usize| self.progress[pod].offer.as_ref().is_some_and(|o| o.way == Way::Room);
+                |&pod: &usize| self.progress[pod].offer.as_ref().is_some_and(|o| o.kind == OfferKind::Room);
             let (plain, special): (Vec<usize>, Vec<usize>) = pods.iter().copied().partition(has_room);
             match self.nodes.views[node].state.site.node.choosing() {
                 Some(_) => self.keep_gpus(&mut layout, node, &plain),
@@ -127,10 +128,10 @@ impl<'a> Round<'a, '_> {
 
     /// Judges the pods as one group, which is the verdict that the plan has cached. The last in turn gives way.
     fn keep_room(&mut self, layout: &mut Layout, node: usize, mut pods: Vec<usize>) {
-        let mut answers = Answers::new(&mut self.allowance);
+        let mut verdicts = Verdicts::new(&mut self.allowance);
         let mut fits = |layout: &mut Layout, pod| {
             layout.has_space(node, pod)
-                && answers.settled(layout, node, pod).is_none_or(|f| matches!(f, Fit::Yes { .. }))
+                && verdicts.settled(layout, node, pod).is_none_or(|f| matches!(f, Fit::Yes { .. }))
         };
         // A pod that the scheduler has tried may have been refused for itself alone.
         pods.retain(|&pod| match self.pods[pod].waiting.attempt {
@@ -156,7 +157,7 @@ impl<'a> Round<'a, '_> {
         without_chance.into_iter().for_each(|pod| self.leave_unplaced(pod));
 
         self.allowance.renew();
-        let packing = pack(layout, &mut Answers::new(&mut self.allowance), &pods);
+        let packing = pack(layout, &mut Verdicts::new(&mut self.allowance), &pods);
         let of_namespace = pods.iter().counts_by(|&pod| self.pods[pod].namespace());
         for &pod in &pods {
             let (applicant, progress) = (&self.pods[pod], &mut self.progress[pod]);
@@ -174,17 +175,18 @@ impl<'a> Round<'a, '_> {
                 self.leave_unplaced(pod);
                 continue;
             };
-            let way = if place.is_hopeless { Way::Exception(Exception::Hopeless) } else { Way::Room };
-            self.offer(layout, pod, place, way);
+            let kind =
+                if place.is_hopeless { OfferKind::Exception(Exception::Hopeless) } else { OfferKind::Room };
+            self.offer(layout, pod, place, kind);
         }
     }
 
-    pub fn offer(&mut self, layout: &mut Layout, pod: usize, place: Place, way: Way) {
+    pub fn offer(&mut self, layout: &mut Layout, pod: usize, place: Place, kind: OfferKind) {
         let (name, progress) = (self.nodes.views[place.node].name(), &mut self.progress[pod]);
         // An autoscaler buys no node for a nominee, so a node that was of no use is not nominated again.
         let nominates = self.pods[pod].is_packed && !progress.has_ever_declined(name);
         progress.offer =
-            Some(Offer { gpus: place.choice.gpus, ..Offer::new(name, way, nominates, self.now) });
+            Some(Offer { gpus: place.choice.gpus, ..Offer::new(name, kind, nominates, self.now) });
         (progress.planning_since, progress.unplaced_since) = (None, None);
         layout.put(pod, place);
     }
@@ -223,10 +225,10 @@ impl<'a> Round<'a, '_> {
                 bare.with(
                     &peers.filter_map(|&peer| Some((peer, layout.place(peer)?))).collect_vec(),
                     |bare| {
-                        let mut answers = Answers::new(&mut self.allowance);
+                        let mut verdicts = Verdicts::new(&mut self.allowance);
                         bare.has_space(node, pod)
                             && bare.flaws(node, pod, &HashMap::new()).is_some()
-                            && matches!(answers.settled(bare, node, pod), Some(Fit::Yes { .. }))
+                            && matches!(verdicts.settled(bare, node, pod), Some(Fit::Yes { .. }))
                     },
                 )
             });

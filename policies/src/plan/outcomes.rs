@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Action, Outcome, Planner, exceptions::places, notes::note_digest, progress::Way};
+use super::{Action, Outcome, Planner, exceptions::places, notes::note_digest, progress::OfferKind};
 use crate::ledger::Exception;
 
 impl Planner {
@@ -14,7 +14,7 @@ impl Planner {
             (Action::Evict { victim, .. }, Outcome::Done) => {
                 self.victims.evicted.insert(victim.uid.clone(), now);
             }
-            (_, Outcome::Protected(victim)) => _ = self.victims.spared.insert(victim.clone(), now),
+            (_, Outcome::Protected(victim)) => _ = self.victims.protected.insert(victim.clone(), now),
             _ => {}
         }
         let Some(progress) = action.pod().and_then(|pod| self.progress.get_mut(&pod.uid)) else { return };
@@ -35,7 +35,7 @@ impl Planner {
             (Action::Announce { .. }, Outcome::Done) => progress.is_announced = true,
             (Action::ReadRollout { pod, replaced }, _) => {
                 let Some(mut offer) =
-                    progress.offer.take_if(|offer| offer.way == Way::Overlap(replaced.clone()))
+                    progress.offer.take_if(|offer| offer.kind == OfferKind::Overlap(replaced.clone()))
                 else {
                     return;
                 };
@@ -43,15 +43,15 @@ impl Planner {
                 if let Outcome::Rollout { is_newer: true, least_available } = outcome
                     && places(&self.nodes.views, pod) >= *least_available
                 {
-                    offer.way = Way::Exception(Exception::Rollout);
+                    offer.kind = OfferKind::Exception(Exception::Rollout);
                     progress.offer = Some(offer);
                 } else if let Some(queue) = queue {
                     queue.no_overlap.insert(offer.node, now);
                 }
             }
             (Action::CheckEviction { victims, .. }, Outcome::Done) => {
-                if let Some(Way::Eviction { victims: offered, is_checked }) =
-                    progress.offer.as_mut().map(|o| &mut o.way)
+                if let Some(OfferKind::Eviction { victims: offered, is_checked }) =
+                    progress.offer.as_mut().map(|o| &mut o.kind)
                 {
                     *is_checked |= victims.iter().all(|victim| offered.contains(&victim.uid));
                 }
@@ -64,7 +64,7 @@ impl Planner {
                 // Once a victim has gone, the place is kept and the others follow when they may.
                 progress.offer.take_if(|offer| !offer.victims().is_empty() && !offer.has_cost_evictions);
                 if let (Some(queue), Outcome::Failed(cause)) = (queue, outcome) {
-                    queue.hunted = Some(now);
+                    queue.searched_in_vain = Some(now);
                     queue.no_eviction = Some(format!("Tailgate would evict for it, and cannot: {cause}"));
                 }
             }

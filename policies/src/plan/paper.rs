@@ -12,7 +12,7 @@ use super::{
     applicant::Applicant,
     nodes::NodeView,
     openings::Openings,
-    pack::{Answers, Layout, Place, pack},
+    pack::{Layout, Place, Verdicts, pack},
     queue::QueueId,
 };
 use crate::{
@@ -61,7 +61,7 @@ pub fn rehearse(judge: &Judge, nodes: &[Arc<NodeState>], waiting: &[WaitingPod],
             None => free.push(pod),
         }
     }
-    let packing = pack(&base, &mut Answers::new(&mut allowance), &free);
+    let packing = pack(&base, &mut Verdicts::new(&mut allowance), &free);
 
     let placed = |pod: usize| {
         let place = packing.layout.place(pod)?;

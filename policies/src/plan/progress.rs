@@ -44,7 +44,7 @@ pub(super) struct Offer {
     pub node: Name,
     /// Where tailgate chooses them.
     pub gpus: Option<Gpus>,
-    pub way: Way,
+    pub kind: OfferKind,
     pub made: Timestamp,
     /// The scheduler is told of it.
     pub nominates: bool,
@@ -62,7 +62,7 @@ pub(super) struct Offer {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Way {
+pub(super) enum OfferKind {
     Room,
     Exception(Exception),
     /// It replaces a pod that was moved, and takes the place that is claimed for that.
@@ -92,13 +92,13 @@ impl Declined {
 }
 
 impl Offer {
-    pub fn new(node: &Name, way: Way, nominates: bool, now: Timestamp) -> Self {
+    pub fn new(node: &Name, kind: OfferKind, nominates: bool, now: Timestamp) -> Self {
         let (has_cost_evictions, ready, before, refused) = Default::default();
-        let claims = matches!(way, Way::Exception(_));
+        let claims = matches!(kind, OfferKind::Exception(_));
         Self {
             node: node.clone(),
             gpus: None,
-            way,
+            kind,
             made: now,
             nominates,
             claims,
@@ -111,15 +111,15 @@ impl Offer {
 
     /// The pod could be bound there once the claim is written.
     pub fn is_usable(&self) -> bool {
-        matches!(self.way, Way::Room | Way::Exception(_) | Way::Replacement)
+        matches!(self.kind, OfferKind::Room | OfferKind::Exception(_) | OfferKind::Replacement)
     }
 
     pub fn victims(&self) -> &[Name] {
-        self.way.victims()
+        self.kind.victims()
     }
 }
 
-impl Way {
+impl OfferKind {
     pub fn victims(&self) -> &[Name] {
         if let Self::Eviction { victims, .. } = self { victims } else { &[] }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::{Round, applicant::Applicant, notes::Told, openings::Openings};
+use super::{Round, applicant::Applicant, notes::Notes, openings::Openings};
 use crate::{Name, digest};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,11 +20,11 @@ impl QueueId {
 pub(super) struct Queue {
     pub key: Name,
     pub openings: Openings,
-    pub told: Told,
+    pub notes: Notes,
     /// Nodes on which an overlap was no step of a rolling update, and when that was found.
     pub no_overlap: HashMap<Name, Timestamp>,
     /// When victims were last looked for without success.
-    pub hunted: Option<Timestamp>,
+    pub searched_in_vain: Option<Timestamp>,
     /// Why nothing is evicted for these pods, in words.
     pub no_eviction: Option<String>,
     /// The scheduler did not take a pod to the place that was evicted for it.
@@ -54,16 +54,16 @@ impl Round<'_, '_> {
             let queue = self.queues.entry(self.progress[pod].queue).or_insert_with(|| Queue {
                 key: applicant.waiting.key.clone().unwrap_or_default(),
                 openings: Openings::new(applicant, self.nodes.views.len()),
-                told: Told::default(),
+                notes: Notes::default(),
                 no_overlap: HashMap::new(),
-                hunted: None,
+                searched_in_vain: None,
                 no_eviction: None,
                 has_evicted_in_vain: false,
             });
             if self.refreshed.insert(self.progress[pod].queue) {
                 for node in queue.openings.refresh(&self.nodes.views, &mut self.allowance) {
                     self.markers.look_again(node);
-                    queue.told.is_stale = true;
+                    queue.notes.is_stale = true;
                 }
             }
         }

@@ -17,7 +17,7 @@ use crate::Name;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 /// A success does not end the backoff at once: a marker that fails after each start would be made without pause.
-const FORGIVEN: Duration = Duration::from_secs(30);
+const FAILURES_KEPT: Duration = Duration::from_secs(30);
 /// All the calls that are likely to fail share one turn in this period.
 const RETRY_PERIOD: Duration = Duration::from_millis(350);
 /// After this many failures in a row, every call of that verb in that namespace is likely to fail.
@@ -47,8 +47,8 @@ struct Failures {
 
 impl Throttle {
     pub fn start(&mut self, wanted: Vec<Action>, now: Timestamp) -> Vec<Action> {
-        self.failures.retain(|_, failures| since(failures.last, now) < FORGIVEN);
-        self.streaks.retain(|_, failures| since(failures.last, now) < FORGIVEN);
+        self.failures.retain(|_, failures| since(failures.last, now) < FAILURES_KEPT);
+        self.streaks.retain(|_, failures| since(failures.last, now) < FAILURES_KEPT);
         let mut running = HashMap::<Verb, usize>::new();
         for (target, _) in self.running.iter().filter(|(_, started)| since(**started, now) < SLOW) {
             *running.entry(target.verb).or_default() += 1;

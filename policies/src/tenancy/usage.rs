@@ -57,12 +57,12 @@ impl Judge<'_> {
             return (0, Vec::new());
         }
         let template = Arc::new(Inputs::one_replica(pool.resource.clone()).into());
-        let stranger =
+        let unknown =
             |number: u32| Pod::new(format!("stranger/{number}").into(), "".into(), Arc::clone(&template));
         let closers = |count: u32| {
             let mut site = site.clone();
-            site.residents.extend((1..count).map(|number| Arc::new(stranger(number))));
-            let breaches = self.breaches(&site, &stranger(count));
+            site.residents.extend((1..count).map(|number| Arc::new(unknown(number))));
+            let breaches = self.breaches(&site, &unknown(count));
             let budgets =
                 breaches.iter().filter(|breach| breach.enforced).filter_map(|breach| breach.budget());
             budgets.map(|budget| budget.namespace.clone()).unique().collect_vec()

@@ -98,11 +98,11 @@ impl Breach {
     /// The pod is part of this breach of another's budget, and was let in although it was known, or never
     /// asked, to cause one.
     pub fn blames(&self, site: &Site, pod: &Pod) -> bool {
-        let came_uninvited = match site.exception(&pod.uid) {
+        let came_by_exception = match site.exception(&pod.uid) {
             Some(Exception::Unchecked) => pod.created >= self.victim.created,
             exception => exception.is_some(),
         };
-        came_uninvited
+        came_by_exception
             && !self.is_memory()
             && self.neighbours.iter().any(|neighbour| neighbour.uid == pod.uid)
     }

@@ -32,9 +32,9 @@ impl Judge<'_> {
         let booking = pod.template.booking();
         let is_shared =
             |resource: &str| booking.needs.is_none() && !booking.is_shared() && is_shared(resource);
-        let greedy =
+        let with_several =
             containers.iter().filter(|container| container.replicas > 1 && is_shared(&container.resource));
-        let mut cautions = greedy
+        let mut cautions = with_several
             .map(|c| Caution::SeveralReplicas { container: c.name.clone(), replicas: c.replicas })
             .collect_vec();
         let Some(class) = &terms.declared.class else { return cautions };

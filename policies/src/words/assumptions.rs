@@ -35,7 +35,10 @@ impl Words<'_> {
     }
 
     /// The assumptions behind some breaches.
-    pub(super) fn behind<'s>(&self, breaches: impl Iterator<Item = (&'s Site, &'s Breach)>) -> Vec<String> {
+    pub(super) fn assumptions_behind<'s>(
+        &self,
+        breaches: impl Iterator<Item = (&'s Site, &'s Breach)>,
+    ) -> Vec<String> {
         let mut sentences = Vec::new();
         for (site, breach) in breaches.take(NODES_SHOWN) {
             sentences.extend(self.memory_sources(site, breach));

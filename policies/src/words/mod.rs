@@ -151,7 +151,7 @@ impl<'a> Words<'a> {
             .chain(self.stale(nodes.iter().filter(|(_, v)| v.opening.eligible).map(|(site, _)| &*site.node)))
             .chain(self.unhealthy(nodes))
             .chain(self.in_the_way(nodes))
-            .chain(self.behind(breaches));
+            .chain(self.assumptions_behind(breaches));
         format!("{text}\n{}", { sentences }.join(" "))
     }
 
@@ -163,7 +163,7 @@ impl<'a> Words<'a> {
 
     /// Why the pod may not be bound to the node that was chosen for it.
     pub fn refused(&self, site: &Site, verdict: &NodeVerdict, outlook: &str) -> String {
-        let assumed = self.behind(verdict.enforced().map(|breach| (site, breach)));
+        let assumed = self.assumptions_behind(verdict.enforced().map(|breach| (site, breach)));
         let reason = format!("{}: {}", verdict.node, self.reason(verdict));
         let stale = self.stale(iter::once(&*site.node));
         [reason, outlook.to_owned()]
@@ -200,7 +200,7 @@ impl<'a> Words<'a> {
     pub fn placed(&self, site: &Site, standing: &Standing, harmed: &[Breach]) -> (Ruling, String) {
         let breaches = || standing.breaches.iter().chain(harmed);
         let ruling = if breaches().next().is_none() { Ruling::Admitted } else { Ruling::OverBudget };
-        let mut text = format!("{} on {}: {}", ruling.as_str(), standing.node, self.fare(standing));
+        let mut text = format!("{} on {}: {}", ruling.as_str(), standing.node, self.situation(standing));
         for breach in breaches().take(NODES_SHOWN) {
             let _ = write!(text, "\n  {}", self.standing_breach(breach));
         }

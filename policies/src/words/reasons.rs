@@ -147,7 +147,7 @@ impl Words<'_> {
     }
 
     /// How the pod fares, and beside whom.
-    pub(super) fn fare(&self, standing: &Standing) -> String {
+    pub(super) fn situation(&self, standing: &Standing) -> String {
         let budgets = &self.judge.rules().terms(&self.pod.template).budgets;
         let allowed = budgets.iter().filter(|_| standing.breaches.is_empty());
         let allowed: String = allowed.map(|budget| format!("; {}", self.allowance(budget))).collect();

@@ -16,7 +16,7 @@ use crate::{
     model::{
         Gpu, Latency, Limit, Prediction, Predictor, Tenant,
         doubt::upper_ms,
-        simulation::{Enough, Outlook, Simulation},
+        simulation::{Case, Enough, Simulation},
     },
     units::Measure,
 };
@@ -92,7 +92,7 @@ impl<'a> Search<'a> {
     }
 
     fn highest(&self) -> Option<usize> {
-        self.open.iter().position_max_by_key(|(branch, bound)| (height(bound), branch.taken.len()))
+        self.open.iter().position_max_by_key(|(branch, bound)| (upper_of(bound), branch.taken.len()))
     }
 
     /// The branch to split next. `None` once a group is over the limit, or every branch within it.
@@ -128,10 +128,10 @@ impl<'a> Search<'a> {
     fn try_group(&mut self, group: Vec<usize>) -> Duration {
         let (bound, steps) = self.question.bound(&self.lineup, &group);
         self.steps += steps;
-        if height(&bound) > height(&self.worst.1) {
+        if upper_of(&bound) > upper_of(&self.worst.1) {
             self.worst = (group, bound);
         }
-        height(&bound)
+        upper_of(&bound)
     }
 
     fn judge(&mut self, branch: Branch) {
@@ -148,7 +148,7 @@ impl<'a> Search<'a> {
         let envelope = self.lineup.envelope(&branch);
         let seats =
             crowd.fixed.iter().map(slice::from_ref).chain(envelope.iter().map(Vec::as_slice)).collect_vec();
-        let mut simulation = Simulation::new(gpu, subject, &seats, Outlook::Worst);
+        let mut simulation = Simulation::new(gpu, subject, &seats, Case::Worst);
         let capacity = simulation.rough_capacity();
         let limit_ms = Some(baseline.simulated_limit_ms(limit.ms(solo)));
         let latency = simulation.latency(measure, capacity, Enough { under_ms: limit_ms, over_ms: limit_ms });
@@ -159,6 +159,6 @@ impl<'a> Search<'a> {
     }
 }
 
-fn height(bound: &Prediction) -> Duration {
+fn upper_of(bound: &Prediction) -> Duration {
     bound.shared.map_or(Duration::MAX, |shared| shared.upper)
 }

@@ -4,7 +4,7 @@
 //! The stretch grows with the square of their pressure, up to what it measured among antagonists. Of memory and
 //! arithmetic, the worse one counts.
 
-use super::{Outlook, Seat};
+use super::{Case, Seat};
 use crate::{
     model::{Tenant, Workload},
     profile::Interference,
@@ -17,18 +17,18 @@ const AT_POWER_LIMIT: f64 = 0.6;
 
 /// What a tenant's passes are multiplied by.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Stretch {
+pub(super) struct Slowdown {
     pub usual: f64,
     /// On top of that, for a few of them.
     pub dip: f64,
 }
 
-impl Stretch {
+impl Slowdown {
     pub const NONE: Self = Self { usual: 1.0, dip: 1.0 };
 }
 
-/// What the two outlooks assume.
-struct Allowance {
+/// What the two cases assume.
+struct Assumptions {
     /// A tail request meets neighbours that are this many standard deviations busier than on average.
     deviations: f64,
     /// Added to each neighbour's pressure.
@@ -39,8 +39,8 @@ struct Allowance {
     dip: f64,
 }
 
-const LIKELY: Allowance = Allowance { deviations: 1.0, pressure: 0.0, factor: 1.0, dip: 0.15 };
-const WORST: Allowance = Allowance { deviations: 1.5, pressure: 0.05, factor: 1.1, dip: 0.25 };
+const LIKELY: Assumptions = Assumptions { deviations: 1.0, pressure: 0.0, factor: 1.0, dip: 0.15 };
+const WORST: Assumptions = Assumptions { deviations: 1.5, pressure: 0.05, factor: 1.1, dip: 0.25 };
 
 /// Pressure over the length of one pass of the subject.
 #[derive(Clone, Copy, Default)]
@@ -52,49 +52,43 @@ struct Pressure {
 
 /// `None` when the caps add up to more than the GPU: a client may then wait for whole kernels of another, and nothing
 /// in a profile bounds those.
-pub(super) fn stretch(
-    replicas: u32,
-    subject: &Tenant,
-    seats: &[Seat<'_>],
-    outlook: Outlook,
-) -> Option<Stretch> {
+pub(super) fn slowdown(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], case: Case) -> Option<Slowdown> {
     let others = f64::from(replicas - 1);
     if seats.len() as f64 > others {
         return None;
     }
-    let Some(workload) = &subject.workload else { return Some(Stretch::NONE) };
-    let allowance = if outlook == Outlook::Worst { WORST } else { LIKELY };
+    let Some(workload) = &subject.workload else { return Some(Slowdown::NONE) };
+    let assumed = if case == Case::Worst { WORST } else { LIKELY };
     let [memory, arithmetic] = [0, 1].map(|resource| {
         // A seat that stands for several tenants presses as hard as any of them.
         let of_seat = |seat: &Seat<'_>| {
-            let each =
-                seat.iter().map(|tenant| Pressure::of(tenant, resource, pass_ms(workload), &allowance));
+            let each = seat.iter().map(|tenant| Pressure::of(tenant, resource, pass_ms(workload), &assumed));
             each.fold(Pressure::default(), |a, b| a.join(b, f64::max))
         };
         let all = seats.iter().map(of_seat).fold(Pressure::default(), |a, b| a.join(b, |a, b| a + b));
-        (all.mean + allowance.deviations * all.variance.sqrt()).min(all.peak) / others
+        (all.mean + assumed.deviations * all.variance.sqrt()).min(all.peak) / others
     });
     let own = workload.details.contention?;
     let added = |own: Interference, load: f64| (own.slowdown - 1.0) * load * load;
-    Some(Stretch {
-        usual: 1.0 + allowance.factor * added(own.memory, memory).max(added(own.arithmetic, arithmetic)),
-        dip: 1.0 + allowance.dip * (arithmetic / AT_POWER_LIMIT).min(1.0).powi(2),
+    Some(Slowdown {
+        usual: 1.0 + assumed.factor * added(own.memory, memory).max(added(own.arithmetic, arithmetic)),
+        dip: 1.0 + assumed.dip * (arithmetic / AT_POWER_LIMIT).min(1.0).powi(2),
     })
 }
 
 impl Pressure {
-    fn of(tenant: &Tenant, resource: usize, window_ms: f64, allowance: &Allowance) -> Self {
+    fn of(tenant: &Tenant, resource: usize, window_ms: f64, assumed: &Assumptions) -> Self {
         let known =
             tenant.workload.as_ref().and_then(|workload| Some((workload, workload.details.contention?)));
         // An unknown neighbour is an antagonist of both kinds.
         let peak =
-            known.map_or(1.0, |(_, contention)| contention.both()[resource].pressure) + allowance.pressure;
+            known.map_or(1.0, |(_, contention)| contention.both()[resource].pressure) + assumed.pressure;
         let Some(((workload, _), rate)) = known.zip(tenant.rate.per_second()) else {
             return Self { mean: peak, variance: 0.0, peak };
         };
         let busy = rate * workload.service_ms() / 1e3;
         // A server that serves several requests at once may press harder than it did with one at a time.
-        let most = if workload.spec.batching.is_some() { (1.0 + allowance.pressure).max(peak) } else { peak };
+        let most = if workload.spec.batching.is_some() { (1.0 + assumed.pressure).max(peak) } else { peak };
         // The longer the window, the more of the neighbour's busy spells it averages over.
         let spell_ms = workload.service_ms() * tenant.burst.get();
         let variance = peak * peak * busy.min(1.0) * spell_ms / (spell_ms + window_ms);

@@ -1,7 +1,7 @@
 //! A tenant's profile, made ready to draw from.
 
 use super::{
-    contention::{DIP_SHARE, Stretch},
+    contention::{DIP_SHARE, Slowdown},
     table::Table,
 };
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 
 /// Whether tenants are taken at their profile's word, or at the worst that it allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::model) enum Outlook {
+pub(in crate::model) enum Case {
     Likely,
     Worst,
 }
@@ -22,11 +22,11 @@ pub(super) struct Scale {
     /// Each request is cut to one part in this many; see [`Demand::shrink_for`].
     pub shrink: f64,
     /// What other MPS clients do to its passes.
-    pub stretch: Stretch,
+    pub slowdown: Slowdown,
 }
 
 impl Scale {
-    pub const NONE: Self = Self { shrink: 1.0, stretch: Stretch::NONE };
+    pub const NONE: Self = Self { shrink: 1.0, slowdown: Slowdown::NONE };
 }
 
 /// One pass.
@@ -63,19 +63,19 @@ const SERIAL: Batching = Batching { width: 1, growth: 0.0, join_singly: false };
 const ALWAYS_AWAKE: WakeUp = WakeUp { extra_ms: 0.0, half_after_ms: 1.0, launch_share: 0.0 };
 
 impl Demand {
-    pub fn of(tenant: &Tenant, outlook: Outlook, scale: Scale) -> Self {
+    pub fn of(tenant: &Tenant, case: Case, scale: Scale) -> Self {
         let Some(workload) = &tenant.workload else { return Self::endless() };
-        let Scale { shrink, stretch } = scale;
-        let doubt = |pass| match outlook {
-            Outlook::Likely => Doubt::NONE,
-            Outlook::Worst => Doubt::about(workload, pass, tenant.rate),
+        let Scale { shrink, slowdown } = scale;
+        let doubt = |pass| match case {
+            Case::Likely => Doubt::NONE,
+            Case::Worst => Doubt::about(workload, pass, tenant.rate),
         };
         let passes = |pass, timer_ms| Passes::of(pass, tenant.rate, doubt(pass), scale, timer_ms);
         let (spec, details) = (&workload.spec, &workload.details);
         let batching = spec.batching.unwrap_or(SERIAL);
         let timer_ms = details.batch_timer_ms.filter(|_| batching.width > 1).unwrap_or(0.0);
         let (wake_up, doubt) = (spec.wake_up.unwrap_or(ALWAYS_AWAKE), doubt(&spec.request));
-        let busy_share = details.busy_share.filter(|_| spec.batch && outlook == Outlook::Likely);
+        let busy_share = details.busy_share.filter(|_| spec.batch && case == Case::Likely);
         Self {
             request: match busy_share {
                 Some(share) => Passes::slowed(&spec.request, share),
@@ -88,7 +88,7 @@ impl Demand {
             batching,
             timer_ms: timer_ms / shrink,
             prefill_with_decode: details.prefill_with_decode,
-            overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host * stretch.usual / shrink,
+            overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host * slowdown.usual / shrink,
             wake_up: WakeUp {
                 extra_ms: (wake_up.extra_ms * doubt.host + doubt.wake_up_ms) / shrink,
                 ..wake_up
@@ -138,7 +138,7 @@ impl Passes {
         Self { shapes: Table::of(&pass.service_ms, shape), longest_share: 1.0, launch_share: 0.0 }
     }
 
-    fn of(pass: &Pass, rate: Rate, doubt: Doubt, Scale { shrink, stretch }: Scale, timer_ms: f64) -> Self {
+    fn of(pass: &Pass, rate: Rate, doubt: Doubt, Scale { shrink, slowdown }: Scale, timer_ms: f64) -> Self {
         let back_to_back = pass.back_to_back_ms.as_ref().filter(|_| rate == Rate::MAX);
         let work_ms = |service_ms: f64| match doubt.outliers {
             Some((beyond_ms, share)) if service_ms > beyond_ms => {
@@ -147,14 +147,14 @@ impl Passes {
             _ => pass.work_in(service_ms),
         };
         let shape = |service_ms| Shape {
-            work_ms: work_ms(service_ms) * doubt.work * stretch.usual / shrink,
+            work_ms: work_ms(service_ms) * doubt.work * slowdown.usual / shrink,
             host_ms: (service_ms - work_ms(service_ms) - timer_ms).max(0.0) * doubt.host / shrink,
             segments: (pass.segments_in(service_ms) * doubt.segments / shrink).clamp(1.0, 1e9),
         };
         let service_ms = back_to_back.unwrap_or(&pass.service_ms);
         let mut shapes = Table::of(service_ms, shape);
-        if stretch.dip > 1.0 {
-            shapes = shapes.with(shape(service_ms.mean() * stretch.dip), DIP_SHARE);
+        if slowdown.dip > 1.0 {
+            shapes = shapes.with(shape(service_ms.mean() * slowdown.dip), DIP_SHARE);
         }
         Self { shapes, longest_share: pass.longest_share, launch_share: pass.launch_share }
     }

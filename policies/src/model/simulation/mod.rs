@@ -15,8 +15,8 @@ mod worker;
 use std::ops::Range;
 
 use arrivals::{Arrivals, Paced};
-use contention::Stretch;
-pub(super) use demand::Outlook;
+use contention::Slowdown;
+pub(super) use demand::Case;
 use demand::{Demand, Scale};
 use itertools::Itertools;
 use queue::Log;
@@ -48,7 +48,7 @@ pub(super) type Seat<'a> = &'a [Tenant];
 
 pub(super) struct Simulation<'a> {
     gpu: &'a Gpu,
-    outlook: Outlook,
+    case: Case,
     /// The subject, then the neighbours of each seat.
     tenants: Vec<(&'a Tenant, Demand)>,
     seats: Vec<Range<usize>>,
@@ -78,30 +78,21 @@ pub(super) struct Enough {
 }
 
 impl<'a> Simulation<'a> {
-    pub fn new(gpu: &'a Gpu, subject: &'a Tenant, neighbours: &[Seat<'a>], outlook: Outlook) -> Self {
+    pub fn new(gpu: &'a Gpu, subject: &'a Tenant, neighbours: &[Seat<'a>], case: Case) -> Self {
         let shrink = subject.workload.as_ref().map_or(1.0, |workload| Demand::shrink_for(workload, gpu));
-        let (stretch, neighbours) = match gpu.sharing.mps_replicas() {
-            Some(replicas) => (contention::stretch(replicas, subject, neighbours, outlook), &[][..]),
-            None => (Some(Stretch::NONE), neighbours),
+        let (slowdown, neighbours) = match gpu.sharing.mps_replicas() {
+            Some(replicas) => (contention::slowdown(replicas, subject, neighbours, case), &[][..]),
+            None => (Some(Slowdown::NONE), neighbours),
         };
-        let scale = Scale { shrink, stretch: stretch.unwrap_or(Stretch::NONE) };
-        let mut tenants = vec![(subject, Demand::of(subject, outlook, scale))];
+        let scale = Scale { shrink, slowdown: slowdown.unwrap_or(Slowdown::NONE) };
+        let mut tenants = vec![(subject, Demand::of(subject, case, scale))];
         let mut seats = Vec::from([Range { start: 0, end: 1 }]);
         // In an order of their own, so that the caller's does not matter.
         for seat in neighbours.iter().sorted_by_key(|seat| seat.iter().map(|t| t.digest).collect_vec()) {
             seats.push(tenants.len()..tenants.len() + seat.len());
-            tenants.extend(seat.iter().map(|tenant| (tenant, Demand::of(tenant, outlook, Scale::NONE))));
+            tenants.extend(seat.iter().map(|tenant| (tenant, Demand::of(tenant, case, Scale::NONE))));
         }
-        Self {
-            gpu,
-            outlook,
-            tenants,
-            seats,
-            shrink,
-            is_bounded: stretch.is_some(),
-            steps: 0,
-            ceiling_ms: None,
-        }
+        Self { gpu, case, tenants, seats, shrink, is_bounded: slowdown.is_some(), steps: 0, ceiling_ms: None }
     }
 
     /// The most requests a second that the subject can answer, or answers back to back if that is its rate.
@@ -150,15 +141,15 @@ impl<'a> Simulation<'a> {
             return None;
         }
         let scale = match load {
-            Some(load) if self.outlook == Outlook::Worst => self.shrink * near_saturation(load)?,
+            Some(load) if self.case == Case::Worst => self.shrink * near_saturation(load)?,
             _ => self.shrink,
         };
         let log = Log { metric: measure.metric, ..Log::default() };
         let mut watch = Watch::new(self.scheduler(), load.unwrap_or(1.0), STRETCH_STEPS, log);
         let fraction = measure.percentile.fraction();
-        let (mut tally, usual_stretches) = match self.outlook {
-            Outlook::Likely => (Tally::new(fraction), ESTIMATE_STRETCHES),
-            Outlook::Worst => (Tally::new(upper_fraction(fraction)), BOUND_STRETCHES),
+        let (mut tally, usual_stretches) = match self.case {
+            Case::Likely => (Tally::new(fraction), ESTIMATE_STRETCHES),
+            Case::Worst => (Tally::new(upper_fraction(fraction)), BOUND_STRETCHES),
         };
         // A turn of an envelope takes a step for each tenant at work in it.
         let usual_stretches = usual_stretches * (self.tenants.len() / self.seats.len()).min(3) as u32;
@@ -223,7 +214,7 @@ impl<'a> Simulation<'a> {
             }
         }
         let mut scheduler = Scheduler::new(self.gpu, workers, &self.seats);
-        scheduler.unlucky = self.outlook == Outlook::Worst;
+        scheduler.unlucky = self.case == Case::Worst;
         scheduler
     }
 }

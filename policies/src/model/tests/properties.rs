@@ -9,7 +9,7 @@ use proptest::{
 use super::*;
 use crate::model::{
     doubt,
-    simulation::{Enough, Outlook, Simulation},
+    simulation::{Case, Enough, Simulation},
 };
 
 /// A class, at a rate that takes this share of the GPU alone, or back to back.
@@ -43,7 +43,7 @@ fn bound_ms(subject: Load, others: &[Load], last: Option<Tenant>) -> (f64, f64) 
     let (subject, neighbours) =
         (subject.tenant(), tenants(others).into_iter().chain(last).collect::<Vec<_>>());
     let mut simulation =
-        Simulation::new(gpu(), &subject, &neighbours.chunks(1).collect::<Vec<_>>(), Outlook::Worst);
+        Simulation::new(gpu(), &subject, &neighbours.chunks(1).collect::<Vec<_>>(), Case::Worst);
     let capacity = simulation.rough_capacity();
     let worst = simulation.latency(Measure::default(), capacity, Enough::default());
     worst.map_or((f64::INFINITY, 0.0), |worst| (doubt::upper_ms(worst), worst.standard_error_ms))

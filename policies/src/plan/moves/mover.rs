@@ -26,18 +26,18 @@ use crate::{
 const MOST_AT_ONCE: usize = 4;
 /// The pause between two searches: at least this, and so many times as long as the last one took.
 const SEARCH_PERIOD: Duration = Duration::from_secs(2);
-const SEARCH_REST: u32 = 10;
+const SEARCH_PAUSE_FACTOR: u32 = 10;
 /// A younger pod is not moved to free a GPU. Nor, then, is a replacement.
-const SETTLED: Duration = Duration::from_secs(120);
+const LEAST_AGE: Duration = Duration::from_secs(120);
 /// How long a pod does not go back to the node that it was moved from.
-const NOT_BACK: Duration = Duration::from_secs(3600);
+const NO_RETURN: Duration = Duration::from_secs(3600);
 /// How long a pod that a disruption budget protects is left out of the search.
-const PROTECTED: Duration = Duration::from_secs(30);
+const SKIP_PROTECTED: Duration = Duration::from_secs(30);
 /// How long the calls of each stage may fail.
-const CALLS: Duration = Duration::from_secs(45);
-const STARTING: Duration = Duration::from_secs(900);
+const STAGE_TIMEOUT: Duration = Duration::from_secs(45);
+const READY_TIMEOUT: Duration = Duration::from_secs(900);
 /// How long nothing is moved after a move has failed.
-const STOPPED: Duration = Duration::from_secs(600);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(600);
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ enum Stage {
     Replacing,
 }
 
-enum Progress {
+enum Status {
     GoesOn,
     /// It is done, or was given up before it cost anything.
     Ended,
@@ -93,7 +93,7 @@ impl Mover {
         let (pod, stage, next) = match (action, outcome) {
             (Action::FindMoves { .. }, _) => {
                 let took = self.search.map_or(Duration::ZERO, |(began, _)| since(began, now));
-                self.search = Some((now, now + SEARCH_PERIOD.max(took * SEARCH_REST)));
+                self.search = Some((now, now + SEARCH_PERIOD.max(took * SEARCH_PAUSE_FACTOR)));
                 self.found = if let Outcome::Moves(moves) = outcome { Some(moves.clone()) } else { None };
                 return;
             }
@@ -116,9 +116,9 @@ impl Mover {
 
     fn forget_old(&mut self, now: Timestamp) {
         self.starts.retain(|when| since(*when, now) < MINUTE);
-        self.protected.retain(|_, when| since(*when, now) < PROTECTED);
-        self.origins.retain(|_, (_, when)| since(*when, now) < NOT_BACK);
-        self.stopped.take_if(|when| since(*when, now) >= STOPPED);
+        self.protected.retain(|_, when| since(*when, now) < SKIP_PROTECTED);
+        self.origins.retain(|_, (_, when)| since(*when, now) < NO_RETURN);
+        self.stopped.take_if(|when| since(*when, now) >= PAUSE_AFTER_FAILURE);
     }
 }
 
@@ -146,11 +146,11 @@ impl Round<'_, '_> {
         }
         for mut moving in std::mem::take(&mut self.mover.under_way) {
             match self.advance(&mut moving, layout) {
-                Progress::GoesOn => self.mover.under_way.push(moving),
-                Progress::Ended => {}
-                Progress::Failed(why) => {
+                Status::GoesOn => self.mover.under_way.push(moving),
+                Status::Ended => {}
+                Status::Failed(why) => {
                     let Move { pod, from, to, .. } = moving.step;
-                    let minutes = STOPPED.as_secs() / 60;
+                    let minutes = PAUSE_AFTER_FAILURE.as_secs() / 60;
                     let text = format!(
                         "The move from {from} to {to} failed: {why}. Nothing is moved for {minutes} minutes."
                     );
@@ -173,7 +173,7 @@ impl Round<'_, '_> {
             let goal = Goal {
                 packs: rebalancing == Rebalancing::Packing,
                 only_enforced: true,
-                created_before: Some(now - SETTLED),
+                created_before: Some(now - LEAST_AGE),
                 protected: mover.protected.keys().cloned().collect(),
                 origins: mover.origins.iter().map(|(uid, (node, _))| (uid.clone(), node.clone())).collect(),
                 ..Goal::default()
@@ -224,7 +224,7 @@ impl Round<'_, '_> {
         Some((node, step.claim(&self.allowance.free_of_charge(), &layout.state(node), self.now)?))
     }
 
-    fn advance(&mut self, moving: &mut UnderWay, layout: &Layout) -> Progress {
+    fn advance(&mut self, moving: &mut UnderWay, layout: &Layout) -> Status {
         let (pod, now) = (moving.step.pod.clone(), self.now);
         let claims = self.nodes.get(&moving.step.to).map_or(&[][..], |view| &view.state.site.claims);
         let is_claimed = claims.iter().any(|claim| claim.replaced() == Some(&pod.uid));
@@ -238,30 +238,30 @@ impl Round<'_, '_> {
         let is_enforcing = self.allowance.rules.settings().mode == Mode::Enforce;
         match moving.stage {
             Stage::Replacing => return self.await_replacement(moving, is_claimed),
-            _ if has_left || !is_enforcing || self.mover.stopped.is_some() => return Progress::Ended,
-            Stage::Claiming if since(moving.since, now) >= CALLS => {
-                return Progress::Failed("its new place could not be claimed".into());
+            _ if has_left || !is_enforcing || self.mover.stopped.is_some() => return Status::Ended,
+            Stage::Claiming if since(moving.since, now) >= STAGE_TIMEOUT => {
+                return Status::Failed("its new place could not be claimed".into());
             }
-            _ if since(moving.since, now) >= CALLS => {
+            _ if since(moving.since, now) >= STAGE_TIMEOUT => {
                 let cause = moving.cause.as_deref().unwrap_or("the API server did not answer");
-                return Progress::Failed(format!("it could not be evicted ({cause})"));
+                return Status::Failed(format!("it could not be evicted ({cause})"));
             }
             Stage::Checking => {
                 self.actions.push(Action::CheckEviction { pod: pod.clone(), victims: vec![pod] })
             }
             Stage::Claiming => {
                 let Some((node, claim)) = self.claim_for(&moving.step, layout) else {
-                    return Progress::Ended;
+                    return Status::Ended;
                 };
                 self.replacements.wanted.entry(node).or_default().push(claim);
             }
-            Stage::Evicting if !is_claimed => return Progress::Ended,
+            Stage::Evicting if !is_claimed => return Status::Ended,
             Stage::Evicting => self.actions.push(Action::Move { step: moving.step.clone() }),
         }
-        Progress::GoesOn
+        Status::GoesOn
     }
 
-    fn await_replacement(&mut self, moving: &UnderWay, is_claimed: bool) -> Progress {
+    fn await_replacement(&mut self, moving: &UnderWay, is_claimed: bool) -> Status {
         let Move { pod, from, to, .. } = &moving.step;
         let node = self.nodes.get(to).map(|view| &view.state);
         let new = node.iter().flat_map(|node| &node.site.residents).filter(|other| {
@@ -274,14 +274,14 @@ impl Round<'_, '_> {
             self.mover.origins.entry(uid.clone()).or_insert((from.clone(), self.now));
         }
         match node {
-            Some(node) if new.iter().any(|uid| !node.unready.contains(uid)) => Progress::Ended,
+            Some(node) if new.iter().any(|uid| !node.unready.contains(uid)) => Status::Ended,
             _ if new.is_empty() && !is_claimed => {
-                Progress::Failed("no replacement came to its new place".into())
+                Status::Failed("no replacement came to its new place".into())
             }
-            _ if !new.is_empty() && since(moving.since, self.now) >= STARTING => {
-                Progress::Failed("its replacement has not become Ready".into())
+            _ if !new.is_empty() && since(moving.since, self.now) >= READY_TIMEOUT => {
+                Status::Failed("its replacement has not become Ready".into())
             }
-            _ => Progress::GoesOn,
+            _ => Status::GoesOn,
         }
     }
 }

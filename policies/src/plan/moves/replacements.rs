@@ -10,17 +10,17 @@ use jiff::Timestamp;
 
 use super::super::{
     Round,
-    progress::{Offer, Way},
+    progress::{Offer, OfferKind},
     since,
 };
 use crate::{Name, ledger::Claim};
 
 /// How long a place is kept for a pod that is not evicted.
-const UNEVICTED: Duration = Duration::from_secs(15);
+const WAIT_FOR_EVICTION: Duration = Duration::from_secs(15);
 /// How long after the pod is gone. A controller makes the replacement at once, or when the pod has ended.
-const UNTAKEN: Duration = Duration::from_secs(20);
+const WAIT_FOR_REPLACEMENT: Duration = Duration::from_secs(20);
 /// The same in all, while the pod ends.
-const LONGEST: Duration = Duration::from_secs(900);
+const LONGEST_CLAIM: Duration = Duration::from_secs(900);
 
 #[derive(Default)]
 pub(in crate::plan) struct Replacements {
@@ -70,22 +70,26 @@ impl Round<'_, '_> {
                 seen.needed = now;
             }
             self.replacements.seen.insert(claim.pod.uid.clone(), Seen { has_left, ..seen });
-            let patience = if has_left { UNTAKEN } else { UNEVICTED };
-            if is_refused || since(seen.needed, now) >= patience || since(seen.first, now) >= LONGEST {
+            let patience = if has_left { WAIT_FOR_REPLACEMENT } else { WAIT_FOR_EVICTION };
+            if is_refused || since(seen.needed, now) >= patience || since(seen.first, now) >= LONGEST_CLAIM {
                 continue;
             }
             self.replacements.wanted.entry(node).or_default().push(claim.clone());
             if let Some(pod) = taker {
                 let offer = &mut self.progress[pod].offer;
-                if offer.as_ref().is_none_or(|offer| offer.way != Way::Replacement) {
-                    *offer =
-                        Some(Offer::new(name, Way::Replacement, !self.pods[pod].wishes.other_scheduler, now));
+                if offer.as_ref().is_none_or(|offer| offer.kind != OfferKind::Replacement) {
+                    *offer = Some(Offer::new(
+                        name,
+                        OfferKind::Replacement,
+                        !self.pods[pod].wishes.other_scheduler,
+                        now,
+                    ));
                 }
                 steered.push(pod);
             }
         }
         for (pod, progress) in self.progress.iter_mut().enumerate() {
-            progress.offer.take_if(|offer| offer.way == Way::Replacement && !steered.contains(&pod));
+            progress.offer.take_if(|offer| offer.kind == OfferKind::Replacement && !steered.contains(&pod));
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Tries every way to place a few pods.
 
 use super::{
-    answers::Answers,
     fill::Group,
     layout::{Cost, Layout, Place, Replicas},
+    verdicts::Verdicts,
 };
 use crate::verdict::Fit;
 
@@ -15,7 +15,7 @@ const MOST_WORK: usize = 2_000;
 const MOST_LOOKUPS: usize = 200_000;
 
 pub struct Exact<'e, 'a, 'r> {
-    answers: &'e mut Answers<'a, 'r>,
+    verdicts: &'e mut Verdicts<'a, 'r>,
     replicas: &'e Replicas,
     /// Each node with its class. Nodes of one class are alike to every pod.
     nodes: Vec<(usize, usize)>,
@@ -29,7 +29,7 @@ pub struct Exact<'e, 'a, 'r> {
 impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
     pub fn new(
         layout: &Layout,
-        answers: &'e mut Answers<'a, 'r>,
+        verdicts: &'e mut Verdicts<'a, 'r>,
         nodes: &[usize],
         groups: &[Group],
         replicas: &'e Replicas,
@@ -40,7 +40,7 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
         let (mut classes, mut chosen, mut used, mut is_complete) = (Vec::new(), Vec::new(), 0, true);
         for &node in nodes {
             let to_groups = groups.iter().map(|group| {
-                let is_refused = answers.asked(layout, node, group.pods[0]) == Some(Fit::No);
+                let is_refused = verdicts.asked(layout, node, group.pods[0]) == Some(Fit::No);
                 layout
                     .flaws(node, group.pods[0], replicas)
                     .filter(|_| !is_refused && layout.has_space(node, group.pods[0]))
@@ -63,8 +63,8 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
                 chosen.push((node, class));
             }
         }
-        let limits = (answers.work + MOST_WORK, answers.lookups + MOST_LOOKUPS);
-        Self { answers, replicas, nodes: chosen, pods, limits, is_complete }
+        let limits = (verdicts.work + MOST_WORK, verdicts.lookups + MOST_LOOKUPS);
+        Self { verdicts, replicas, nodes: chosen, pods, limits, is_complete }
     }
 
     /// The cheapest layout with all the pods, if there is one that costs less than `to_beat`.
@@ -110,10 +110,10 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
     }
 
     fn fit(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Fit> {
-        let fit = match self.answers.asked(layout, node, pod) {
-            _ if self.answers.work >= self.limits.0 || self.answers.lookups >= self.limits.1 => None,
-            None if self.answers.is_ruled_out(layout, node, pod) => Some(Fit::No),
-            _ => self.answers.for_search(layout, node, pod),
+        let fit = match self.verdicts.asked(layout, node, pod) {
+            _ if self.verdicts.work >= self.limits.0 || self.verdicts.lookups >= self.limits.1 => None,
+            None if self.verdicts.is_ruled_out(layout, node, pod) => Some(Fit::No),
+            _ => self.verdicts.for_search(layout, node, pod),
         };
         if fit.is_none() {
             self.limits = (0, 0);

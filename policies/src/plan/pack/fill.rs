@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 
 use super::{
-    answers::Answers,
     layout::{Flaws, Layout, Place, Replicas},
+    verdicts::Verdicts,
 };
 
 /// Pods that can take each other's place, also as far as their replicas go.
@@ -44,13 +44,13 @@ pub struct Pass<'p> {
     pub start: usize,
     /// The refusals after which a node is offered only what is known to fit.
     pub patience: usize,
-    /// From this [work](Answers::work) on, groups are mixed only in ways that are known to fit.
+    /// From this [work](Verdicts::work) on, groups are mixed only in ways that are known to fit.
     pub most_work: usize,
 }
 
 impl Pass<'_> {
     /// `None` unless every pod gets a place.
-    pub fn run<'a>(&self, mut layout: Layout<'a>, answers: &mut Answers) -> Option<Layout<'a>> {
+    pub fn run<'a>(&self, mut layout: Layout<'a>, verdicts: &mut Verdicts) -> Option<Layout<'a>> {
         let mut left: Vec<(&[usize], Flaws)> =
             self.groups.iter().map(|group| (&group.pods[..], group.allowed)).collect();
         for &node in self.nodes {
@@ -63,7 +63,7 @@ impl Pass<'_> {
                 let most = if is_first { self.start } else { usize::MAX };
                 let taken = self.take(
                     &mut layout,
-                    answers,
+                    verdicts,
                     node,
                     (&pods[..most.min(pods.len())], *allowed),
                     &mut refusals,
@@ -75,7 +75,7 @@ impl Pass<'_> {
                 }
             }
             if let Some((pods, allowed)) = first.map(|position| &mut left[position]) {
-                *pods = &pods[self.take(&mut layout, answers, node, (pods, *allowed), &mut refusals)?..];
+                *pods = &pods[self.take(&mut layout, verdicts, node, (pods, *allowed), &mut refusals)?..];
             }
             left.retain(|(pods, _)| !pods.is_empty());
         }
@@ -86,22 +86,22 @@ impl Pass<'_> {
     fn take(
         &self,
         layout: &mut Layout,
-        answers: &mut Answers,
+        verdicts: &mut Verdicts,
         node: usize,
         (pods, allowed): (&[usize], Flaws),
         refusals: &mut usize,
     ) -> Option<usize> {
         let is_alone = layout.tenants(node) == 0;
         for (taken, &pod) in pods.iter().enumerate() {
-            let asked = answers.asked(layout, node, pod);
-            let may_ask = is_alone || (*refusals < self.patience && answers.work < self.most_work);
+            let asked = verdicts.asked(layout, node, pod);
+            let may_ask = is_alone || (*refusals < self.patience && verdicts.work < self.most_work);
             let flaws = (asked.is_some() || may_ask) && layout.has_space(node, pod);
             let flaws = flaws.then(|| layout.flaws(node, pod, self.replicas)).flatten();
             let Some(flaws) = flaws.filter(|flaws| flaws.is_within(allowed)) else { return Some(taken) };
-            if asked.is_none() && answers.is_ruled_out(layout, node, pod) {
+            if asked.is_none() && verdicts.is_ruled_out(layout, node, pod) {
                 return Some(taken);
             }
-            let place = Place::judged(node, flaws, answers.for_search(layout, node, pod)?);
+            let place = Place::judged(node, flaws, verdicts.for_search(layout, node, pod)?);
             match place.filter(|place| place.flaws.is_within(allowed)) {
                 Some(place) => layout.put(pod, place),
                 None => {

@@ -15,8 +15,8 @@ use itertools::Itertools;
 
 use super::{
     super::applicant::Kind,
-    answers::Answers,
     layout::{Flaws, Layout, Place, Replicas},
+    verdicts::Verdicts,
 };
 use crate::verdict::{Fit, obstacle};
 
@@ -51,7 +51,7 @@ struct Candidates {
 }
 
 struct FirstFit<'f, 'a, 'r> {
-    answers: &'f mut Answers<'a, 'r>,
+    verdicts: &'f mut Verdicts<'a, 'r>,
     replicas: Replicas,
     patience: usize,
     /// The nodes that have got their first pod, in order.
@@ -59,13 +59,13 @@ struct FirstFit<'f, 'a, 'r> {
 }
 
 /// Returns the pods that got no place and may have one, had the allowance lasted.
-pub fn place(layout: &mut Layout, answers: &mut Answers, pods: &[usize]) -> Vec<usize> {
+pub fn place(layout: &mut Layout, verdicts: &mut Verdicts, pods: &[usize]) -> Vec<usize> {
     let mut left = pods.iter().counts_by(|&pod| layout.pods[pod].kind);
     let patience = (REFUSALS / left.len().max(1)).clamp(2, 64);
-    let mut first_fit = FirstFit { answers, replicas: layout.replicas(pods), patience, opened: Vec::new() };
+    let mut first_fit = FirstFit { verdicts, replicas: layout.replicas(pods), patience, opened: Vec::new() };
     let (mut by_kind, mut is_unsure) = (HashMap::<Kind, Candidates>::new(), HashMap::<Kind, bool>::new());
     for &pod in pods {
-        let (kind, refused) = (layout.pods[pod].kind, first_fit.answers.allowance.refused);
+        let (kind, refused) = (layout.pods[pod].kind, first_fit.verdicts.allowance.refused);
         let candidates = by_kind.entry(kind).or_insert_with(|| first_fit.candidates(layout, pod));
         let place =
             first_fit.best(layout, candidates, pod).or_else(|| first_fit.least_bad(layout, candidates, pod));
@@ -73,7 +73,7 @@ pub fn place(layout: &mut Layout, answers: &mut Answers, pods: &[usize]) -> Vec<
             first_fit.opened.extend((layout.tenants(place.node) == 0).then_some(place.node));
             layout.put(pod, place);
         }
-        *is_unsure.entry(kind).or_default() |= first_fit.answers.allowance.refused > refused;
+        *is_unsure.entry(kind).or_default() |= first_fit.verdicts.allowance.refused > refused;
         // With a kind for each of thousands of pods, the heaps would fill the memory.
         if left.get_mut(&kind).is_some_and(|left| std::mem::replace(left, *left - 1) == 1) {
             by_kind.remove(&kind);
@@ -116,7 +116,7 @@ impl FirstFit<'_, '_, '_> {
         }
         candidates.heap.extend(open);
         let Rank { node, flaws, .. } = best?;
-        Some(Place { flaws, ..Place::judged(node, flaws, self.answers.asked(layout, node, pod)?)? })
+        Some(Place { flaws, ..Place::judged(node, flaws, self.verdicts.asked(layout, node, pod)?)? })
     }
 
     /// The node's rank as things are now. `None` drops it from the heap.
@@ -136,8 +136,8 @@ impl FirstFit<'_, '_, '_> {
         }
         let has_own_kind =
             layout.added(node).last().is_some_and(|&last| layout.pods[last].kind == layout.pods[pod].kind);
-        let is_new = self.answers.asked(layout, node, pod).is_none();
-        if is_new && self.answers.is_ruled_out(layout, node, pod) {
+        let is_new = self.verdicts.asked(layout, node, pod).is_none();
+        if is_new && self.verdicts.is_ruled_out(layout, node, pod) {
             return None;
         }
         let is_costly =
@@ -145,7 +145,7 @@ impl FirstFit<'_, '_, '_> {
         if is_costly && bound.usage != Usage::Deferred {
             return Some(Rank { usage: Usage::Deferred, ..bound });
         }
-        let fit = self.answers.settled(layout, node, pod)?;
+        let fit = self.verdicts.settled(layout, node, pod)?;
         candidates.refusals += usize::from(is_new && !matches!(fit, Fit::Yes { .. }));
         // The scheduler knows nothing of the limits that are not enforced.
         let flaws = Place::judged(node, rank.flaws, fit)?.flaws;
@@ -167,14 +167,14 @@ impl FirstFit<'_, '_, '_> {
         let nodes = (0..layout.nodes.len()).filter(|&node| layout.has_space(node, pod));
         let bearable = nodes.filter_map(|node| {
             Some((
-                self.answers.summary(layout, node, pod).filter(|summary| summary.opening.only_self)?.excess,
+                self.verdicts.summary(layout, node, pod).filter(|summary| summary.opening.only_self)?.excess,
                 node,
             ))
         });
         let least_bad = bearable.min_by(|a, b| a.0.total_cmp(&b.0));
         candidates.is_hopeless = Some(least_bad.is_some());
         least_bad
-            .map(|(_, node)| Place { is_hopeless: true, ..self.answers.least_bad(layout, node, pod, &[]) })
+            .map(|(_, node)| Place { is_hopeless: true, ..self.verdicts.least_bad(layout, node, pod, &[]) })
     }
 
     fn is_hopeless(&mut self, layout: &Layout, pod: usize) -> bool {
@@ -182,8 +182,11 @@ impl FirstFit<'_, '_, '_> {
         let sites = layout.nodes.iter().map(|node| &node.state.site);
         let mut eligible = sites.filter(|site| obstacle(site, applicant.pod).is_none_or(|o| o.is_passing()));
         eligible.all(|site| {
-            let alone =
-                self.answers.allowance.ask(applicant.namespace(), |j| j.alone(site, applicant.pod), |_| true);
+            let alone = self.verdicts.allowance.ask(
+                applicant.namespace(),
+                |j| j.alone(site, applicant.pod),
+                |_| true,
+            );
             alone.is_some_and(|alone| alone.too_slow || alone.too_big)
         })
     }

@@ -3,15 +3,15 @@
 //! First fit, in the order of the pods' turns, settles who has room at the least. A search then looks for a
 //! layout that has room for more of them, and for one that keeps more GPUs empty.
 
-mod answers;
 mod exact;
 mod fill;
 mod first_fit;
 mod layout;
 mod search;
+mod verdicts;
 
-pub(super) use answers::Answers;
 pub(super) use layout::{Flaws, Layout, Place, Replicas};
+pub(super) use verdicts::Verdicts;
 
 use self::search::Search;
 
@@ -26,28 +26,28 @@ pub(super) struct Packing<'a> {
 }
 
 /// Adds `pods` to the layout. They are in the order of their turn.
-pub(super) fn pack<'a>(base: &Layout<'a>, answers: &mut Answers, pods: &[usize]) -> Packing<'a> {
-    let earlier = std::mem::take(&mut answers.allowance.refused);
+pub(super) fn pack<'a>(base: &Layout<'a>, verdicts: &mut Verdicts, pods: &[usize]) -> Packing<'a> {
+    let earlier = std::mem::take(&mut verdicts.allowance.refused);
     let mut layout = base.clone();
-    let undecided = first_fit::place(&mut layout, answers, pods);
+    let undecided = first_fit::place(&mut layout, verdicts, pods);
 
     let is_movable =
         |&pod: &usize| layout.pods[pod].is_packed && layout.place(pod).is_none_or(|p| !p.is_hopeless);
     let (movable, fixed): (Vec<usize>, Vec<usize>) = pods.iter().copied().partition(is_movable);
     let mut is_optimal = movable.len() < 2;
-    if !is_optimal && !answers.allowance.is_spent() {
+    if !is_optimal && !verdicts.allowance.is_spent() {
         let mut base = base.clone();
         fixed
             .iter()
             .filter_map(|&pod| Some((pod, layout.place(pod)?)))
             .for_each(|(pod, at)| base.put(pod, at));
-        let mut search = Search::new(answers, base);
+        let mut search = Search::new(verdicts, base);
         layout = search.admit_more(layout, &movable);
         layout = search.cheapen(layout, &movable);
         layout = search.in_order(layout);
         is_optimal = search.is_exhaustive;
     }
-    let is_final = !answers.allowance.is_spent();
-    answers.allowance.refused += earlier;
+    let is_final = !verdicts.allowance.is_spent();
+    verdicts.allowance.refused += earlier;
     Packing { layout, undecided, is_final, is_optimal }
 }

@@ -7,11 +7,11 @@ use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{
-    answers::Answers,
     exact::{self, Exact},
     fill::{Group, Pass},
     first_fit,
     layout::{Flaws, Layout, Place},
+    verdicts::Verdicts,
 };
 use crate::{units::Memory, verdict::Fit};
 
@@ -24,7 +24,7 @@ const LOOKUPS: usize = 300_000;
 const PASSES_FOR_A_SET: usize = 100;
 
 pub struct Search<'s, 'a, 'r, 'l> {
-    answers: &'s mut Answers<'a, 'r>,
+    verdicts: &'s mut Verdicts<'a, 'r>,
     /// The layout without the pods that the search may move.
     base: Layout<'l>,
     random: Xoshiro256PlusPlus,
@@ -35,9 +35,9 @@ pub struct Search<'s, 'a, 'r, 'l> {
 }
 
 impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
-    pub fn new(answers: &'s mut Answers<'a, 'r>, base: Layout<'l>) -> Self {
+    pub fn new(verdicts: &'s mut Verdicts<'a, 'r>, base: Layout<'l>) -> Self {
         Self {
-            answers,
+            verdicts,
             base,
             random: Xoshiro256PlusPlus::seed_from_u64(0),
             limits: (0, 0),
@@ -58,7 +58,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
                     too_long = length;
                     continue;
                 };
-                first_fit::place(&mut layout, self.answers, &wanted[length..]);
+                first_fit::place(&mut layout, self.verdicts, &wanted[length..]);
                 run = wanted.iter().position(|&pod| layout.place(pod).is_none()).unwrap_or(wanted.len());
                 best = layout;
             }
@@ -113,7 +113,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
                 (0..best.nodes.len()).filter(|&node| best.signature(node) != self.base.signature(node));
             let takes = |node| {
                 self.base.has_space(node, *pod)
-                    && matches!(self.answers.for_search(&self.base, node, *pod), Some(Fit::Yes { .. }))
+                    && matches!(self.verdicts.for_search(&self.base, node, *pod), Some(Fit::Yes { .. }))
             };
             if !kinds.contains(&kind(pod)) && nodes.any(takes) {
                 kinds.push(kind(pod));
@@ -137,7 +137,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
 
         if pods.len() <= exact::MOST_PODS {
             let groups = groups.iter().map(|(group, _)| group.clone()).collect_vec();
-            let mut exact = Exact::new(&base, self.answers, &orders[0], &groups, &replicas);
+            let mut exact = Exact::new(&base, self.verdicts, &orders[0], &groups, &replicas);
             best = exact.run(base.clone(), to_beat.map(Layout::cost));
             self.is_exhaustive = exact.is_complete;
             if self.is_exhaustive || (best.is_some() && to_beat.is_none()) {
@@ -170,7 +170,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
                 patience: (WORK / groups.len() / 4).max(1),
                 most_work: if number == 0 { usize::MAX } else { self.limits.0 },
             };
-            let Some(layout) = pass.run(base.clone(), self.answers) else { continue };
+            let Some(layout) = pass.run(base.clone(), self.verdicts) else { continue };
             match best.as_ref().or(to_beat) {
                 None => return Some(layout),
                 Some(known) if layout.cost() < known.cost() => best = Some(layout),
@@ -204,7 +204,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
         let mut layout = self.base.clone();
         for &pod in pods {
             let fit = if layout.has_space(node, pod) {
-                self.answers.for_search(&layout, node, pod)?
+                self.verdicts.for_search(&layout, node, pod)?
             } else {
                 Fit::No
             };
@@ -213,16 +213,16 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
         }
         limits.most = layout.added(node).len().max(1);
         limits.memory =
-            self.answers.allowance.free_of_charge().footprint(&layout.site(node), layout.pods[pods[0]].pod);
+            self.verdicts.allowance.free_of_charge().footprint(&layout.site(node), layout.pods[pods[0]].pod);
         Some(limits)
     }
 
     fn renew_limits(&mut self) {
-        self.limits = (self.answers.work + WORK, self.answers.lookups + LOOKUPS);
+        self.limits = (self.verdicts.work + WORK, self.verdicts.lookups + LOOKUPS);
     }
 
     fn is_spent(&self) -> bool {
-        let Answers { work, lookups, allowance, .. } = &*self.answers;
+        let Verdicts { work, lookups, allowance, .. } = &*self.verdicts;
         *work >= self.limits.0 || *lookups >= self.limits.1 || allowance.is_spent()
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     verdict::{Fit, Judge, Signature, Summary},
 };
 
-pub struct Answers<'a, 'r> {
+pub struct Verdicts<'a, 'r> {
     pub allowance: &'a mut Allowance<'r>,
     known: HashMap<(Signature, Shape), Fit>,
     /// By the node before any pod was added, and by each shape in them: the sorted groups that it has refused.
@@ -29,7 +29,7 @@ pub struct Answers<'a, 'r> {
     pub lookups: usize,
 }
 
-impl<'a, 'r> Answers<'a, 'r> {
+impl<'a, 'r> Verdicts<'a, 'r> {
     pub fn new(allowance: &'a mut Allowance<'r>) -> Self {
         Self { allowance, known: HashMap::new(), refused: HashMap::new(), work: 0, lookups: 0 }
     }
