@@ -122,7 +122,7 @@ pub enum Steering {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NodeLabels {
     text: Box<str>,
-    /// What stands behind the label that says that tailgate chooses the GPU. See [`Node::choosing`].
+    /// The node's GPUs, where they can be told apart. See [`Node::choosing`].
     choosing: Option<Arc<Choosing>>,
 }
 

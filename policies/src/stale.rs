@@ -80,6 +80,7 @@ impl Rules {
         self.unmatched(self.terms(template).declared.class.as_ref(), template)
     }
 
+    /// The same for a class that is already known. The terms are worked out with this, so it cannot read them.
     pub(crate) fn unmatched(&self, class: Option<&Class>, template: &Template) -> Vec<&GpuModel> {
         let profiles = class.into_iter().flat_map(|class| self.catalog().profiles(class));
         profiles
@@ -115,7 +116,7 @@ impl Rules {
             }
             (counts_as_unknown, found)
         };
-        // A profile is of one container: the closest, unless another keeps it from counting.
+        // A profile is of one container, so the closest is told, unless another keeps the profile from counting.
         let containers = template.containers.iter().map(of_container);
         let (counts_as_unknown, differences) =
             containers.min_by_key(|(unknown, found)| (!unknown, found.len()))?;
@@ -125,7 +126,7 @@ impl Rules {
 }
 
 impl Aspect {
-    /// What a node or a manifest does not tell is no difference. What the profile does not is one.
+    /// A value that the node or the manifest lacks is no difference. One that the profile lacks is a difference.
     fn difference(
         self,
         profile: &Workload,

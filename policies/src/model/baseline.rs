@@ -1,7 +1,12 @@
 //! Ties simulated latencies to what was measured alone.
 //!
-//! No simulation has every habit of a real server, so a profile says by how much its latency alone was off at each
-//! measured rate. What the neighbours add is still simulated.
+//! Every DF divides by the latency alone, so a baseline that is too high makes every DF too low. `fit` holds the
+//! simulated p50, p95 and p99 of each metric against each solo run, and stores a correction where one is more than 1%
+//! outside the run's 95% interval. Corrections are interpolated between rates. What the neighbours add is still
+//! simulated, and no correction lowers an upper DF.
+//!
+//! A run that is too short for an interval still keeps the baseline within 10% above its p99, if it has 69 samples or
+//! more. It does not lower the bound on latency, so the upper DF rises. A longer run narrows that gap.
 
 use std::time::Duration;
 

@@ -1,6 +1,7 @@
 //! Tells on which side of its limit a tenant is, with as little simulation as that takes.
 //!
-//! Most tenants of a GPU are far under their limits, and a verdict needs no figure for them.
+//! Most tenants of a GPU are far under their limits, and a verdict needs no figure for them. Their simulation is
+//! cut short, so no figure from it is ever shown.
 
 use itertools::Itertools;
 

@@ -6,6 +6,12 @@
 //!
 //! Drift from one run to the next is kept out of that simulation. It slows a tenant alone as it does in a mix, so it
 //! counts against `maxLatency`, and against `maxDF` only close to saturation.
+//!
+//! Two allowances lie elsewhere. The simulation shifts up to half of the subject's host time at random, so that a
+//! lucky phase cannot hide it in the wait for a turn (`Worker::lose_phase`). And where measured mixes were over
+//! either bound by more than noise, `fit` gives the class a `widening` that covers them.
+//!
+//! A tenant that is alone gets no allowance: its bound is the estimate, and its DF is exactly 1.
 
 use super::{Workload, simulation::Estimate};
 use crate::{profile::Pass, units::Rate};
@@ -32,14 +38,14 @@ const MODEL_ERROR_MS: f64 = 0.05;
 const WINDOW_REQUESTS: f64 = 8000.0;
 
 /// The percentile that the upper bound reads: one standard error of such a window further out. That widens it where
-/// the tail is steep, as in a queue, and costs nothing where it is flat.
+/// the tail is steep, as in a queue, and costs nothing where it is flat. For p99 it is p99.1.
 pub(super) fn upper_fraction(fraction: f64) -> f64 {
     let tail = 1.0 - fraction;
     fraction + (fraction * tail / WINDOW_REQUESTS).sqrt().min(tail / 4.0)
 }
 
-/// What a drift in the GPU's speed multiplies a tenant's queue by, beyond what it does at a moderate load. This is
-/// the one place where drift moves a DF. `None` when it would saturate the tenant.
+/// What 3% less capacity multiplies a tenant's queue by, beyond what it does at 75% of its capacity in the mix. This
+/// is the one place where drift moves a DF. `None` when it would saturate the tenant.
 pub(super) fn near_saturation(load: f64) -> Option<f64> {
     const GPU_DRIFT: f64 = 1.03;
     const MODERATE_LOAD: f64 = 0.75;
@@ -47,7 +53,8 @@ pub(super) fn near_saturation(load: f64) -> Option<f64> {
     (GPU_DRIFT * load < 1.0).then(|| (growth(load) / growth(MODERATE_LOAD)).max(1.0))
 }
 
-/// The upper bound before drift, from what the simulation at the worst gave.
+/// The upper bound before drift, from the simulation of the worst case. Its sampling error and the model's own
+/// errors are independent, so they add in squares.
 pub(super) fn upper_ms(worst: Estimate) -> f64 {
     worst.ms + (STANDARD_ERRORS * worst.standard_error_ms).hypot(MODEL_ERROR * worst.ms).hypot(MODEL_ERROR_MS)
 }
@@ -57,6 +64,7 @@ pub(super) fn upper_ms(worst: Estimate) -> f64 {
 pub(super) struct Doubt {
     pub work: f64,
     pub host: f64,
+    /// Launch-bound code gets as many syncs as a faster host could have hidden.
     pub segments: f64,
     /// Host time added after any pause.
     pub wake_up_ms: f64,

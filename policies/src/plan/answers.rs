@@ -1,4 +1,4 @@
-//! Takes the scheduler's answer to an offer as a fact.
+//! Ends the offers that the scheduler has turned down.
 //!
 //! The planner does not rebuild the scheduler's filters. A pod may be kept from its place by a volume, a port or a
 //! spread constraint, and then its offer ends, so that the room goes to the next pod.
@@ -16,7 +16,8 @@ use crate::Name;
 const EARLIER_TRY: Duration = Duration::from_millis(500);
 /// A refusal may come from a slot that another pod held for a moment, and the scheduler then tries again.
 const SECOND_TRY: Duration = Duration::from_millis(1500);
-/// The scheduler backs off for at most 10 s, and writes nothing when its answer is the same as the last.
+/// An offer ends when the scheduler has not bound its pod after this. The scheduler backs off for at most 10 s, and
+/// writes nothing when its answer is the same as the last.
 const OFFER_TIMEOUT: Duration = Duration::from_secs(15);
 /// The same for a pod that it has not tried at all, behind a long queue.
 const OFFER_TIMEOUT_UNTRIED: Duration = Duration::from_secs(60);
@@ -51,7 +52,7 @@ impl Round<'_, '_> {
             }
             ended.push(offer);
         }
-        // The room goes on down the queue. If the first pods had their next turn meanwhile, the last would have none.
+        // A pod's pause starts anew while the pods behind it are offered the room, or the last would never have a turn.
         for declined in self.progress.iter_mut().filter_map(|progress| progress.declined.as_mut()) {
             if ended
                 .iter()

@@ -13,6 +13,7 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Kind(u64);
 
+/// A waiting pod, with what one plan has worked out about it.
 pub(super) struct Applicant<'w> {
     pub waiting: &'w WaitingPod,
     pub pod: &'w Arc<Pod>,

@@ -1,4 +1,5 @@
-//! Evicts pods of lower priority for a held pod, and never in vain twice.
+//! Evicts pods of lower priority for a held pod. If the scheduler then does not take the place, it evicts no more for
+//! that pod or its replicas.
 //!
 //! An eviction goes through four stages: a dry run for all the victims, a claim in the ledger, the evictions one
 //! by one, and the wait until the victims are gone. The claim keeps their replacements out meanwhile.
@@ -17,7 +18,8 @@ const MOST_NODES: usize = 32;
 const SEARCH_AGAIN: Duration = Duration::from_secs(1);
 /// How long a pod that could not be evicted is left alone.
 const SKIP_PROTECTED: Duration = Duration::from_secs(5);
-/// How long a place is kept while its victims end, or while a disruption budget protects the last of them.
+/// How long a place is kept while its victims end, or while a disruption budget protects the last of them. It is kept
+/// past the pod's `maxWait` too.
 const LONGEST_CLAIM: Duration = Duration::from_secs(900);
 /// How long one pod's evictions keep another's from starting. One eviction may make room for both.
 const ONE_AT_A_TIME: Duration = Duration::from_secs(2);

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Round, since};
 use crate::settings::Mode;
 
-/// How long one pod waits for company. A controller makes a workload's next pod sooner.
+/// How long a single pod waits for others. A controller makes a workload's next pod sooner.
 const ALONE: Duration = Duration::from_millis(120);
 /// The silence that ends a burst is this for each of its pods, up to the longest.
 const SILENCE_EACH: Duration = Duration::from_millis(250);

@@ -90,7 +90,7 @@ impl Round<'_, '_> {
         closing
     }
 
-    /// By key, and then by node the keys that have a place there.
+    /// The demand of each key; and by node, the keys that it must stay open to, because a pod has its place there.
     fn demands(&mut self) -> (BTreeMap<Name, Demand>, HashMap<usize, Vec<Name>>) {
         let (mut demands, mut kept_open) = (BTreeMap::<Name, Demand>::new(), HashMap::<_, Vec<_>>::new());
         let claims_are_written = self.claims_are_written();
@@ -192,7 +192,8 @@ fn is_closed<'q>(
 }
 
 /// A marker is a critical pod. On a node at its pod limit the kubelet would kill a running pod to admit it, and on
-/// a node one short of that it would take the last place.
+/// a node one short of that it would take the last place. On a node that is being drained, it would be evicted and
+/// put back for ever.
 fn can_have_marker(view: &NodeView) -> bool {
     !view.state.site.node.may_be_drained() && view.free.pods().is_none_or(|free| free >= 2)
 }

@@ -3,7 +3,21 @@
 //! [`Planner::step`] reads a [`World`] and the time, and returns [`Action`]s. It does no I/O and reads no clock.
 //! The server carries the actions out and reports each [`Outcome`]. The commands [`rehearse`] the same plan.
 //!
-//! The planner only has to be good, never right: each binding is still checked against the node's ledger.
+//! A place that it has chosen for a pod is an *offer*. Each step does this, with a file for each part:
+//!
+//! | Part | What it does |
+//! |---|---|
+//! | `answers` | Ends the offers that the scheduler has turned down |
+//! | `offers` | Keeps the offers that still hold, and has `pack` make new ones for the pods that `gathering` has let through |
+//! | `exceptions`, `evictions` | Find a place for a pod that has no room |
+//! | `moves` | Keeps the places that are claimed for moved pods, and starts the controller's own moves. Their search is an action, since it takes seconds |
+//! | `claims`, `avoidance`, `nominations`, `markers`, `gates`, `notes` | Compare the cluster with the offers, and ask for the difference |
+//! | `throttle` | Picks the actions that start now: one at a time for each object, with backoff |
+//!
+//! An action is asked for at every step until the world shows it done. So a failed write, a restart or a new leader
+//! needs no code of its own: a new leader reads the offers back from the claims and the nominations.
+//!
+//! A mistake here costs time or GPUs, and breaks no budget: each binding is still checked against the node's ledger.
 
 mod action;
 mod allowance;
@@ -57,7 +71,7 @@ use self::{
 };
 use crate::{Name, model::Predictor, pod::Pod};
 
-/// The longest time between two steps. Waits, backoffs and lapses are noticed within it.
+/// The longest time between two steps. The end of a wait, a backoff or a timeout is noticed within it.
 const TICK: Duration = Duration::from_millis(250);
 
 /// What is remembered between steps.
@@ -98,7 +112,7 @@ struct Round<'a, 'p> {
     pods: &'a [Applicant<'a>],
     progress: &'p mut [Progress],
     queues: &'p mut HashMap<QueueId, Queue>,
-    /// The queues that have had their share of this step.
+    /// The queues whose nodes have been judged in this step. The others are dropped when it ends.
     refreshed: HashSet<QueueId>,
     victims: &'p Victims,
     markers: &'p mut Markers,
@@ -218,7 +232,7 @@ impl Round<'_, '_> {
         (*self.replacements, *self.mover) = Default::default();
     }
 
-    /// Asks for what makes the cluster follow the plan. Returns the pods that are held.
+    /// Adds the actions that make the cluster follow the plan. Returns the pods that are held.
     fn write(&mut self) -> Vec<Arc<Pod>> {
         self.write_claims();
         self.evict();

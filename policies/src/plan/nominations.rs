@@ -37,8 +37,10 @@ impl Round<'_, '_> {
         }
     }
 
-    /// Gives up a nomination that cannot be written or is no longer wanted. Makes one for a pod that no marker
-    /// can keep off a closed node, or off the closed GPUs of other nodes: the scheduler would choose the same again.
+    /// Gives up a nomination that cannot be written or is no longer wanted.
+    ///
+    /// Whatever `placement` says, it makes one for a pod whose binding was refused, and that no marker can keep off a
+    /// closed node or off the closed GPUs of other nodes. The scheduler would choose the same again.
     fn reconsider(&mut self, pod: usize) {
         let (applicant, Some(offer)) = (&self.pods[pod], self.progress[pod].usable_offer()) else { return };
         let is_stranded = || {

@@ -17,7 +17,7 @@ const REWORDING_PERIOD: Duration = Duration::from_millis(500);
 /// A pod that has room is about to be bound, and gets its words then. If it is still waiting after this, it is
 /// told that it has room. On Kubernetes 1.30 and 1.31 that also wakes the scheduler, which a marker's change does not.
 const ADMITTED_NOTE_DELAY: Duration = Duration::from_millis(300);
-/// A node that is open to a pod without a place is about to be claimed for another.
+/// A node that is open to a pod without a place is about to be claimed for another. Its words wait so long for that.
 const CLAIM_DELAY: Duration = Duration::from_secs(1);
 
 /// What the pods of one queue have been told.

@@ -1,4 +1,4 @@
-//! How every node stands to one kind of waiting pod. Markers, exceptions and explanations are made from this.
+//! The verdict on every node for one kind of waiting pod. Markers, exceptions and explanations are made from this.
 
 use std::time::Duration;
 

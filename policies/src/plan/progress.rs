@@ -16,13 +16,17 @@ use crate::{
 /// How long a write of ours is believed before the watch has to show it.
 pub(super) const WATCH_LAG: Duration = Duration::from_secs(1);
 
+/// How long a node that the scheduler has declined is not offered again. It doubles each time, up to 2 minutes.
+const DECLINED_FOR: Duration = Duration::from_secs(15);
+
 pub(super) struct Progress {
     pub first_seen: Timestamp,
     /// This step is the first to see it.
     pub is_new: bool,
     pub queue: QueueId,
-    /// Since when it has been ready for a plan that is not final yet. Its burst has been gathered by then.
+    /// Since when it has been in plans that are not final yet.
     pub planning_since: Option<Timestamp>,
+    /// It no longer waits for the rest of its burst.
     pub is_gathered: bool,
     pub offer: Option<Offer>,
     /// Since when every plan has left it without a place.
@@ -35,7 +39,7 @@ pub(super) struct Progress {
     pub ungated: Option<Timestamp>,
     /// The digest of the last note that was written, and when.
     pub noted: Option<(u64, Timestamp)>,
-    /// Its hold has had its event.
+    /// The event `Held` has been sent for it.
     pub is_announced: bool,
 }
 
@@ -63,6 +67,7 @@ pub(super) struct Offer {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum OfferKind {
+    /// The pod fits as things are.
     Room,
     Exception(Exception),
     /// It replaces a pod that was moved, and takes the place that is claimed for that.
@@ -87,7 +92,7 @@ pub(super) struct Declined {
 impl Declined {
     /// What kept the pod away may have passed, so its turn comes again, at longer and longer intervals.
     pub fn is_current(&self, now: Timestamp) -> bool {
-        since(self.when, now) < (Duration::from_secs(15) * (1 << self.times.min(3)))
+        since(self.when, now) < DECLINED_FOR * (1 << self.times.min(3))
     }
 }
 

@@ -16,7 +16,8 @@ use crate::Name;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
-/// A success does not end the backoff at once: a marker that fails after each start would be made without pause.
+/// How long failures are remembered. A success does not end the backoff at once: a marker that fails after each start
+/// would be made without pause.
 const FAILURES_KEPT: Duration = Duration::from_secs(30);
 /// All the calls that are likely to fail share one turn in this period.
 const RETRY_PERIOD: Duration = Duration::from_millis(350);

@@ -34,7 +34,7 @@ pub struct Booking {
     /// In words, how it makes its whole GPU differ from the time-slicing that profiles describe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Name>,
-    /// It has borrowed its GPU, to be profiled there alone. That is the ledger's word, never the pod's.
+    /// It has borrowed its GPU, to be profiled there alone. Only the ledger can say so, never the pod.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_loan: bool,
     /// It sets its own share of the threads, so under MPS it may be slower than its profile.

@@ -60,7 +60,7 @@ pub struct Template {
     booking: Option<Arc<Booking>>,
     commands: Vec<(Name, CommandDigest)>,
     digest: u64,
-    /// It is the ledger's word, never the pod's. The digest leaves it out, since the terms do not depend on it.
+    /// From the ledger, never from the pod. The digest leaves them out, since the terms do not depend on them.
     gpus: Option<Gpus>,
     /// Likewise left out.
     devices: Option<Arc<[Name]>>,

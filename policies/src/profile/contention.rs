@@ -1,4 +1,6 @@
-//! How a class fares among other MPS clients, and what it does to them.
+//! How much other MPS clients slow a class, and how much it slows them.
+//!
+//! Both are measured against *antagonists*: clients that use all the memory bandwidth or arithmetic that they can.
 
 use serde::{Deserialize, Serialize};
 

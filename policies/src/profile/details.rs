@@ -1,6 +1,7 @@
 //! What a profile says beyond its spec.
 //!
 //! It is an annotation, because Helm upgrades no CRD and a reader refuses a spec with a field that it does not know.
+//! The model reads both, so whoever copies a spec has to keep the annotation with it.
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,8 @@ pub const DETAILS_ANNOTATION: &str = "tailgate.dev/details";
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Details {
-    /// The rate of pods that declare none. Without it, that is the highest paced rate in `solo`.
+    /// The rate of pods that declare none: the one that was named, where a higher one was measured too. Without it,
+    /// they get the highest paced rate in `solo`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_rate: Option<Rate>,
     /// The part of a request's host time in which its batch stays open for others.

@@ -1,4 +1,4 @@
-//! How one GPU model slices its time.
+//! How one GPU model slices its time. It is fitted from runs of two and three probes together.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,4 +1,4 @@
-//! Compares the names of images, of which one image has several.
+//! Compares image names. One image can be spelt in several ways.
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Image<'a> {

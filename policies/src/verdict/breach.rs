@@ -95,8 +95,7 @@ impl Breach {
         self.budget().is_none()
     }
 
-    /// The pod is part of this breach of another's budget, and was let in although it was known, or never
-    /// asked, to cause one.
+    /// The pod is a neighbour in this breach of another's budget, and came in under an exception or unchecked.
     pub fn blames(&self, site: &Site, pod: &Pod) -> bool {
         let came_by_exception = match site.exception(&pod.uid) {
             Some(Exception::Unchecked) => pod.created >= self.victim.created,

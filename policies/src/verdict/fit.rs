@@ -1,7 +1,8 @@
 //! Short verdicts, remembered by what is on the node.
 //!
 //! A large cluster has thousands of nodes and far fewer different mixes of pods. So an answer is kept under the
-//! node's [`Signature`] and the pod's shape, and serves every node and pod that are alike.
+//! node's [`Signature`] and the pod's shape, and serves every node and pod that are alike, whatever their
+//! names and labels.
 
 use std::{sync::Arc, time::Duration};
 

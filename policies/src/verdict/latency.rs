@@ -86,6 +86,7 @@ impl PoolCheck<'_> {
         Ok(self.simulate(gpu, subject, group, measure, limit, figures))
     }
 
+    /// The GPU is time-sliced, or under MPS each process has the part of it that its profile was measured with.
     fn is_shared_as_profiled(&self, subject: usize, group: &Group) -> bool {
         let is_unusual = |load: usize| self.loads[load].pod.template.booking().sharing.is_some();
         if group.others(subject).any(|other| is_unusual(other) || is_unusual(subject)) {

@@ -15,7 +15,7 @@ pub(super) struct Sharing {
     gpus: Vec<Device>,
     /// The containers whose GPU is not known.
     unlocated: Vec<usize>,
-    /// The most replicas that a GPU can have once it has taken a unlocated container.
+    /// The most replicas that a GPU can have once it has taken an unlocated container.
     pub level: u32,
 }
 

@@ -27,7 +27,7 @@ struct Vacancy<'a> {
     is_steered: bool,
     /// By index.
     taken: Vec<Taken<'a>>,
-    /// The GPUs of a resident that has the pod's claim.
+    /// The GPUs of a resident that has the pod's ResourceClaim.
     tied_to: Option<Gpus>,
 }
 
@@ -38,7 +38,7 @@ struct Taken<'a> {
     memory: Memory,
     cores: u64,
     holders: Vec<&'a Holder>,
-    /// Of each tenant.
+    /// How each of its pods wants it shared.
     sharing: Vec<&'a Option<Name>>,
 }
 
@@ -86,7 +86,7 @@ impl<'a> Vacancy<'a> {
         let load = |gpu: &u8| self.taken[usize::from(*gpu)].sharing.len();
         let mut free =
             (0..=u8::MAX).take(self.taken.len()).filter(|&gpu| self.has_room(&[gpu])).collect_vec();
-        // Once the first device of a ResourceSlice is full, the scheduler finds no other (kubernetes#133705).
+        // Once the first device of a ResourceSlice is full, a bug keeps the scheduler from finding another.
         if self.choosing.stack.is_some() && self.is_steered {
             free.reverse();
         }

@@ -25,7 +25,7 @@ impl Words<'_> {
         })
     }
 
-    /// Time-slicing goes without saying.
+    /// A sentence for a GPU under MPS. Time-slicing is the default, and gets none.
     pub(super) fn mode(&self, site: &Site) -> Option<String> {
         let mut pools = site.node.pools.iter().filter(|pool| self.pod.template.replicas_in(pool) > 0);
         let replicas = pools.find_map(|pool| pool.sharing().mps_replicas())?;

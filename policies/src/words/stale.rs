@@ -4,13 +4,13 @@ use super::Words;
 use crate::{node::Node, pod::Pod, units::GpuModel};
 
 impl Words<'_> {
-    /// A sentence about the first of these nodes on which it is.
+    /// A sentence about the first of these nodes on which the pod's profile is stale.
     pub fn stale<'n>(&self, mut nodes: impl Iterator<Item = &'n Node>) -> Option<String> {
         let stale = nodes.find_map(|node| self.judge.rules().staleness(self.pod, Some(node)))?;
         Some(format!("Its profile is stale: {stale}. Profile it again."))
     }
 
-    /// For a pod that counts as having no profile for the model: its class has one all the same.
+    /// For a pod that counts as having no profile for the model: whether its class has one, which it does not match.
     pub(super) fn is_unmatched(&self, pod: &Pod, model: &GpuModel) -> bool {
         let rules = self.judge.rules();
         let class = rules.terms(&pod.template).declared.class.clone();

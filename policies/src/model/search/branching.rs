@@ -1,8 +1,8 @@
 //! Branch and bound over the groups of a crowd.
 //!
 //! There are too many groups to simulate, and those worst in pairs are not the worst together. So a whole branch of
-//! groups is bounded by one simulation, in which each open seat is an envelope of everyone who might take it. A
-//! bound within the limit clears the branch. Otherwise the branch with the highest bound is split.
+//! groups is bounded by one simulation, in which each open seat does the work of everyone who might take it: their
+//! *envelope*. A bound within the limit clears the branch. Otherwise the branch with the highest bound is split.
 
 use std::{slice, time::Duration};
 

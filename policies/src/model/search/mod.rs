@@ -1,4 +1,10 @@
 //! The worst group of neighbours that a tenant may meet on a node with several GPUs.
+//!
+//! There may be thousands of groups. The search tries a likely worst one, and then bounds whole branches of groups
+//! (`branching`). Its first answer is safe. A few seconds of work off the request path then refine it, until a group
+//! is over the limit or every branch is within it. On small nodes that gives the same answer as trying every group.
+//! On a full node of many equally heavy classes the work can run out, and the node then stays closed by a bound that
+//! may be several times the worst real group.
 
 mod branching;
 mod lineup;

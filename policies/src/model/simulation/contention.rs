@@ -1,7 +1,7 @@
 //! MPS, where clients run side by side, each on its own part of the GPU.
 //!
-//! Nobody waits for a turn there. Neighbours only stretch a tenant's passes, so it is simulated alone, and slower.
-//! The stretch grows with the square of their pressure, up to what it measured among antagonists. Of memory and
+//! Nobody waits for a turn there. Neighbours only lengthen a tenant's passes, so it is simulated alone, and slower.
+//! The slowdown grows with the square of their pressure, up to what it measured among antagonists. Of memory and
 //! arithmetic, the worse one counts.
 
 use super::{Case, Seat};

@@ -10,7 +10,7 @@ use crate::{
     units::Rate,
 };
 
-/// Whether tenants are taken at their profile's word, or at the worst that it allows.
+/// Whether tenants are as their profiles say, for the estimate, or as heavy as those allow, for the upper bound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::model) enum Case {
     Likely,

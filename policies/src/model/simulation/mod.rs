@@ -1,4 +1,22 @@
 //! Plays a mix on the GPU's round-robin, turn by turn, and watches one tenant: the subject.
+//!
+//! | Part | In the model | Fitted from |
+//! |---|---|---|
+//! | GPU (`scheduler`) | Round-robin. Each change of context costs a switch | Two and three probes together |
+//! | Arrivals (`arrivals`) | Poisson at the declared rate, in bursts of a declared mean size, or back to back | The pod, or the profile's defaults |
+//! | Request (`worker`) | GPU work and host time, in segments that each end in a host sync | Solo service times; the turns that a probe saw |
+//! | Unequal cost (`demand`) | Work and syncs grow with the service time. Spread that the probe did not see is host time | The two spreads compared |
+//! | Launch-bound code (`worker`) | The host goes on launching while it waits, so only its syncs pay a round | Runs beside one and three probes; CUDA events |
+//! | Wake-up (`worker`) | A request after a pause takes more host time than one that follows another | Paced solo runs |
+//! | Small syncs (`worker`) | Syncs with no work, as for inputs, pay a round each | The empty turns that a probe saw |
+//! | Server (`queue`) | Serial, or batches up to a width, with an overhead outside its worker. A pool of threads is a batch that saves no work | Each paced run's arrivals, alone and beside a probe, replayed through candidate servers |
+//! | Stream (`queue`) | One pass for each token. A prefill holds up the other requests' tokens, or shares a pass with them | The same |
+//! | Batch command (`demand`) | Repeats the turns and idle time of its heaviest phase. If another run shows a heavier phase, it is always busy | The probe, in windows of 200 ms; the GPU's utilisation alone |
+//! | Unknown tenant (`demand`) | Takes every quantum in full | |
+//! | MPS (`contention`) | No turns: neighbours make each pass longer | Runs beside antagonists |
+//!
+//! A seldom subject is sampled (`watch`), and the quiet time of rare neighbours is skipped (`rare`). So the cost of a
+//! simulation does not depend on the rates.
 
 mod arrivals;
 mod contention;
@@ -40,6 +58,9 @@ const BOUND_STRETCHES: u32 = 16;
 /// For requests so long that the usual number does not reach their tail.
 const MAX_STRETCHES: u32 = 120;
 const SMALL_ERROR: f64 = 0.005;
+/// A latency is plainly under a limit once it is so by 20% and four standard errors. A verdict stops simulating then.
+const PLAIN_FACTOR: f64 = 1.2;
+const PLAIN_ERRORS: f64 = 4.0;
 /// Beyond this share of its capacity, no simulation is long enough to tell whether a tenant keeps up.
 const MAX_LOAD: f64 = 0.99;
 
@@ -53,11 +74,11 @@ pub(super) struct Simulation<'a> {
     tenants: Vec<(&'a Tenant, Demand)>,
     seats: Vec<Range<usize>>,
     shrink: f64,
-    /// Without this, the subject counts as answering nothing.
+    /// False where MPS clients may wait for each other's kernels. The subject then counts as answering nothing.
     is_bounded: bool,
     /// The work done so far.
     pub steps: u64,
-    /// The least that the latency was plainly under, at any point of its simulation.
+    /// The lowest limit that the latency was plainly under, at any point of its simulation.
     pub ceiling_ms: Option<f64>,
 }
 
@@ -162,7 +183,7 @@ impl<'a> Simulation<'a> {
             let (ms, error_ms) = (ms * scale, error_ms * scale);
             let estimate = latest.insert(Estimate { ms, standard_error_ms: error_ms, is_rough: false });
             if trusted && !watch.fell_behind() {
-                let plain_ms = upper_ms(*estimate).max(1.2 * ms + 4.0 * error_ms);
+                let plain_ms = upper_ms(*estimate).max(PLAIN_FACTOR * ms + PLAIN_ERRORS * error_ms);
                 ceiling_ms = Some(plain_ms.min(ceiling_ms.unwrap_or(f64::INFINITY)));
             }
             let over = enough.over_ms.is_some_and(|limit_ms| ms - error_ms > limit_ms);

@@ -1,4 +1,4 @@
-//! Whose doing a breach is. Writing a budget must give no right to evict another namespace's pods.
+//! Which pods may be moved to end a breach. Writing a budget must give no right to evict another namespace's pods.
 
 use std::{cmp::Reverse, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     verdict::{Breach, Judge},
 };
 
-/// The pods of a node's breaches that may be asked to leave for one of them, in the order in which they are.
+/// The pods that may be moved to end one of a node's breaches, in the order in which they are tried.
 pub(super) fn candidates(judge: &Judge, node: &NodeState, breaches: &[Breach]) -> Vec<Arc<Pod>> {
     let ranked = breaches.iter().flat_map(|breach| {
         let group = breach.group().collect_vec();

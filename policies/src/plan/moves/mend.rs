@@ -30,7 +30,7 @@ impl Draft<'_> {
         troubled.into_iter().flat_map(|node| self.unmended(node)).collect()
     }
 
-    /// Those that moves are wanted for.
+    /// The site's breaches that moves are wanted for.
     fn breaches(&self, site: &Site) -> Vec<Breach> {
         let is_rolling = |pod: &Arc<Pod>| {
             site.exception(&pod.uid) == Some(&Exception::Rollout)

@@ -1,7 +1,7 @@
 //! Starts the controller's own moves, and follows each until its replacement is Ready.
 //!
-//! A move is a dry run of the eviction, a claim, the eviction, and the wait. A new leader takes up none of this: the
-//! claim of a pod that was not evicted lapses, and one that was evicted has no second eviction to come.
+//! A move is a dry run of the eviction, a claim, the eviction, and the wait. A new leader resumes no move: the
+//! claim for a pod that was not evicted times out, and a move that has evicted its pod needs no further call.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,7 +27,7 @@ const MOST_AT_ONCE: usize = 4;
 /// The pause between two searches: at least this, and so many times as long as the last one took.
 const SEARCH_PERIOD: Duration = Duration::from_secs(2);
 const SEARCH_PAUSE_FACTOR: u32 = 10;
-/// A younger pod is not moved to free a GPU. Nor, then, is a replacement.
+/// A younger pod is not moved to free a GPU. That keeps a replacement from being moved again at once.
 const LEAST_AGE: Duration = Duration::from_secs(120);
 /// How long a pod does not go back to the node that it was moved from.
 const NO_RETURN: Duration = Duration::from_secs(3600);

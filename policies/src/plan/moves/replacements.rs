@@ -17,9 +17,9 @@ use crate::{Name, ledger::Claim};
 
 /// How long a place is kept for a pod that is not evicted.
 const WAIT_FOR_EVICTION: Duration = Duration::from_secs(15);
-/// How long after the pod is gone. A controller makes the replacement at once, or when the pod has ended.
+/// The same once the pod is gone. A controller makes the replacement at once, or when the pod has ended.
 const WAIT_FOR_REPLACEMENT: Duration = Duration::from_secs(20);
-/// The same in all, while the pod ends.
+/// How long it is kept in all, however slowly the pod ends.
 const LONGEST_CLAIM: Duration = Duration::from_secs(900);
 
 #[derive(Default)]

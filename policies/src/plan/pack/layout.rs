@@ -215,7 +215,7 @@ impl<'a> Layout<'a> {
             && !applicant.has_declined(&site.node.name)
     }
 
-    /// Where another pod has been put that has the same claim.
+    /// Where another pod has been put that has the same ResourceClaim.
     pub fn node_of_claim(&self, pod: usize) -> Option<usize> {
         let claim = self.pods[pod].pod.template.booking().claim()?;
         let mut tied =
@@ -247,7 +247,7 @@ impl<'a> Layout<'a> {
         applicant.wishes.dislike(applicant.pod, &state.site.node, &state.capacity.soft_taints)
     }
 
-    /// For the workloads of `coming`, which have no place yet: their replicas here, and those.
+    /// Counts the replicas of the workloads of `coming`: those in the layout, and `coming`, which have no place yet.
     pub fn replicas(&self, coming: &[usize]) -> Replicas {
         let mut replicas = Replicas::new();
         let budgeted = coming.iter().map(|&pod| &self.pods[pod]).filter(|pod| pod.has_budget);

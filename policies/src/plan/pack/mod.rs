@@ -1,7 +1,8 @@
 //! Chooses the nodes for pods that wait together. The server and every command use this one function.
 //!
-//! First fit, in the order of the pods' turns, settles who has room at the least. A search then looks for a
-//! layout that has room for more of them, and for one that keeps more GPUs empty.
+//! First fit places the pods in the order of their turn. A search then looks for a layout that has room for more of
+//! them, and for one that keeps more GPUs empty. It is seeded, and counts verdicts and not time, so it finds the
+//! same plan everywhere.
 
 mod exact;
 mod fill;

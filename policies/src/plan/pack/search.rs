@@ -28,7 +28,7 @@ pub struct Search<'s, 'a, 'r, 'l> {
     /// The layout without the pods that the search may move.
     base: Layout<'l>,
     random: Xoshiro256PlusPlus,
-    /// Of work and of lookups.
+    /// The [work](Verdicts::work) and the lookups at which it stops.
     limits: (usize, usize),
     /// The last search has tried every layout.
     pub is_exhaustive: bool,
@@ -180,7 +180,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
         best
     }
 
-    /// The groups, those that are hard to find company for first. `None` when the allowance is spent.
+    /// The groups, those that are hardest to share a node with first. `None` when the allowance is spent.
     fn by_difficulty(&mut self, groups: Vec<Group>, nodes: &[usize]) -> Option<Vec<(Group, Limits)>> {
         let (mut rated, mut known) = (Vec::new(), HashMap::new());
         for group in groups {

@@ -1,7 +1,7 @@
 //! The verdicts that one plan has asked for.
 //!
 //! Simulations are what packing costs. One more neighbour never helps, so a group that contains a refused group
-//! is refused without asking. A group that is taken has always been judged itself.
+//! is refused without asking. A group is never accepted without a verdict of its own.
 
 use std::collections::HashMap;
 
@@ -20,7 +20,7 @@ use crate::{
 pub struct Verdicts<'a, 'r> {
     pub allowance: &'a mut Allowance<'r>,
     known: HashMap<(Signature, Shape), Fit>,
-    /// By the node before any pod was added, and by each shape in them: the sorted groups that it has refused.
+    /// The sorted groups that a node has refused. The key is the node before any pod was added, and a shape in them.
     refused: HashMap<(Signature, Shape), Vec<Vec<Shape>>>,
     /// How many different verdicts have been asked for. A search is limited by this, and not by time or by what
     /// was cached, so that it finds the same plan in the server and in a command.
