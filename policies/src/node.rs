@@ -122,7 +122,7 @@ pub enum Steering {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NodeLabels {
     text: Box<str>,
-    /// What stands behind the label that says that tailgate chooses the GPU. See [`Node::choosing`].
+    /// The node's GPUs, where they can be told apart. See [`Node::choosing`].
     choosing: Option<Arc<Choosing>>,
 }
 
@@ -219,6 +219,11 @@ impl Pool {
     /// Some of its replicas are unhealthy.
     pub fn is_degraded(&self) -> bool {
         self.slots < self.replicas_in_all()
+    }
+
+    /// One replica's share of a GPU with `total` memory. A container counts for this when nothing tells its memory.
+    pub(crate) fn share_of(&self, total: Memory) -> Memory {
+        Memory::from_mib(total.mib() / u64::from(self.replicas.max(1)))
     }
 
     /// Its replicas, healthy or not.

@@ -1,4 +1,4 @@
-//! Takes the scheduler's answer to an offer as a fact.
+//! Ends the offers that the scheduler has turned down.
 //!
 //! The planner does not rebuild the scheduler's filters. A pod may be kept from its place by a volume, a port or a
 //! spread constraint, and then its offer ends, so that the room goes to the next pod.
@@ -16,10 +16,11 @@ use crate::Name;
 const EARLIER_TRY: Duration = Duration::from_millis(500);
 /// A refusal may come from a slot that another pod held for a moment, and the scheduler then tries again.
 const SECOND_TRY: Duration = Duration::from_millis(1500);
-/// The scheduler backs off for at most 10 s, and writes nothing when its answer is the same as the last.
-const LAPSE: Duration = Duration::from_secs(15);
+/// An offer ends when the scheduler has not bound its pod after this. The scheduler backs off for at most 10 s, and
+/// writes nothing when its answer is the same as the last.
+const OFFER_TIMEOUT: Duration = Duration::from_secs(15);
 /// The same for a pod that it has not tried at all, behind a long queue.
-const LAPSE_UNTRIED: Duration = Duration::from_secs(60);
+const OFFER_TIMEOUT_UNTRIED: Duration = Duration::from_secs(60);
 
 impl Round<'_, '_> {
     pub fn read_answers(&mut self) {
@@ -51,7 +52,7 @@ impl Round<'_, '_> {
             }
             ended.push(offer);
         }
-        // The room goes on down the queue. If the first pods had their next turn meanwhile, the last would have none.
+        // A pod's pause starts anew while the pods behind it are offered the room, or the last would never have a turn.
         for declined in self.progress.iter_mut().filter_map(|progress| progress.declined.as_mut()) {
             if ended
                 .iter()
@@ -76,7 +77,7 @@ impl Round<'_, '_> {
             *attempt != waiting.attempt || (nominated.is_some() && waiting.nominated.is_none())
         });
         offer.refused = (is_unschedulable && has_answered).then(|| offer.refused.unwrap_or(now));
-        let lapse = if waiting.attempt.is_some() { LAPSE } else { LAPSE_UNTRIED };
+        let lapse = if waiting.attempt.is_some() { OFFER_TIMEOUT } else { OFFER_TIMEOUT_UNTRIED };
         let is_over =
             waited >= lapse || offer.refused.is_some_and(|refused| since(refused, now) >= SECOND_TRY);
         is_over.then_some(is_unschedulable)

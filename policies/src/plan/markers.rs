@@ -90,7 +90,7 @@ impl Round<'_, '_> {
         closing
     }
 
-    /// By key, and then by node the keys that have a place there.
+    /// The demand of each key; and by node, the keys that it must stay open to, because a pod has its place there.
     fn demands(&mut self) -> (BTreeMap<Name, Demand>, HashMap<usize, Vec<Name>>) {
         let (mut demands, mut kept_open) = (BTreeMap::<Name, Demand>::new(), HashMap::<_, Vec<_>>::new());
         let claims_are_written = self.claims_are_written();
@@ -147,7 +147,7 @@ impl Round<'_, '_> {
             let queues = demand
                 .queues
                 .iter()
-                .filter_map(|(id, has_way)| Some((&self.queues.get(id)?.openings, *has_way)));
+                .filter_map(|(id, has_somewhere)| Some((&self.queues.get(id)?.openings, *has_somewhere)));
             is_closed(view, node, queues).unwrap_or(was_closed) || (was_closed && demand.is_held_back)
         };
         let keys = self.markers.needed.keys().filter(|key| kept_open.is_none_or(|open| !open.contains(key)));
@@ -176,7 +176,7 @@ fn is_closed<'q>(
     queues: impl Iterator<Item = (&'q Openings, bool)>,
 ) -> Option<bool> {
     let mut is_closed = false;
-    for (openings, has_way) in queues {
+    for (openings, has_somewhere) in queues {
         let cell = openings.cell(node)?;
         if cell.opening.open {
             return Some(false);
@@ -186,13 +186,14 @@ fn is_closed<'q>(
         // take no notice of that.
         let is_useless =
             view.state.site.residents.is_empty() && (cell.opening.too_big || cell.opening.too_slow);
-        is_closed |= cell.needs_marker && (has_way || !is_useless);
+        is_closed |= cell.needs_marker && (has_somewhere || !is_useless);
     }
     Some(is_closed)
 }
 
 /// A marker is a critical pod. On a node at its pod limit the kubelet would kill a running pod to admit it, and on
-/// a node one short of that it would take the last place.
+/// a node one short of that it would take the last place. On a node that is being drained, it would be evicted and
+/// put back for ever.
 fn can_have_marker(view: &NodeView) -> bool {
     !view.state.site.node.may_be_drained() && view.free.pods().is_none_or(|free| free >= 2)
 }

@@ -3,7 +3,7 @@
 use super::{
     Action, Attempt, Round,
     action::{Target, Verb},
-    progress::Way,
+    progress::OfferKind,
 };
 
 impl Round<'_, '_> {
@@ -37,8 +37,10 @@ impl Round<'_, '_> {
         }
     }
 
-    /// Gives up a nomination that cannot be written or is no longer wanted. Makes one for a pod that no marker
-    /// can keep off a closed node, or off the closed GPUs of other nodes: the scheduler would choose the same again.
+    /// Gives up a nomination that cannot be written or is no longer wanted.
+    ///
+    /// Whatever `placement` says, it makes one for a pod whose binding was refused, and that no marker can keep off a
+    /// closed node or off the closed GPUs of other nodes. The scheduler would choose the same again.
     fn reconsider(&mut self, pod: usize) {
         let (applicant, Some(offer)) = (&self.pods[pod], self.progress[pod].usable_offer()) else { return };
         let is_stranded = || {
@@ -49,7 +51,7 @@ impl Round<'_, '_> {
         };
         let nominates = match offer.nominates {
             _ if self.throttle.is_failing(&Target::pod(Verb::Nominate, applicant.pod), self.now) => false,
-            true => applicant.is_packed || offer.way == Way::Replacement || is_stranded(),
+            true => applicant.is_packed || offer.kind == OfferKind::Replacement || is_stranded(),
             false => is_stranded(),
         };
         if let Some(offer) = &mut self.progress[pod].offer {

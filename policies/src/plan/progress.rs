@@ -16,13 +16,17 @@ use crate::{
 /// How long a write of ours is believed before the watch has to show it.
 pub(super) const WATCH_LAG: Duration = Duration::from_secs(1);
 
+/// How long a node that the scheduler has declined is not offered again. It doubles each time, up to 2 minutes.
+const DECLINED_FOR: Duration = Duration::from_secs(15);
+
 pub(super) struct Progress {
     pub first_seen: Timestamp,
     /// This step is the first to see it.
     pub is_new: bool,
     pub queue: QueueId,
-    /// Since when it has been ready for a plan that is not final yet. Its burst has been gathered by then.
+    /// Since when it has been in plans that are not final yet.
     pub planning_since: Option<Timestamp>,
+    /// It no longer waits for the rest of its burst.
     pub is_gathered: bool,
     pub offer: Option<Offer>,
     /// Since when every plan has left it without a place.
@@ -35,7 +39,7 @@ pub(super) struct Progress {
     pub ungated: Option<Timestamp>,
     /// The digest of the last note that was written, and when.
     pub noted: Option<(u64, Timestamp)>,
-    /// Its hold has had its event.
+    /// The event `Held` has been sent for it.
     pub is_announced: bool,
 }
 
@@ -44,7 +48,7 @@ pub(super) struct Offer {
     pub node: Name,
     /// Where tailgate chooses them.
     pub gpus: Option<Gpus>,
-    pub way: Way,
+    pub kind: OfferKind,
     pub made: Timestamp,
     /// The scheduler is told of it.
     pub nominates: bool,
@@ -62,7 +66,8 @@ pub(super) struct Offer {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Way {
+pub(super) enum OfferKind {
+    /// The pod fits as things are.
     Room,
     Exception(Exception),
     /// It replaces a pod that was moved, and takes the place that is claimed for that.
@@ -87,18 +92,18 @@ pub(super) struct Declined {
 impl Declined {
     /// What kept the pod away may have passed, so its turn comes again, at longer and longer intervals.
     pub fn is_current(&self, now: Timestamp) -> bool {
-        since(self.when, now) < (Duration::from_secs(15) * (1 << self.times.min(3)))
+        since(self.when, now) < DECLINED_FOR * (1 << self.times.min(3))
     }
 }
 
 impl Offer {
-    pub fn new(node: &Name, way: Way, nominates: bool, now: Timestamp) -> Self {
+    pub fn new(node: &Name, kind: OfferKind, nominates: bool, now: Timestamp) -> Self {
         let (has_cost_evictions, ready, before, refused) = Default::default();
-        let claims = matches!(way, Way::Exception(_));
+        let claims = matches!(kind, OfferKind::Exception(_));
         Self {
             node: node.clone(),
             gpus: None,
-            way,
+            kind,
             made: now,
             nominates,
             claims,
@@ -111,15 +116,15 @@ impl Offer {
 
     /// The pod could be bound there once the claim is written.
     pub fn is_usable(&self) -> bool {
-        matches!(self.way, Way::Room | Way::Exception(_) | Way::Replacement)
+        matches!(self.kind, OfferKind::Room | OfferKind::Exception(_) | OfferKind::Replacement)
     }
 
     pub fn victims(&self) -> &[Name] {
-        self.way.victims()
+        self.kind.victims()
     }
 }
 
-impl Way {
+impl OfferKind {
     pub fn victims(&self) -> &[Name] {
         if let Self::Eviction { victims, .. } = self { victims } else { &[] }
     }

@@ -86,18 +86,22 @@ impl Breach {
         }
     }
 
+    /// The neighbours, and then the victim.
+    pub(crate) fn group(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.neighbours.iter().chain([&self.victim])
+    }
+
     pub fn is_memory(&self) -> bool {
         self.budget().is_none()
     }
 
-    /// The pod is part of this breach of another's budget, and was let in although it was known, or never
-    /// asked, to cause one.
+    /// The pod is a neighbour in this breach of another's budget, and came in under an exception or unchecked.
     pub fn blames(&self, site: &Site, pod: &Pod) -> bool {
-        let came_uninvited = match site.exception(&pod.uid) {
+        let came_by_exception = match site.exception(&pod.uid) {
             Some(Exception::Unchecked) => pod.created >= self.victim.created,
             exception => exception.is_some(),
         };
-        came_uninvited
+        came_by_exception
             && !self.is_memory()
             && self.neighbours.iter().any(|neighbour| neighbour.uid == pod.uid)
     }

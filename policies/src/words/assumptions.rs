@@ -25,7 +25,7 @@ impl Words<'_> {
         })
     }
 
-    /// Time-slicing goes without saying.
+    /// A sentence for a GPU under MPS. Time-slicing is the default, and gets none.
     pub(super) fn mode(&self, site: &Site) -> Option<String> {
         let mut pools = site.node.pools.iter().filter(|pool| self.pod.template.replicas_in(pool) > 0);
         let replicas = pools.find_map(|pool| pool.sharing().mps_replicas())?;
@@ -35,7 +35,10 @@ impl Words<'_> {
     }
 
     /// The assumptions behind some breaches.
-    pub(super) fn behind<'s>(&self, breaches: impl Iterator<Item = (&'s Site, &'s Breach)>) -> Vec<String> {
+    pub(super) fn assumptions_behind<'s>(
+        &self,
+        breaches: impl Iterator<Item = (&'s Site, &'s Breach)>,
+    ) -> Vec<String> {
         let mut sentences = Vec::new();
         for (site, breach) in breaches.take(NODES_SHOWN) {
             sentences.extend(self.memory_sources(site, breach));
@@ -55,10 +58,9 @@ impl Words<'_> {
             let has_several =
                 site.node.pools.iter().any(|pool| pool.gpus > 1 && self.pod.template.replicas_in(pool) > 0);
             let (is_chosen, booking) = (site.node.choosing().is_some(), self.pod.template.booking());
-            let unlocated =
-                breach.neighbours.iter().chain([&breach.victim]).find(|pod| {
-                    is_chosen && has_several && pod.node.is_some() && site.gpus_of(pod).is_none()
-                });
+            let unlocated = breach
+                .group()
+                .find(|pod| is_chosen && has_several && pod.node.is_some() && site.gpus_of(pod).is_none());
             if let Some(pod) = unlocated {
                 sentences.push(format!("The GPU of {} is not known, so it counts on each.", self.name(pod)));
             } else if has_several && !site.node.steers(self.pod) && !breach.neighbours.is_empty() {

@@ -104,13 +104,17 @@ impl Words<'_> {
                     }
                     Unpredictable::NoClass => format!("it has no {} label", keys::CLASS),
                     Unpredictable::UnknownModel => "the node does not tell its GPU model".into(),
-                    Unpredictable::NoProfile(model) if self.is_unmatched(&breach.victim, model) => {
+                    // Without a `GpuProfile`, even a profile that matches predicts nothing.
+                    Unpredictable::NoProfile(model)
+                        if self.judge.rules().catalog().gpu(model).is_some()
+                            && self.is_unmatched(&breach.victim, model) =>
+                    {
                         format!("it does not match its class's profile for {model}")
                     }
                     Unpredictable::NoProfile(model) => format!("its class has no profile for {model}"),
                     Unpredictable::NoMetric => format!("its profile has no {}", budget.measure()),
                     Unpredictable::Mps => {
-                        let mut pods = breach.neighbours.iter().chain([&breach.victim]);
+                        let mut pods = breach.group();
                         let way = pods.find_map(|pod| pod.template.booking().sharing.as_deref());
                         match way {
                             Some(way) => format!("the GPU is shared through {way}, which is not predicted"),
@@ -143,7 +147,7 @@ impl Words<'_> {
     }
 
     /// How the pod fares, and beside whom.
-    pub(super) fn fare(&self, standing: &Standing) -> String {
+    pub(super) fn situation(&self, standing: &Standing) -> String {
         let budgets = &self.judge.rules().terms(&self.pod.template).budgets;
         let allowed = budgets.iter().filter(|_| standing.breaches.is_empty());
         let allowed: String = allowed.map(|budget| format!("; {}", self.allowance(budget))).collect();
