@@ -1,9 +1,10 @@
 //! Issues, shares, rotates and reloads the serving certificate.
 //!
 //! One Secret holds the certificate for every replica, whoever wrote it. A replica adds that
-//! certificate's authority to the webhook configurations first, serves the certificate once the API
-//! servers have had time to trust it, and drops the old authority later still. So a change of
-//! authority fails no call, whether it comes from our own renewal, cert-manager or an administrator.
+//! certificate's authority to the webhook configurations first. It serves the certificate 5 s later,
+//! when the API servers have had time to trust it, and drops the old authority once the bundles have
+//! been unchanged for a minute. So a change of authority fails no call, whether it comes from our own
+//! renewal, cert-manager or an administrator.
 
 mod identity;
 mod issue;

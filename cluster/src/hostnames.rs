@@ -8,7 +8,7 @@ use crate::Inventory;
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 impl Inventory {
-    /// The GPU nodes that lack the label or share its value, in words.
+    /// The GPU nodes that lack the label or share its value, in words. `check` and `doctor` warn of them.
     pub fn hostname_faults(&self) -> Vec<String> {
         let by_value = self.nodes.iter().map(|node| (node.labels.get(HOSTNAME), &node.name)).into_group_map();
         // People who write nodes by hand leave it off all of them.

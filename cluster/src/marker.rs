@@ -1,4 +1,22 @@
 //! The pod that closes a node, as it is sent to the API server.
+//!
+//! Markers suit Cluster Autoscaler 1.36.1 and Karpenter 1.14.1 for the reasons below. These come from reading the
+//! source, whose functions are named. Neither autoscaler was run.
+//!
+//! | | Cluster Autoscaler | Karpenter |
+//! |---|---|---|
+//! | A held pod gets a new node, since markers make it `Unschedulable` | Only that reason counts (`utils/kubernetes/listers.go`) | The same (`IsProvisionable`, `FailedToSchedule`) |
+//! | A gated pod or a refused binding gets none | Their reasons are `SchedulingGated` and `SchedulerError` | The same |
+//! | A held pod has no nomination, and one that is turned down is withdrawn | It adds no node for a nominated pod | The same |
+//! | A closed node is not taken for room | It simulates the scheduler's anti-affinity | `countDomains` counts the markers in the term's namespace |
+//! | A new node is not taken for closed | Templates get only mirror and DaemonSet pods (`podsExpectedOnFreshNode`) | A new hostname has no pods (`nextDomainAntiAffinity`) |
+//! | A marker does not block a node's removal | `safe-to-evict` ends the drain rules before any that would (`rules.Default`) | A Node's own pod is neither moved nor drained (`IsReschedulable`, `IsDrainable`) |
+//! | A marker does not make a node look used | It requests nothing (`utilization.Calculate`). But the node is drained as a non-empty one, and another needs a free pod slot for the marker (`GetPodsToMove`, `findPlaceFor`) | The node counts as empty (`Candidate.IsEmpty`) |
+//!
+//! The planner puts no marker on a node that is cordoned or has either autoscaler's removal taint. Cluster Autoscaler
+//! waits for an evicted pod's name to vanish (`waitPodsToDisappear`), so a marker that came back would fail the drain.
+//!
+//! For deschedulers, see [`Token`](crate::object::Token).
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 

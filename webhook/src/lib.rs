@@ -1,7 +1,11 @@
 //! Admission handlers, the ledger, and the controller.
 //!
-//! Every replica answers reviews from its own index, and keeps the guarantee through the ledger. One replica,
-//! the holder of a Lease, also runs the controller. That makes things fast and visible; safety does not depend on it.
+//! Every replica answers reviews from its own index. The guarantee rests on the node's ledger, which every binding
+//! of a GPU pod writes to, as does the allocation of a DRA share. A prediction that is not cached is simulated off
+//! the async runtime.
+//!
+//! One replica, the holder of a Lease, also runs the controller. It steers waiting pods and writes statuses, and the
+//! guarantee does not depend on it.
 
 mod admission;
 mod backoff;

@@ -1,4 +1,8 @@
 //! Answers the kubelet's question which replicas a container should get, or leaves it to the plugin.
+//!
+//! The plugin picks when the pod has no annotation, when the GPU is unhealthy, full or on another NUMA node, and when
+//! the agent is not sure of the pod within a second. The log says which, and the next report has the GPU that the pod
+//! really got. No server is asked, so pods get GPUs while tailgate is paused or down.
 
 use std::{cell::LazyCell, collections::BTreeSet, path::PathBuf, time::Duration};
 

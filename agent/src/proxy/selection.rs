@@ -2,6 +2,11 @@
 //!
 //! The call names no pod. But the kubelet admits one pod at a time, its containers in order, and lists the pod from
 //! just before. So it is the one listed pod that has not started and still lacks replicas.
+//!
+//! The pod's annotation `tailgate.dev/gpu` has a GPU's NVML index for each replica that its sidecars and containers
+//! hold, in the order of the spec: `3`, or `0,1`. Replicas past the end of the list get its last index, so `3` puts
+//! them all on GPU 3. An init container borrows the replicas of the containers after it. If it asks for more than the
+//! next one, the kubelet decides who inherits which.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +19,7 @@ use crate::{
     pods::{NodePod, Request},
 };
 
+/// Why the pick is left to the plugin.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(super) enum Doubt {
     #[error("{0}")]

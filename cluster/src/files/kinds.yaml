@@ -1,4 +1,25 @@
-# Where each custom workload keeps its pods, and how many it makes. docs/manifests.md describes the fields.
+# Where each custom workload keeps its pods, and how many it makes. A ConfigMap named tailgate-kinds among the files
+# adds entries of the same form, which win over these.
+#
+# An entry has:
+#   group, kinds   The API group, and each kind with its root, where the other paths start
+#   nameLabel      The label in which the controller gives its pods the object's name
+#   itemLabel      The label in which it gives them the name of their item, where `at` ends with `*`
+#   pods           One item for each sort of pod
+#
+# An item of `pods` has:
+#   at             Where the pod is described. The paths below start there, or at the root after `$`
+#   template       The pod template
+#   metadata, spec, containers
+#                  In place of a template: lists of paths to the pod's parts
+#   resources      The field that a container has its `resources` in, if that has another name
+#   name, labels   A suffix for the pods' names, and labels that the controller adds
+#   count          The factors of the number of pods. By default there is one pod
+#   peak, atLeast  The factors of that number at the autoscaler's limit, and of a floor
+#   isStep         It is a template of an Argo Workflow, and counts as often as steps and tasks run it at once
+#
+# In a path, `*` is every item, and `[a.b/c]` is a key with dots. Of choices joined by `|`, the first that exists
+# counts. A factor may be a number, a path, or a path followed by ` - 1`.
 
 - group: serving.kserve.io
   kinds: {InferenceService: ""}

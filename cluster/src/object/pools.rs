@@ -1,4 +1,11 @@
 //! Works out what a node's GPUs are, from its labels and its capacity.
+//!
+//! | The node has | It counts as |
+//! |---|---|
+//! | Some GPUs whole and others as `.shared` | Two sets of GPUs whose pods never meet, if the numbers add up to the node's count |
+//! | A capacity of more GPUs than its labels count | Possibly several models: as few GPUs as the labels say, of unknown model and size. If the labels say one replica, the model and its profile's size still hold |
+//! | Unhealthy replicas | The same GPUs, where a new pod can meet any other. Pods that run stay as they were judged |
+//! | Nothing allocatable | Full. Pods are held, and told that its GPUs are unhealthy |
 
 use std::{fmt::Display, str::FromStr};
 

@@ -22,8 +22,20 @@ pub fn steering_key(term: &Value) -> Option<&str> {
 
 /// Tells one pod's term from those of its replicas.
 ///
-/// A descheduler evicts a pod whose anti-affinity matches another on its node. So a marker that closes a node to a
-/// waiting pod spares the tokens of the replicas that run there.
+/// A descheduler evicts a running pod whose required anti-affinity matches another pod on its node
+/// (`CheckPodsWithAntiAffinityExist`). Replicas share a key, so the marker for a held replica would match a running
+/// one. Each pod's term therefore also demands that a marker lacks the label `spared.tailgate.dev/<token>`. A marker
+/// has that label for each pod of its keys that is bound on its node. For a pod whose binding races with the marker,
+/// the label follows a moment later.
+///
+/// The token makes the specs of replicas differ. Autoscalers decide as they would without it, with more work. This is
+/// from their source, at other commits than the versions in [`crate::marker`], and was not measured:
+///
+/// - Cluster Autoscaler groups a controller's waiting pods that have equal specs (`groupPodsBySchedulingProperties`).
+///   With tokens each waiting GPU pod is a group, as a pod with no controller is.
+/// - Karpenter gives pods with equal selectors one topology group (`TopologyGroup.Hash`, `getMatchingTopologies`).
+///   With tokens each GPU pod has its own, running pods too. Markers are listed once for each pod to place, and every
+///   group is looked at for each pod and node that is tried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(u64);
 
@@ -48,7 +60,8 @@ impl Token {
 
     /// The [`steering_term`] of the pod with this token.
     pub fn term(self, key: &str, namespace: &str) -> Value {
-        // The pods of 0.1.0 have no token and cannot be spared, so a new pod must not share their key.
+        // The pods of 0.1.0 have no token and cannot be spared, so a new pod must not share their key. They then
+        // match a marker only while a replica that 0.1.0 also created still waits.
         let mut term = steering_term(&format!("{key}-t"), namespace);
         if let Value::Array(expressions) = &mut term["labelSelector"]["matchExpressions"] {
             expressions.push(json!({ "key": self.label(), "operator": "DoesNotExist" }));

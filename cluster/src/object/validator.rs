@@ -1,4 +1,5 @@
-//! The pod with which NVIDIA's GPU Operator tests a node. It uses the GPU for a moment, and is no tenant.
+//! The pod with which NVIDIA's GPU Operator tests a node. Its init container uses the GPU for a moment, so it is let
+//! through, and is nobody's neighbour.
 
 use tailgate_policies::settings::Settings;
 
@@ -9,8 +10,9 @@ const USUAL_NAMESPACES: [&str; 2] = ["gpu-operator", "nvidia-gpu-operator"];
 const OWNER: &str = "ClusterPolicy";
 
 impl PodObject {
-    /// Anyone can copy the validator's spec. So it counts only in the operator's namespace, where whoever can create
-    /// a pod can already run a privileged one.
+    /// It is known by its ServiceAccount, label, owner and node name, and by asking for a GPU in no lasting container.
+    /// Anyone can copy all that. So it counts only in the operator's namespace, where whoever can create a pod can
+    /// already run a privileged one.
     pub(crate) fn is_operators_validator(&self, settings: &Settings) -> bool {
         self.spec.service_account_name.as_deref() == Some("nvidia-operator-validator")
             && self.metadata.labels().get("app").is_some_and(|app| app == "nvidia-device-plugin-validator")
@@ -21,7 +23,8 @@ impl PodObject {
     }
 }
 
-/// An exemption of the operator's ClusterPolicy tells its namespace, and then the usual ones are not trusted.
+/// `NAMESPACE/ClusterPolicy/NAME` in `exempt.workloads` tells the operator's namespace. The usual ones are then not
+/// trusted, since a tenant may be able to create them.
 fn is_operators(namespace: &str, settings: &Settings) -> bool {
     let named = settings.exempt.workloads.iter().filter_map(|workload| {
         let (namespace, rest) = workload.split_once('/')?;

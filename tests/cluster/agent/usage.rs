@@ -1,4 +1,18 @@
-//! Replays `h200.jsonl`: what the agent read from NVML on an H200, every 5 s. docs/node-agent.md tells who ran.
+//! Replays `h200.jsonl`: what the agent read from NVML every 5 s, as `cargo run -p tailgate-agent --example record`
+//! saved it. Six processes shared one H200 (driver 580.178.04), each in a control group named as the kubelet names them.
+//! `cargo test --test cluster usage -- --show-output` holds them against the shipped profiles.
+//!
+//! | Workload | Declared as | Ran at | Use in the first minute | At the end | Counts as |
+//! |---|---|---|---|---|---|
+//! | Built-in `fft` | `fft` at 200 | 200 a second | 8% | 8% | Declared |
+//! | Built-in `fft` | `fft` at 100 | 1,000 | 32% | 32% | `fft` at 1,600 |
+//! | Built-in `decode` | `decode` at 20 | 20 | 14% | 18% | Declared |
+//! | `examples/workloads/embed.py` | `encoder` at 100 | 100 | 8% | 8% | Declared |
+//! | Built-in `gemm8k` | `gemm8k` at `max` | Idle, then back to back for the last 40 s | 1% | 33% | Declared |
+//! | Eager PyTorch ResNet-50 | `resnet-eager` at 30 | 30 | 7% | 7% | Declared |
+//!
+//! NVML gives each sample whole to one process, so single readings are rough: the first pod's range from 2% to 17%.
+//! It also charges for context switches, so a corrected rate errs upwards.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

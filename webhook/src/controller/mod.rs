@@ -1,4 +1,18 @@
 //! What the leader does. Each loop compares the index with what should be, and writes the difference.
+//!
+//! | Loop | Writes |
+//! |---|---|
+//! | `executor` | The planner's actions, each as a task of its own |
+//! | `ledgers` | Entries for pods that were bound unchecked; removes those of pods that are gone or never came |
+//! | `allocations` | Frees the DRA claims of pods that were not bound after all |
+//! | `status` | The annotations of bound pods, and the status of budgets and ledgers |
+//! | `scope` | The list of GPU nodes in a binding webhook that fails closed |
+//! | `spared` | On each marker, the tokens of the pods that run on its node |
+//! | `ended` | Deletes the markers that have ended |
+//! | `definitions` | A CRD that was deleted |
+//! | `observed` | On each budget, the latency that Prometheus has seen |
+//! | `usage` | An event on each pod that the node agent has seen take more than it declares |
+//! | `room`, `namespaces`, `packing` | The metrics of room left, of what each namespace takes, and of GPUs in use |
 
 mod allocations;
 mod definitions;

@@ -1,4 +1,31 @@
 //! A cluster whose nodes run the real kubelet, containerd, runc and kube-proxy. docs/testing.md tells what stands in.
+//!
+//! # What real nodes need
+//!
+//! They take root, user namespaces, cgroup2, util-linux, a C compiler and apt; they have run on Debian 12. Without root,
+//! namespaces, cgroup2 or apt, each test prints `SKIPPED` with the reason, and passes. With `CI=true` it fails.
+//!
+//! A node's root is the unused id 2000000000 on the machine, so the kernel refuses it every machine-wide setting. It
+//! writes only to memory, and its network has no way out. Its processes and its control group go when the test ends,
+//! even if the test is killed.
+//!
+//! # Writing a test
+//!
+//! [`RealCluster`] has an example.
+//!
+//! | To | Call on the node |
+//! |---|---|
+//! | Restart the kubelet | `restart_kubelet`, or `stop_kubelet` and `start_kubelet` |
+//! | Change the kubelet's settings | `configure_kubelet(json!({"maxPods": 8}))` |
+//! | Restart the plugin, or point it at another socket | `plugin().stop`, `start`, `start_with_kubelet_socket` |
+//! | Make a GPU fail, and wait until the Node shows it | `plugin().set_healthy(0, false)`, `until_it_offers` |
+//! | Have NVML report memory and use | `use_gpus` |
+//! | Find a container's GPUs, or its process | `gpus_of`, `pid_of` |
+//! | Run a program there, or read a file | `shell`, `command`, `path` |
+//!
+//! A test that fails prints the logs of tailgate's containers. Pods have the image `none`, which is busybox;
+//! [`RealCluster::add_service_image`] adds a server to profile. The kubelet looks at its node's status every second,
+//! not every ten; set `nodeStatusUpdateFrequency` before timing how soon a change of devices is seen.
 
 mod cgroup;
 mod gpus;
