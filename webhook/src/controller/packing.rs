@@ -5,9 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tailgate_cluster::index::Cursor;
 use tailgate_policies::{
-    plan::{Goal, rebalance},
+    plan::{Goal, World, rebalance},
     verdict::Judge,
 };
 
@@ -18,16 +17,13 @@ const PERIOD: Duration = Duration::from_secs(10);
 const REST: u32 = 50;
 
 pub async fn run(server: &Arc<Server>) {
-    let mut cursor = Cursor::default();
+    let mut last: Option<Arc<World>> = None;
     loop {
         tokio::time::sleep(PERIOD).await;
-        let world = {
-            let index = server.watched.read();
-            if index.take_changed(&mut cursor).is_empty() {
-                continue;
-            }
-            index.world()
-        };
+        let world = Arc::new(server.watched.read().world());
+        if last.replace(world.clone()).is_some_and(|last| has_same_nodes(&last, &world)) {
+            continue;
+        }
         let pools = world.nodes.iter().flat_map(|node| &node.site.node.pools);
         let gpus = pools.map(|pool| i64::from(pool.gpus)).sum();
         let (started, searcher) = (Instant::now(), server.clone());
@@ -43,4 +39,9 @@ pub async fn run(server: &Arc<Server>) {
         server.metrics.gpus_planned.set(planned as i64);
         tokio::time::sleep(started.elapsed() * REST).await;
     }
+}
+
+/// The index's log of changes would not do: it leaves out that a pod has become Ready, and only such a pod is moved.
+fn has_same_nodes(a: &World, b: &World) -> bool {
+    Arc::ptr_eq(&a.rules, &b.rules) && a.nodes.iter().map(Arc::as_ptr).eq(b.nodes.iter().map(Arc::as_ptr))
 }
