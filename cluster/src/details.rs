@@ -9,7 +9,7 @@ use tailgate_policies::{
     Name,
     ledger::Claim,
     plan::{Attempt, Capacity, NodeState, WaitingPod, World},
-    pod::{Gpus, Pod, Template},
+    pod::{Pod, Template},
     resources::Resources,
     rules::{BudgetEdits, Rules},
     settings::Planning,
@@ -121,10 +121,6 @@ impl Cluster {
 pub(crate) fn placed_as(pod: &Pod, entry: &Template) -> Option<Pod> {
     let is_placed = entry.gpus().is_some() || !entry.devices().is_empty();
     is_placed.then(|| Pod { template: Arc::new(pod.template.placed_as(entry)), ..pod.clone() })
-}
-
-pub(crate) fn with_gpus(pod: Pod, gpus: Option<Gpus>) -> Pod {
-    if gpus.is_some() { Pod { template: Arc::new(pod.template.on(gpus)), ..pod } } else { pod }
 }
 
 /// The site without the new pods that name it after its slots have run out. The server would refuse them.

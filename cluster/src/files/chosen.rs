@@ -10,7 +10,7 @@ use tailgate_policies::{
 };
 
 use super::{ReadError, document::Document};
-use crate::{details::with_gpus, object::PodObject};
+use crate::object::PodObject;
 
 /// A label says that tailgate chooses the GPU. The GPUs are named by their indexes.
 pub(super) fn by_label(mut node: Node) -> Node {
@@ -33,5 +33,5 @@ pub(super) fn by_annotation(document: &Document, object: &PodObject, pod: Pod) -
     let gpus = text.map(|text| text.parse()).transpose();
     let gpus =
         gpus.map_err(|cause| document.error(&["metadata", "annotations", Choosing::ANNOTATION], cause))?;
-    Ok(with_gpus(pod, gpus))
+    Ok(if gpus.is_some() { Pod { template: Arc::new(pod.template.on(gpus)), ..pod } } else { pod })
 }

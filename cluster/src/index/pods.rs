@@ -217,10 +217,6 @@ impl Index {
         self.others_waiting.contains(uid)
     }
 
-    pub fn uncovered_pod(&self, uid: &str) -> Option<&UncoveredPod> {
-        self.uncovered.get(uid)
-    }
-
     pub fn uncovered(&self) -> impl ExactSizeIterator<Item = &UncoveredPod> {
         self.uncovered.values()
     }

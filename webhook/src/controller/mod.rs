@@ -30,13 +30,18 @@ mod spared;
 mod status;
 mod usage;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use tailgate_cluster::index::NodeId;
+use tailgate_policies::{snapshot::Site, verdict::Judge};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::lease::Lease;
-use crate::{Server, startup};
+use crate::{Server, blocking, startup};
 
 /// How many writes one loop has in flight.
 const WRITERS: usize = 8;
@@ -89,4 +94,31 @@ async fn lead(server: Arc<Server>) {
 async fn pace(changes: &mut watch::Receiver<()>, least: Duration, most: Duration) {
     tokio::time::sleep(least).await;
     let _ = tokio::time::timeout(most.saturating_sub(least), changes.changed()).await;
+}
+
+/// Counts something on each of these nodes, a few at a time and off the async runtime. After each batch it waits `rest`
+/// times as long as that took. A node without GPUs gets the default.
+async fn count_nodes<T: Default + Send + 'static>(
+    server: &Arc<Server>,
+    ids: &[NodeId],
+    rest: u32,
+    count: impl Fn(&Judge, &Site) -> T + Clone + Send + 'static,
+) -> Vec<(NodeId, T)> {
+    const BATCH: usize = 16;
+    let mut counts = Vec::new();
+    for batch in ids.chunks(BATCH) {
+        let (rules, sites): (_, Vec<_>) = {
+            let index = server.watched.read();
+            (index.rules().clone(), batch.iter().map(|&id| index.records()[id].site().cloned()).collect())
+        };
+        let (started, server, count) = (Instant::now(), server.clone(), count.clone());
+        let counted: Vec<T> = blocking(move || {
+            let judge = Judge::quick(&rules, &server.predictor);
+            sites.into_iter().map(|site| site.map(|site| count(&judge, &site)).unwrap_or_default()).collect()
+        })
+        .await;
+        counts.extend(batch.iter().copied().zip(counted));
+        tokio::time::sleep(started.elapsed() * rest).await;
+    }
+    counts
 }

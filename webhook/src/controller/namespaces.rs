@@ -3,17 +3,16 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use tailgate_cluster::index::{Cursor, NodeId};
-use tailgate_policies::{Name, tenancy::Usage, verdict::Judge};
+use tailgate_policies::{Name, tenancy::Usage};
 
-use crate::{Server, blocking, is_object_name};
+use super::count_nodes;
+use crate::{Server, is_object_name};
 
 const PERIOD: Duration = Duration::from_secs(2);
-/// The nodes that are counted between two rests.
-const BATCH: usize = 16;
 /// Counting rests this many times as long as it works, to leave the CPU to reviews.
 const REST: u32 = 9;
 
@@ -25,11 +24,7 @@ pub async fn run(server: &Arc<Server>) {
     loop {
         tokio::time::sleep(PERIOD).await;
         let changed = server.watched.read().take_changed(&mut cursor);
-        for ids in changed.chunks(BATCH) {
-            let started = Instant::now();
-            by_node.extend(count(server, ids).await);
-            tokio::time::sleep(started.elapsed() * REST).await;
-        }
+        by_node.extend(count_nodes(server, &changed, REST, |judge, site| judge.usage(site)).await);
         let mut totals = ByNamespace::new();
         // A reservation's namespace comes from a review, and anyone may have sent that.
         for (namespace, usage) in
@@ -50,20 +45,4 @@ pub async fn run(server: &Arc<Server>) {
         }
         shown = totals;
     }
-}
-
-async fn count(server: &Arc<Server>, ids: &[NodeId]) -> Vec<(NodeId, ByNamespace)> {
-    let (rules, sites): (_, Vec<_>) = {
-        let index = server.watched.read();
-        (index.rules().clone(), ids.iter().map(|&id| (id, index.records()[id].site().cloned())).collect())
-    };
-    let server = server.clone();
-    blocking(move || {
-        let judge = Judge::quick(&rules, &server.predictor);
-        sites
-            .into_iter()
-            .map(|(id, site)| (id, site.map(|site| judge.usage(&site)).unwrap_or_default()))
-            .collect()
-    })
-    .await
 }

@@ -5,20 +5,19 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use itertools::Itertools;
 use tailgate_cluster::index::{Cursor, Index, NodeId};
-use tailgate_policies::{pod::Pod, rules::Rules, verdict::Judge};
+use tailgate_policies::{pod::Pod, rules::Rules, snapshot::Site, verdict::Judge};
 
-use crate::{Server, blocking, metrics::class_label};
+use super::count_nodes;
+use crate::{Server, metrics::class_label};
 
 const PERIOD: Duration = Duration::from_secs(2);
 /// Bounds the metric's labels, and the work for each node.
 const MOST_CLASSES: usize = 16;
-/// The nodes that are counted between two rests.
-const BATCH: usize = 16;
 /// Counting rests this many times as long as it works, to leave the CPU to reviews.
 const REST: u32 = 4;
 
@@ -54,11 +53,10 @@ pub async fn run(server: &Arc<Server>) {
             };
             index.take_changed(&mut cursor).into_iter().filter(is_new).collect_vec()
         };
-        for ids in changed.chunks(BATCH) {
-            let started = Instant::now();
-            room.extend(count(server, ids, samples.values().cloned().collect()).await);
-            tokio::time::sleep(started.elapsed() * REST).await;
-        }
+        let pods = samples.values().cloned().collect_vec();
+        let count =
+            move |judge: &Judge, site: &Site| pods.iter().map(|pod| judge.room(site, pod)).collect_vec();
+        room.extend(count_nodes(server, &changed, REST, count).await);
         for (position, class) in samples.keys().enumerate() {
             let total =
                 room.values().filter_map(|room| room.get(position)).map(|&pods| i64::from(pods)).sum();
@@ -81,31 +79,15 @@ fn examples(index: &Index) -> Vec<(usize, Arc<Pod>)> {
 fn resample(rules: &Rules, old: &Samples, mut pods: Vec<(usize, Arc<Pod>)>) -> Samples {
     // A DaemonSet's pod is tied to one node, and says nothing of the others.
     pods.retain(|(_, pod)| pod.template.owner.as_ref().is_none_or(|owner| &*owner.kind != "DaemonSet"));
-    let is_old = |pod: &Pod| old.values().find(|sample| sample.template == pod.template);
-    let weight = |count: usize, pod: &Pod| if is_old(pod).is_some() { 2 * count } else { count };
+    let old_sample = |pod: &Pod| old.values().find(|sample| sample.template == pod.template);
+    let weight = |count: usize, pod: &Pod| if old_sample(pod).is_some() { 2 * count } else { count };
     pods.sort_by_cached_key(|(count, pod)| std::cmp::Reverse((weight(*count, pod), *count, pod.created)));
     let mut samples = old.clone();
     let labelled = pods.iter().map(|(_, pod)| (class_label(rules, pod), pod));
     for (label, pod) in labelled.unique_by(|(label, _)| label.clone()) {
         if samples.len() < MOST_CLASSES || samples.contains_key(&label) {
-            samples.insert(label, is_old(pod).unwrap_or(pod).clone());
+            samples.insert(label, old_sample(pod).unwrap_or(pod).clone());
         }
     }
     samples
-}
-
-async fn count(server: &Arc<Server>, ids: &[NodeId], samples: Vec<Arc<Pod>>) -> Vec<(NodeId, Vec<u32>)> {
-    let (rules, sites) = {
-        let index = server.watched.read();
-        (index.rules().clone(), ids.iter().map(|&id| (id, index.records()[id].site().cloned())).collect_vec())
-    };
-    let server = server.clone();
-    blocking(move || {
-        let judge = Judge::quick(&rules, &server.predictor);
-        let room = |site: Option<Arc<_>>| {
-            site.iter().flat_map(|site| samples.iter().map(|pod| judge.room(site, pod))).collect()
-        };
-        sites.into_iter().map(|(id, site)| (id, room(site))).collect()
-    })
-    .await
 }
