@@ -1,11 +1,8 @@
 //! Reads a live cluster once, for commands that look and leave. It needs no tailgate installed there.
 
-use std::{collections::HashMap, fmt::Debug, time::Duration};
+use std::{collections::HashMap, fmt::Debug};
 
-use jiff::Timestamp;
-use k8s_openapi::api::{
-    admissionregistration::v1::ValidatingWebhookConfiguration, coordination::v1::Lease, core::v1::ConfigMap,
-};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::DeserializeGuard};
 use serde::de::DeserializeOwned;
 use tailgate_policies::{
@@ -18,7 +15,7 @@ use tailgate_policies::{
 };
 
 use crate::{
-    Cluster, Inventory,
+    Cluster, Install, Inventory,
     details::{Details, placed_as},
     object::{NodeObject, PodObject, last_edit},
     stacks::dra::{ClaimObject, Dra, GROUP},
@@ -51,67 +48,6 @@ impl LiveError {
             other => format!("the API server cannot be reached ({})", crate::describe_error(&other)),
         };
         Self { what: what.into(), cause, is_forbidden }
-    }
-}
-
-/// Where tailgate is installed, as its webhook configuration tells.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Install {
-    pub namespace: String,
-    pub paused: bool,
-}
-
-impl Install {
-    /// The match condition, always false, that a pause adds to every webhook.
-    pub const PAUSED: &str = "tailgate.dev/paused";
-    /// The annotation that lists the webhooks which are to fail closed once the API server has reached a replica.
-    pub const FAILS_CLOSED: &str = "tailgate.dev/fails-closed";
-    const NAMESPACE: &str = "tailgate.dev/namespace";
-
-    /// Some of those webhooks still fail open.
-    pub fn awaits_reach(configuration: &ValidatingWebhookConfiguration) -> bool {
-        let listed = configuration.annotations().get(Self::FAILS_CLOSED).map_or("", String::as_str);
-        let mut webhooks = configuration.webhooks.iter().flatten();
-        webhooks.any(|hook| {
-            hook.failure_policy.as_deref() == Some("Ignore")
-                && listed.split(' ').any(|name| name == hook.name)
-        })
-    }
-
-    pub async fn find(client: &Client) -> Result<Option<Self>, LiveError> {
-        let found = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_opt(keys::NAME).await;
-        Ok(found.map_err(|error| LiveError::new("webhook configuration", error))?.as_ref().map(Self::of))
-    }
-
-    /// Some replica runs the controller. Finding that none does takes some seconds.
-    pub async fn has_leader(&self, client: &Client) -> kube::Result<bool> {
-        /// A leader renews its Lease every second.
-        const RENEWED_WITHIN: Duration = Duration::from_secs(3);
-        let leases = Api::<Lease>::namespaced(client.clone(), &self.namespace);
-        let renewed = async || -> kube::Result<Option<Timestamp>> {
-            let spec = leases.get_opt(keys::NAME).await?.and_then(|lease| lease.spec);
-            Ok(spec.filter(|spec| spec.holder_identity.is_some()).and_then(|spec| Some(spec.renew_time?.0)))
-        };
-        let first = renewed().await?;
-        if first.is_some_and(|time| Timestamp::now().duration_since(time).unsigned_abs() < RENEWED_WITHIN) {
-            return Ok(true);
-        }
-        // The leader's clock may differ from ours, so only a Lease that stands still proves anything.
-        tokio::time::sleep(RENEWED_WITHIN).await;
-        Ok(renewed().await?.is_some_and(|time| Some(time) != first))
-    }
-
-    pub fn of(configuration: &ValidatingWebhookConfiguration) -> Self {
-        let mut conditions =
-            configuration.webhooks.iter().flatten().flat_map(|hook| hook.match_conditions.iter().flatten());
-        Self {
-            namespace: configuration
-                .annotations()
-                .get(Self::NAMESPACE)
-                .cloned()
-                .unwrap_or_else(|| keys::NAME.into()),
-            paused: conditions.any(|condition| condition.name == Self::PAUSED),
-        }
     }
 }
 

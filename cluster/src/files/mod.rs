@@ -7,6 +7,7 @@ mod document;
 mod dra;
 mod field;
 mod kinds;
+mod lines;
 mod priorities;
 mod requests;
 mod scalers;

@@ -1,0 +1,71 @@
+//! Whether tailgate is installed in a cluster, and in what state.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, coordination::v1::Lease};
+use kube::{Api, Client, ResourceExt};
+use tailgate_policies::keys;
+
+use crate::LiveError;
+
+/// Where tailgate is installed, as its webhook configuration tells.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Install {
+    pub namespace: String,
+    pub paused: bool,
+}
+
+impl Install {
+    /// The match condition, always false, that a pause adds to every webhook.
+    pub const PAUSED: &str = "tailgate.dev/paused";
+    /// The annotation that lists the webhooks which are to fail closed once the API server has reached a replica.
+    pub const FAILS_CLOSED: &str = "tailgate.dev/fails-closed";
+    const NAMESPACE: &str = "tailgate.dev/namespace";
+
+    /// Some of those webhooks still fail open.
+    pub fn awaits_reach(configuration: &ValidatingWebhookConfiguration) -> bool {
+        let listed = configuration.annotations().get(Self::FAILS_CLOSED).map_or("", String::as_str);
+        let mut webhooks = configuration.webhooks.iter().flatten();
+        webhooks.any(|hook| {
+            hook.failure_policy.as_deref() == Some("Ignore")
+                && listed.split(' ').any(|name| name == hook.name)
+        })
+    }
+
+    pub async fn find(client: &Client) -> Result<Option<Self>, LiveError> {
+        let found = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_opt(keys::NAME).await;
+        Ok(found.map_err(|error| LiveError::new("webhook configuration", error))?.as_ref().map(Self::of))
+    }
+
+    /// Some replica runs the controller. Finding that none does takes some seconds.
+    pub async fn has_leader(&self, client: &Client) -> kube::Result<bool> {
+        /// A leader renews its Lease every second.
+        const RENEWED_WITHIN: Duration = Duration::from_secs(3);
+        let leases = Api::<Lease>::namespaced(client.clone(), &self.namespace);
+        let renewed = async || -> kube::Result<Option<Timestamp>> {
+            let spec = leases.get_opt(keys::NAME).await?.and_then(|lease| lease.spec);
+            Ok(spec.filter(|spec| spec.holder_identity.is_some()).and_then(|spec| Some(spec.renew_time?.0)))
+        };
+        let first = renewed().await?;
+        if first.is_some_and(|time| Timestamp::now().duration_since(time).unsigned_abs() < RENEWED_WITHIN) {
+            return Ok(true);
+        }
+        // The leader's clock may differ from ours, so only a Lease that stands still proves anything.
+        tokio::time::sleep(RENEWED_WITHIN).await;
+        Ok(renewed().await?.is_some_and(|time| Some(time) != first))
+    }
+
+    pub fn of(configuration: &ValidatingWebhookConfiguration) -> Self {
+        let mut conditions =
+            configuration.webhooks.iter().flatten().flat_map(|hook| hook.match_conditions.iter().flatten());
+        Self {
+            namespace: configuration
+                .annotations()
+                .get(Self::NAMESPACE)
+                .cloned()
+                .unwrap_or_else(|| keys::NAME.into()),
+            paused: conditions.any(|condition| condition.name == Self::PAUSED),
+        }
+    }
+}
