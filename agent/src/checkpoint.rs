@@ -1,6 +1,6 @@
 //! The GPUs of plain init containers, which the kubelet's list omits. Only its checkpoint file has them.
 //!
-//! The file's format is the kubelet's own affair, so one that cannot be read just tells nothing.
+//! The file's format is internal to the kubelet, so a file that cannot be read is ignored.
 
 use std::{collections::BTreeMap, path::Path};
 

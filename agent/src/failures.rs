@@ -1,4 +1,4 @@
-//! NVML fails by GPU. One that has fallen off the bus must not blind the agent to the others, nor pass for idle.
+//! NVML can fail for a single GPU. The agent must then still report the others, and not report that one as idle.
 
 use std::fmt::Display;
 

@@ -1,4 +1,4 @@
-//! From NVML's readings to figures that stand still.
+//! Smooths NVML's readings into figures that seldom change.
 //!
 //! Every change to a report has its node judged again. So each figure is taken over a window, and the published
 //! one moves only when it has become clearly wrong.
@@ -12,7 +12,7 @@ use crate::{Owner, Reading};
 
 /// In readings. Use is reported only over a full window, so that loading a model is not taken for traffic.
 const WINDOW: usize = 12;
-/// In readings. Use is a peak, held this long: a pod that a busy neighbour starves looks modest meanwhile.
+/// In readings. Use is a peak, held this long: a pod that a busy neighbour starves shows little use meanwhile.
 const HOLD: usize = 720;
 const MEMORY_STEP_MIB: u64 = 64;
 

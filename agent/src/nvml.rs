@@ -23,7 +23,7 @@ pub struct Reading {
     pub busy_percent: Option<u32>,
 }
 
-/// The seam between the agent and the GPU. Tests replay recorded readings through it.
+/// Where the agent gets its readings. Tests replay recorded readings through it.
 pub trait Sensor: Send + 'static {
     /// The GPUs that did not answer at the last reading, in words.
     fn failures(&self) -> &[String] {

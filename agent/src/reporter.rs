@@ -33,7 +33,7 @@ pub(crate) struct Reporter {
     proxy: Option<ProxyLink>,
 }
 
-/// What the reporter and the proxy have to do with each other.
+/// What the reporter shares with the proxy.
 pub(crate) struct ProxyLink {
     /// The kubelet's `device-plugins`.
     pub folder: PathBuf,

@@ -1,4 +1,4 @@
-//! The order in which trust changes hands: add the new authority, serve under it, drop the old one.
+//! The order in which an authority is replaced: add the new authority, serve under it, drop the old one.
 
 use std::time::Duration;
 

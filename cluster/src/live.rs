@@ -1,4 +1,4 @@
-//! Reads a live cluster once, for commands that look and leave. It needs no tailgate installed there.
+//! Reads a live cluster once, for the commands. It needs no tailgate installed there.
 
 use std::{collections::HashMap, fmt::Debug};
 
@@ -94,7 +94,8 @@ impl Cluster {
                 }
             }
         }
-        // The ledgers add only the claims, the chosen GPUs and the reasons for exceptions, so a user who may not read them loses little.
+        // The ledgers add only the claims, the chosen GPUs and the reasons for exceptions, so a user who may not read
+        // them loses little.
         let mut chosen = HashMap::new();
         for ledger in inventory.custom::<GpuLedger>(client).await.unwrap_or_default() {
             let entries = ledger.spec.tenants.iter();

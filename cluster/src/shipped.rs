@@ -10,8 +10,8 @@ use tailgate_policies::{
     units::{Class, GpuModel},
 };
 
-/// Before the name of a built-in workload, it makes a class that is that workload on every GPU model. The plain name
-/// may be that of another program.
+/// The prefix of the classes that are a built-in workload on every GPU model, as in `builtin-fft`. On some models the
+/// plain `fft` was measured with a PyTorch program.
 pub const BUILTIN: &str = "builtin-";
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../profiles");

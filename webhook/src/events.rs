@@ -19,7 +19,7 @@ use tailgate_policies::{keys, pod::Pod};
 
 use crate::Server;
 
-/// An event that could not be sent for this long is no news any more.
+/// An event that could not be sent for this long is dropped.
 const STALE: Duration = Duration::from_secs(300);
 const MOST_UNSENT: usize = 1024;
 

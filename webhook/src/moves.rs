@@ -159,7 +159,7 @@ impl Mover {
                 if ledger.claims.iter().any(|claim| claim.replaced() == Some(&step.pod.uid)) {
                     continue;
                 }
-                return Err(MoveError::Stopped(self.whereabouts(step).await?));
+                return Err(MoveError::Stopped(self.why_no_replacement(step).await?));
             };
             let is_ready =
                 pods.get_opt(&new.name).await?.is_some_and(|pod| pod.node().is_some() && pod.is_ready());
@@ -175,7 +175,7 @@ impl Mover {
     }
 
     /// What became of a replacement that did not take its place.
-    async fn whereabouts(&self, step: &Move) -> kube::Result<String> {
+    async fn why_no_replacement(&self, step: &Move) -> kube::Result<String> {
         let pods = Api::<PodObject>::namespaced(self.client.clone(), step.pod.namespace());
         let listed = pods.list(&ListParams::default()).await?;
         let siblings = listed.iter().filter_map(|object| Some(object.gpu_pod()?.0));

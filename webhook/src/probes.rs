@@ -33,7 +33,7 @@ impl Probes {
     }
 }
 
-/// A stale watch leaves the replica ready: all replicas share that fault, and an old index beats none.
+/// A stale watch leaves the replica ready: all replicas share that fault, and an old index is better than none.
 async fn readiness(State(probes): State<Arc<Probes>>) -> (StatusCode, String) {
     let watches = probes.server.get().map(|server| server.watched.health()).unwrap_or_default();
     let kinds =

@@ -22,11 +22,11 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long a caller has for the handshake, and then again for the head of its first request.
-const GREETING: Duration = Duration::from_secs(5);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the 90 s for which the API server keeps an idle connection, so that it is the one to close it.
 const IDLE: Duration = Duration::from_secs(120);
 /// How long the requests in flight have at shutdown.
-const FAREWELL: Duration = Duration::from_secs(15);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// `client_ca` is PEM. Unless it is empty, callers need a certificate that it has signed.
 pub fn config(certificate: Arc<dyn ResolvesServerCert>, client_ca: &str) -> Result<ServerConfig, String> {
@@ -62,15 +62,15 @@ pub async fn serve(listener: TcpListener, config: ServerConfig, router: Router, 
     }
     drop(listener);
     connections.close();
-    let _ = timeout(FAREWELL, connections.wait()).await;
+    let _ = timeout(SHUTDOWN_TIMEOUT, connections.wait()).await;
 }
 
 async fn connection(stream: TcpStream, acceptor: TlsAcceptor, router: Router, stop: CancellationToken) {
     let _ = stream.set_nodelay(true);
-    let Ok(Ok(stream)) = timeout(GREETING, acceptor.accept(stream)).await else { return };
-    let (routes, greeted) = (TowerToHyperService::new(router), CancellationToken::new());
+    let Ok(Ok(stream)) = timeout(FIRST_REQUEST_TIMEOUT, acceptor.accept(stream)).await else { return };
+    let (routes, has_request) = (TowerToHyperService::new(router), CancellationToken::new());
     let service = service_fn(|request| {
-        greeted.cancel();
+        has_request.cancel();
         routes.call(request)
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -80,7 +80,7 @@ async fn connection(stream: TcpStream, acceptor: TlsAcceptor, router: Router, st
     tokio::pin!(served);
     tokio::select! {
         _ = &mut served => {}
-        Some(()) = greeted.run_until_cancelled(sleep(GREETING)) => {}
+        Some(()) = has_request.run_until_cancelled(sleep(FIRST_REQUEST_TIMEOUT)) => {}
         () = stop.cancelled() => {
             served.as_mut().graceful_shutdown();
             let _ = served.await;

@@ -12,7 +12,7 @@ use super::{
     document::Document,
     kinds::{Group, Kind},
     scalers::Scalers,
-    slips, too_many, workload,
+    too_many, warnings, workload,
 };
 use crate::{
     Inventory, Workload,
@@ -26,14 +26,14 @@ struct Named {
 }
 
 /// What a dump of a cluster has beside a custom workload: the workloads and pods that were made for it.
-pub(super) struct Offspring {
+pub(super) struct Children {
     /// By namespace, each label with its value and each owner's kind with its name, over all workloads.
     of_workloads: HashSet<(String, String, String)>,
     /// By namespace. A pod is taken out once it stands for a replica.
     pods: HashMap<Name, Vec<Pod>>,
 }
 
-impl Offspring {
+impl Children {
     pub fn new<'a>(workloads: &[&Document], pods: impl Iterator<Item = &'a Pod>) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut of_workloads = HashSet::new();
@@ -80,16 +80,16 @@ impl Inventory {
         document: &Document,
         kind: &Kind,
         scalers: &Scalers,
-        offspring: &mut Offspring,
+        children: &mut Children,
         stacks: &mut Stacks,
     ) -> Result<(), ReadError> {
-        if offspring.has_workload(document, kind) || is_idle(&document.value) {
+        if children.has_workload(document, kind) || is_idle(&document.value) {
             return Ok(());
         }
         let Named { metadata } = document.read()?;
         let groups = kind.groups(document, metadata.name().trim_end_matches('-'))?;
         let read = groups.iter().flat_map(|group| &group.read).collect_vec();
-        self.warnings.extend(slips::unread_request(document, &read));
+        self.warnings.extend(warnings::unread_request(document, &read));
         // An autoscaler sets `spec.replicas`, which is one factor of each count.
         let own = document.value["spec"]["replicas"].as_u64().map_or(1, |replicas| replicas as usize);
         let mut scaled = None;
@@ -100,7 +100,7 @@ impl Inventory {
                 (true, _) => scalers.within(&pod, group.count, group.peak, &mut self.warnings),
                 (false, each) => each.unwrap_or(1).saturating_mul(replicas),
             };
-            let existing = offspring.take(document, kind, &pod, count);
+            let existing = children.take(document, kind, &pod, count);
             let workload = Workload::of(document.kind(), metadata.name().trim_end_matches('-').into(), pod);
             let replicas = workload.replicas(count, &existing, self.room());
             self.pods.extend(replicas.ok_or_else(|| too_many(document))?);
@@ -143,7 +143,7 @@ impl Inventory {
             &mut object,
             stacks,
         )?;
-        self.warnings.extend(slips::outside_template(document, &object).filter(|_| pod.is_some()));
+        self.warnings.extend(warnings::outside_template(document, &object).filter(|_| pod.is_some()));
         Ok(pod)
     }
 }

@@ -11,9 +11,9 @@ mod lines;
 mod priorities;
 mod requests;
 mod scalers;
-mod slips;
 mod source;
 mod unrendered;
+mod warnings;
 mod workload;
 
 use std::{
@@ -31,7 +31,7 @@ use tailgate_policies::{
 };
 
 use self::{
-    custom::Offspring,
+    custom::Children,
     document::Document,
     kinds::Kinds,
     scalers::{Scale, Scalers},
@@ -88,9 +88,9 @@ impl Cluster {
                 .extend(found.is_empty().then(|| format!("{} has no Kubernetes object", source.name)));
             documents.extend(found);
         }
-        documents.iter().try_for_each(refuse_near_miss)?;
+        documents.iter().try_for_each(refuse_misspelt_kind)?;
         let kinds = Kinds::with(&documents)?;
-        inventory.warnings.extend(slips::among(&documents, &kinds));
+        inventory.warnings.extend(warnings::among(&documents, &kinds));
         // The scheduler's answers were about the cluster as it is. Only more pods leave them true.
         if !documents.iter().all(|document| makes_pods(document, &kinds)) {
             details.attempts.clear();
@@ -213,14 +213,14 @@ impl Inventory {
                 existing.entry((pod.template.namespace.clone(), kind, name)).or_default().push(pod.clone());
             }
         }
-        let mut offspring = Offspring::new(&documents, existing.values().flatten());
+        let mut children = Children::new(&documents, existing.values().flatten());
         for document in documents {
             if let Some(pod) = read.remove(&document.identity()) {
                 self.pods.extend(pod);
                 continue;
             }
             if let Some(kind) = kinds.of(document) {
-                self.add_custom(document, kind, scalers, &mut offspring, &mut details.stacks)?;
+                self.add_custom(document, kind, scalers, &mut children, &mut details.stacks)?;
                 continue;
             }
             let object: WorkloadObject = document.read()?;
@@ -228,7 +228,7 @@ impl Inventory {
             let Some(pod) = self.gpu_pod(document, path, &mut template, &mut details.stacks)? else {
                 continue;
             };
-            self.warnings.extend(slips::outside_template(document, &template));
+            self.warnings.extend(warnings::outside_template(document, &template));
             let workload = Workload::new(document.kind(), &object, pod);
             let key = (workload.pod.template.namespace.clone(), workload.kind.clone(), workload.name.clone());
             let existing = existing.get(&key).map_or(&[][..], Vec::as_slice);
@@ -243,11 +243,11 @@ impl Inventory {
             self.workloads.push(workload);
         }
         let known = |node: &Name| self.nodes.binary_search_by_key(&node, |known| &known.name).is_ok();
-        let strays =
+        let misplaced =
             self.pods.iter().filter_map(|pod| Some((pod, pod.node.as_ref().filter(|node| !known(node))?)));
-        let strays =
-            strays.map(|(pod, node)| format!("{pod} is on {node}, which is not among the GPU nodes read"));
-        self.warnings.extend(strays.collect_vec());
+        let misplaced =
+            misplaced.map(|(pod, node)| format!("{pod} is on {node}, which is not among the GPU nodes read"));
+        self.warnings.extend(misplaced.collect_vec());
         Ok(())
     }
 
@@ -271,7 +271,7 @@ impl Inventory {
         stacks.read(object);
         self.warnings.extend(object.stack_doubts(self.budgets.iter()));
         let Some((pod, errors)) = object.gpu_pod() else {
-            self.warnings.extend(slips::without_gpu(document, object));
+            self.warnings.extend(warnings::without_gpu(document, object));
             return Ok(None);
         };
         let mut doubts = Declared::misplaced(object.metadata.labels(), object.metadata.annotations());
@@ -299,7 +299,7 @@ fn too_many(document: &Document) -> ReadError {
 }
 
 /// A misspelt Deployment must not pass for a kind that we do not know, and be skipped.
-fn refuse_near_miss(document: &Document) -> Result<(), ReadError> {
+fn refuse_misspelt_kind(document: &Document) -> Result<(), ReadError> {
     const KINDS: [(&str, &str); 7] = [
         ("v1", "Node"),
         ("v1", "Pod"),

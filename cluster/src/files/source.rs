@@ -85,7 +85,7 @@ fn find(path: &Path, depth: usize) -> Result<Vec<PathBuf>, ReadError> {
     for entry in entries {
         files.extend(find(&entry, depth + 1)?);
     }
-    unrendered::settle_kustomization(path, &mut files)?;
+    unrendered::remove_kustomization(path, &mut files)?;
     Ok(files)
 }
 

@@ -34,7 +34,7 @@ pub(super) fn refuse_chart(path: &Path) -> Result<(), ReadError> {
 }
 
 /// Takes the kustomization out of the files found in a folder. Refuses it, unless it only lists those very files.
-pub(super) fn settle_kustomization(folder: &Path, files: &mut Vec<PathBuf>) -> Result<(), ReadError> {
+pub(super) fn remove_kustomization(folder: &Path, files: &mut Vec<PathBuf>) -> Result<(), ReadError> {
     let Some(file) = KUSTOMIZATIONS.iter().map(|name| folder.join(name)).find(|file| file.is_file()) else {
         return Ok(());
     };

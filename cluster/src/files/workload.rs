@@ -19,7 +19,7 @@ use crate::{
 pub(super) fn is_workload(document: &Document) -> bool {
     match (document.group(), document.kind()) {
         ("apps", "Deployment" | "StatefulSet" | "DaemonSet") | ("batch", "Job" | "CronJob") => true,
-        // A Deployment's ReplicaSets are spoken for.
+        // A Deployment's ReplicaSets are counted through the Deployment.
         ("apps", "ReplicaSet") => document.value["metadata"]["ownerReferences"].is_null(),
         _ => false,
     }

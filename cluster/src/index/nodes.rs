@@ -213,7 +213,7 @@ impl Index {
         let uid = metadata.uid.unwrap_or_default().into();
         self.records[id].ledger = Some(Arc::new(Ledger { uid, version, spec, status }));
         self.rebuild(id);
-        // The site may be the same, but whoever tends the ledger has to look again.
+        // The site may be the same, but the controller's loop for ledgers has to look again.
         self.log_change(id);
     }
 

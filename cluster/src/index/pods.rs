@@ -127,17 +127,17 @@ impl Index {
             return true;
         };
         self.waiting.remove(&pod.uid);
-        let has_turned = if object.is_ready() {
+        let readiness_changed = if object.is_ready() {
             self.unready.remove(&pod.uid)
         } else {
             self.unready.insert(pod.uid.clone())
         };
-        if has_turned {
+        if readiness_changed {
             self.forget_state(node);
         }
         let id = self.id_for(node);
         let bound = &mut self.records[id].bound;
-        // In the order of their names, so that every replica words a node alike.
+        // In the order of their names, so that every server's explanations list them alike.
         match bound.binary_search_by_key(&(&pod.name, &pod.uid), |other| (&other.name, &other.uid)) {
             Ok(position) => bound[position] = pod,
             Err(position) => bound.insert(position, pod),

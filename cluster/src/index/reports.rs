@@ -47,7 +47,7 @@ impl Index {
             None if choosing.as_ref().is_some_and(|c| c.state == ChoosingState::Restarting) => {
                 Some(now + spec.lifetime())
             }
-            // It may have lain there for a year.
+            // A report that is seen for the first time may be of any age.
             None => None,
             Some(known) if known.stamp == spec.renewed => known.fresh_until,
             Some(_) => Some(now + spec.lifetime()),

@@ -143,7 +143,7 @@ impl Index {
         self.claimants.unread_nodes.iter().cloned().collect()
     }
 
-    /// The watch of nodes may have come first, and then has the newer word.
+    /// The watch of nodes may have come first, and then its version is the newer one.
     pub(crate) fn apply_unread_node(&mut self, name: &str, object: Option<&NodeObject>) {
         self.claimants.unread_nodes.remove(name);
         object.filter(|_| self.is_other_node(name)).inspect(|object| self.apply_node(object));

@@ -1,6 +1,6 @@
 //! Works out how many physical GPUs are behind a resource.
 //!
-//! Labels lag and lie, and the capacity is what the scheduler acts on. So the capacity decides how many
+//! Labels can be late or wrong, and the capacity is what the scheduler acts on. So the capacity decides how many
 //! replicas there are, and they are put on as few GPUs as the evidence allows.
 
 use tailgate_policies::keys;

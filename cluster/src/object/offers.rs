@@ -27,7 +27,7 @@ pub(super) struct Offer {
 
 impl Offer {
     /// Why some of its capacity cannot be had, in words.
-    pub fn ailment(&self) -> Option<String> {
+    pub fn health_warning(&self) -> Option<String> {
         let Self { resource, capacity, allocatable } = self;
         (allocatable < capacity).then(|| match allocatable {
             0 => {

@@ -39,7 +39,7 @@ pub(super) fn read(
     let number = |suffix: &str| nvidia(suffix)?.parse::<u32>().ok().filter(|&number| number > 0);
     let beside_mig = mig_profile.is_none() && labels.has_prefix("nvidia.com/mig-");
 
-    // The operator's word comes first. It describes whole GPUs, so it says nothing of MIG instances.
+    // The administrator's description comes first. It describes whole GPUs, so it says nothing of MIG instances.
     let described = description(labels, settings);
     let Described { model, count, memory } = if mig_profile.is_none() {
         Described::read(labels, settings, warnings)
@@ -98,7 +98,7 @@ pub(super) fn read(
         .or(cloud.memory.filter(|_| mig_profile.is_none() && model == of_cloud))
         .or(model.as_ref().and_then(products::memory_of))
         .or(mig_profile.and_then(|profile| products::mig_memory(profile, None)));
-    warnings.extend(offer.ailment());
+    warnings.extend(offer.health_warning());
     // A fault marks one replica unhealthy, and not its GPU, so a shared GPU stays in use. Nothing is allocatable
     // while the device plugin is down, but the pods that run still have every GPU.
     let in_use = if replicas == 1 && offer.allocatable > 0 { offer.allocatable.min(gpus) } else { gpus };
@@ -114,7 +114,7 @@ pub(super) fn read(
     }
 }
 
-/// What the operator says of a node's whole GPUs, by tailgate's own labels or in the settings.
+/// What the administrator says of a node's whole GPUs, by tailgate's own labels or in the settings.
 #[derive(Default)]
 pub(crate) struct Described {
     pub model: Option<GpuModel>,

@@ -64,7 +64,7 @@ pub(super) fn request(pod: &PodObject) -> Option<Request> {
     Some(request)
 }
 
-/// Anyone can copy such a pod, so it counts only in a namespace that the cluster's operator has to have made.
+/// Anyone can copy such a pod, so it counts only in a namespace that an administrator has to have made.
 pub(super) fn is_reservation(pod: &PodObject, settings: &Settings) -> bool {
     let namespace = pod.metadata.namespace();
     pod.metadata.labels().contains_key(GROUP)

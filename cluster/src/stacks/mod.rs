@@ -60,15 +60,15 @@ impl Stacks {
     }
 
     /// The pod is the first to show a stack, so [`Self::notice`] would change the nodes.
-    pub(crate) fn is_news(&self, object: &PodObject) -> bool {
+    pub(crate) fn is_new_stack(&self, object: &PodObject) -> bool {
         !self.has_fractions && kai::request(object).is_some()
     }
 
     /// Returns whether the nodes have to be described anew.
     pub(crate) fn notice(&mut self, object: &PodObject) -> bool {
-        let is_news = self.is_news(object);
-        self.has_fractions |= is_news;
-        is_news
+        let is_new = self.is_new_stack(object);
+        self.has_fractions |= is_new;
+        is_new
     }
 
     /// For a cluster that is read once: looks up the pod's claims, and notices its stack.

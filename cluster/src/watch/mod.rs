@@ -82,7 +82,7 @@ impl Watched {
 
     /// Looks up the pod's claims, of which `fresh` ones have just been read, and notices its stack.
     pub fn resolve(&self, object: &mut PodObject, fresh: &[ClaimObject]) {
-        if self.read().stacks().is_news(object) {
+        if self.read().stacks().is_new_stack(object) {
             self.write(|index| index.notice_stack(object));
         }
         self.read().stacks().dra().resolve(object, fresh);
@@ -216,7 +216,7 @@ impl Watched {
             let mut events = watcher::watcher(api.clone(), config.timeout(60)).boxed();
             let (mut listed, mut failing) = (false, false);
             loop {
-                // A watch that is back says nothing until something happens; so silence means that it is.
+                // A watch that has recovered sends nothing until an object changes, so silence counts as recovery.
                 let Ok(event) =
                     tokio::time::timeout(if failing { RETRY * 15 } else { Duration::MAX }, events.next())
                         .await

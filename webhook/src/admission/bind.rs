@@ -1,4 +1,4 @@
-//! Bindings, validating. Markers lag; this does not.
+//! Bindings, validating. Markers can be out of date, so each binding is checked against the node's ledger.
 
 use std::sync::Arc;
 
@@ -90,9 +90,9 @@ impl Admission {
         let mut object =
             match Api::<PodObject>::namespaced(self.server.client.clone(), namespace).get_opt(name).await {
                 Ok(Some(object)) if uid.is_none_or(|uid| *object.metadata.uid() == *uid) => object,
-                // Let through, the binding could hit a pod of that name that is created this instant.
+                // If it were allowed, it could bind a pod of that name that is created in the meantime.
                 Ok(_) => return Err(Answer::refuse(format!("the pod {namespace}/{name} does not exist"))),
-                // Our trouble must not keep ordinary pods off ordinary nodes.
+                // A failed read must not keep a pod off a node that has no GPUs.
                 Err(_) if to_other_node => return Ok(None),
                 Err(error) => return Err(Answer::failed(format_args!("the pod cannot be read ({error})"))),
             };
@@ -118,7 +118,8 @@ impl Admission {
     }
 }
 
-/// The webhooks for such a pod fail open, so it gets no pass for having been created unseen.
+/// It gets its GPUs through DRA claims. The CREATE webhooks fail open for such a pod, so its binding is refused even
+/// if it has no steering term.
 pub(super) fn is_by_claims(pod: &Pod) -> bool {
     pod.template.booking().needs.as_deref() == Some(DRIVER)
 }

@@ -50,7 +50,7 @@ struct Admission {
     last_steered: Mutex<Option<Instant>>,
     /// Waiting pods that the index may not have right, by UID.
     remarks: Cache<Name, Remark>,
-    /// Lets one first bound at a time be refined, off the request path.
+    /// Lets one provisional refusal at a time be judged thoroughly, off the request path.
     refiner: Arc<Semaphore>,
 }
 
@@ -58,14 +58,14 @@ struct Admission {
 enum Remark {
     /// An edit to it was let through, which the watch may not have delivered.
     Edited,
-    /// It has no steering term, but it was created under our eyes, so it gets no pass for that.
+    /// It has no steering term, but `/validate` saw it created. So its binding is refused like any other.
     ValidatedUnsteered,
 }
 
 /// Once `draining`, each answer asks the caller to close the connection. The API server keeps its connections
 /// after the Service has forgotten us, and does not retry a request that meets one being closed.
 pub fn router(server: &Arc<Server>, draining: CancellationToken) -> Router {
-    let retire = move |mut response: Response| {
+    let close_if_draining = move |mut response: Response| {
         if draining.is_cancelled() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
@@ -84,7 +84,7 @@ pub fn router(server: &Arc<Server>, draining: CancellationToken) -> Router {
         .route("/validate", post(|State(a), http| handle("validate", a, http, Admission::validate)))
         .route("/bind", post(|State(a), http| handle("bind", a, http, Admission::bind)))
         .route("/allocate", post(|State(a), http| handle("allocate", a, http, Admission::allocate)))
-        .layer(map_response(retire))
+        .layer(map_response(close_if_draining))
         .with_state(admission)
 }
 
@@ -94,7 +94,7 @@ async fn handle<T: DeserializeOwned, F: Future<Output = Answer>>(
     http: HttpRequest,
     decide: fn(Arc<Admission>, Request<T>) -> F,
 ) -> Response {
-    let (started, patience) = (Instant::now(), patience(http.uri().query()));
+    let (started, time_limit) = (Instant::now(), time_limit(http.uri().query()));
     let server = admission.server.clone();
     let request = match read::<T>(http.into_body()).await {
         Ok(request) => request,
@@ -106,8 +106,8 @@ async fn handle<T: DeserializeOwned, F: Future<Output = Answer>>(
     let uid = request.uid.clone();
     let span =
         tracing::info_span!("review", uid, webhook, namespace = request.namespace, name = request.name);
-    let decided = tokio::time::timeout(patience, decide(admission, request)).instrument(span.clone()).await;
-    // Were the API server left to time out, a failure policy of Ignore would admit without a word.
+    let decided = tokio::time::timeout(time_limit, decide(admission, request)).instrument(span.clone()).await;
+    // Were the API server left to time out, a failure policy of Ignore would admit with no warning.
     let answer = decided.unwrap_or_else(|_| Answer::failed("it ran out of time"));
     span.in_scope(|| answer.log());
     server.metrics.reviewed(webhook, answer.outcome(), started.elapsed());
@@ -115,7 +115,7 @@ async fn handle<T: DeserializeOwned, F: Future<Output = Answer>>(
 }
 
 /// Most of the time that the API server will wait, which it sends as `timeout=10s`.
-fn patience(query: Option<&str>) -> Duration {
+fn time_limit(query: Option<&str>) -> Duration {
     let seconds = query.and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(10).clamp(1, 30)) * 4 / 5
 }

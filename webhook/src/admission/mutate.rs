@@ -23,7 +23,7 @@ pub const UNJUDGED: &str =
 
 impl Admission {
     pub async fn mutate(self: Arc<Self>, mut request: Request<PodObject>) -> Answer {
-        request.settle(&self.server.watched);
+        request.resolve(&self.server.watched);
         let Some(object) = request.object.as_ref().filter(|_| request.creates_pod()) else {
             return Answer::allow();
         };

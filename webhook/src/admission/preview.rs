@@ -30,7 +30,7 @@ const INLINE: usize = 32;
 const BATCH: usize = 256;
 /// With more GPU nodes than this, a cluster is large.
 pub const LARGE: usize = 100;
-/// The nodes that a new pod is told of there. The controller gives it the full explanation a moment later.
+/// The nodes that a new pod's explanation names there. The controller gives it the full explanation a moment later.
 const NODES_SHOWN_IF_LARGE: usize = 1;
 /// The age from which a held workload's last answer is renewed.
 const RENEWED: Duration = Duration::from_secs(2);
@@ -110,14 +110,14 @@ impl Workload {
             .filter(|held| Arc::ptr_eq(&held.rules, &rules) && held.asked.elapsed() < FORGOTTEN)?;
         held.asked = Instant::now();
         if held.found.elapsed() > RENEWED
-            && let Ok(turn) = renewer.clone().try_acquire_owned()
+            && let Ok(permit) = renewer.clone().try_acquire_owned()
             && let Ok(search) = self.search.clone().try_lock_owned()
         {
             let (workload, server, started) = (self.clone(), server.clone(), Instant::now());
             tokio::spawn(async move {
                 workload.finish(search, &server).await;
                 tokio::time::sleep(started.elapsed() * REST).await;
-                drop(turn);
+                drop(permit);
             });
         }
         Some(held.preview.clone())
@@ -143,11 +143,11 @@ struct Search {
     openings: Openings,
     tally: Tally,
     needs_markers: bool,
-    told: Option<Told>,
+    explained: Option<Explained>,
 }
 
 /// An explanation, which holds for as long as what it speaks of is unchanged.
-struct Told {
+struct Explained {
     preview: Preview,
     nodes: Vec<NodeId>,
     checked: usize,
@@ -157,7 +157,13 @@ impl Search {
     fn new(pod: &Pod) -> Self {
         // It stands for every replica, so it must not be taken for one that has a reservation.
         let pod = Pod { uid: "".into(), ..pod.clone() };
-        Self { pod, openings: Openings::default(), tally: Tally::default(), needs_markers: false, told: None }
+        Self {
+            pod,
+            openings: Openings::default(),
+            tally: Tally::default(),
+            needs_markers: false,
+            explained: None,
+        }
     }
 
     fn finish(&mut self, server: &Server) -> Preview {
@@ -173,7 +179,7 @@ impl Search {
         let index = server.watched.read();
         self.openings.sync(&index, |id, opening| {
             self.tally.remove(opening);
-            self.told.take_if(|told| told.nodes.contains(&id));
+            self.explained.take_if(|explained| explained.nodes.contains(&id));
         });
         let (rules, checked) = (index.rules().clone(), index.gpu_nodes());
         let wanted = if self.tally.decision() == Decision::Admitted {
@@ -208,20 +214,23 @@ impl Search {
         }
 
         let decision = self.tally.decision();
-        let is_current = |told: &Told| told.preview.decision == decision && told.checked == checked;
+        let is_current =
+            |explained: &Explained| explained.preview.decision == decision && explained.checked == checked;
         if decision != Decision::Admitted && !self.openings.is_complete() {
             return None;
         }
-        if !self.told.as_ref().is_some_and(is_current) {
-            self.told = Some(
+        if !self.explained.as_ref().is_some_and(is_current) {
+            self.explained = Some(
                 (may_simulate || decision == Decision::Admitted)
-                    .then(|| self.tell(server, &judge, checked))?,
+                    .then(|| self.explain(server, &judge, checked))?,
             );
         }
-        self.told.as_ref().map(|told| Preview { needs_markers: self.needs_markers, ..told.preview.clone() })
+        self.explained
+            .as_ref()
+            .map(|explained| Preview { needs_markers: self.needs_markers, ..explained.preview.clone() })
     }
 
-    fn tell(&self, server: &Server, judge: &Judge, checked: usize) -> Told {
+    fn explain(&self, server: &Server, judge: &Judge, checked: usize) -> Explained {
         let decision = self.tally.decision();
         let shown = if checked > LARGE { NODES_SHOWN_IF_LARGE } else { NODES_SHOWN };
         let nodes =
@@ -231,6 +240,10 @@ impl Search {
         drop(index);
         let explanation =
             Words::new(judge, &self.pod).unplaced_among(decision, sites.iter().map(|s| &**s), checked).into();
-        Told { preview: Preview { decision, explanation, needs_markers: self.needs_markers }, nodes, checked }
+        Explained {
+            preview: Preview { decision, explanation, needs_markers: self.needs_markers },
+            nodes,
+            checked,
+        }
     }
 }

@@ -48,7 +48,7 @@ struct Refusal {
     message: String,
     /// It harms only itself, and would be too slow on this node even alone.
     too_slow: bool,
-    /// It rests on a first bound.
+    /// It rests on a bound that a thorough judge may lower.
     provisional: bool,
 }
 
@@ -61,13 +61,13 @@ impl Admission {
         {
             return Answer::failed(format_args!("the node cannot be read ({error})"));
         }
-        let turn = server.ledger_locks.lock(node).await;
+        let lock = server.ledger_locks.lock(node).await;
         loop {
             let Some(mut edit) = server.edit_ledger(node) else {
-                drop(turn);
+                drop(lock);
                 return self.without_gpus(node, pod, &occasion).await;
             };
-            // Whoever could write that into the ledger has given the pod its place.
+            // A loan is written by a user who may write ledgers, and already gives the pod its place.
             if edit.site.resident(&pod.uid).is_some_and(|own| own.template.booking().is_loan) {
                 return Answer::allow();
             }
@@ -100,7 +100,7 @@ impl Admission {
             let tells_agent = matches!(occasion, Occasion::Binding { .. }) && has_agent;
             match server.commit(edit).await {
                 Ok(Commit::Done) if tells_agent => {
-                    drop(turn);
+                    drop(lock);
                     return match self.name_gpus(pod).await {
                         Err(error) if !self.is_unguarded(pod) => {
                             Answer::failed(format_args!("the pod's GPU cannot be written on it ({error})"))

@@ -42,7 +42,7 @@ impl<T> Request<T> {
 
 impl Request<PodObject> {
     /// Fills in what the objects leave out: the namespace, and what their claims ask for.
-    pub fn settle(&mut self, watched: &Watched) {
+    pub fn resolve(&mut self, watched: &Watched) {
         for object in [&mut self.object, &mut self.old_object].into_iter().flatten() {
             object.metadata.0.namespace = Some(self.namespace.clone())
                 .filter(|name| !name.is_empty())

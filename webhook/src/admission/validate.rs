@@ -24,7 +24,7 @@ const DEADLINE_TO_REFUSE: Duration = Duration::from_secs(3);
 
 impl Admission {
     pub async fn validate(self: Arc<Self>, mut request: Request<PodObject>) -> Answer {
-        request.settle(&self.server.watched);
+        request.resolve(&self.server.watched);
         let Some(object) = &request.object else { return Answer::allow() };
         let rules = self.server.watched.read().rules().clone();
         if object.is_no_tenant(rules.settings()) {

@@ -12,7 +12,7 @@ pub async fn run(server: &Server) {
     let definitions = tailgate_policies::crds();
     loop {
         tokio::time::sleep(PERIOD).await;
-        // Whoever removes tailgate pauses it first, and then means the CRDs to go.
+        // An uninstall pauses tailgate first, so a CRD that is deleted during a pause is meant to go.
         if !server.watched.read().is_guarding() {
             continue;
         }

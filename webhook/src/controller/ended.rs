@@ -1,4 +1,4 @@
-//! Deletes markers that have ended. The index has no finished pods, so the planner meets such a marker only if its
+//! Deletes markers that have ended. The index has no finished pods, so the planner finds such a marker only if its
 //! node needs a new one.
 
 use std::time::Duration;

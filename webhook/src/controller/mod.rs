@@ -46,10 +46,10 @@ use crate::{Server, blocking, startup};
 /// How many writes one loop has in flight.
 const WRITERS: usize = 8;
 
-/// Stands for election, and leads for as long as it holds the Lease, until `stop`.
+/// Waits for the Lease, and runs the loops for as long as it holds that, until `stop`.
 pub async fn run(server: Arc<Server>, stop: CancellationToken) {
     let mut lease = Lease::new(&server);
-    let terms = async {
+    let lead_when_elected = async {
         loop {
             lease.acquire().await;
             tracing::info!("leading");
@@ -66,7 +66,7 @@ pub async fn run(server: Arc<Server>, stop: CancellationToken) {
             server.metrics.step_down();
         }
     };
-    stop.run_until_cancelled(terms).await;
+    stop.run_until_cancelled(lead_when_elected).await;
     server.metrics.step_down();
     lease.release().await;
 }

@@ -30,8 +30,8 @@ pub struct Note {
 }
 
 impl Note {
-    /// The pod does not say this yet.
-    pub fn is_news(&self) -> bool {
+    /// The pod's annotations do not have this yet.
+    pub fn is_unwritten(&self) -> bool {
         self.about.notes != self.digest()
     }
 
@@ -52,7 +52,7 @@ pub async fn write(server: &Server, notes: Vec<Note>) -> Vec<Note> {
 
 async fn write_one(server: &Server, note: Note) -> Option<Note> {
     let pod = &note.about.pod;
-    if note.is_news() {
+    if note.is_unwritten() {
         let written = annotate(server, pod, note.ruling, note.df.as_deref(), &note.explanation);
         if server.attempt("pod", (pod.namespace(), &pod.name), written).await.is_none() {
             return Some(note);

@@ -146,7 +146,7 @@ async fn find_moves(server: Arc<Server>, goal: Goal) -> Outcome {
 
 /// The claims were judged on `site`, so they are written only while the node is still that.
 async fn set_claims(server: &Server, site: &Site, claims: &[Claim]) -> kube::Result<Outcome> {
-    let _turn = server.ledger_locks.lock(&site.node.name).await;
+    let _lock = server.ledger_locks.lock(&site.node.name).await;
     let Some(mut edit) = server.edit_ledger(&site.node.name).filter(|edit| *edit.site == *site) else {
         return Ok(Outcome::Stale);
     };

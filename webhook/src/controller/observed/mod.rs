@@ -1,4 +1,4 @@
-//! Asks Prometheus how the pods of each budget really fare, and writes the answer to the budget's status.
+//! Asks Prometheus for the real latency of each budget's pods, and writes the answer to the budget's status.
 //!
 //! Verdicts read the status and never Prometheus, so no review waits for it.
 

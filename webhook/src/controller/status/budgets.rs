@@ -139,7 +139,7 @@ fn status(
     waiting: &[Arc<Pod>],
 ) -> BudgetStatus {
     let (met, reason, mut message) = match (budget, &record.problem) {
-        (Some(budget), None) => condition(index, budget, covered, waiting),
+        (Some(budget), None) => met_condition(index, budget, covered, waiting),
         (Some(_), Some(problem)) => {
             ("Unknown", "Invalid", format!("An earlier version stays in force: {problem}."))
         }
@@ -200,7 +200,7 @@ fn stale_profiles(
 }
 
 /// The status, reason and message of the condition `Met`.
-fn condition(
+fn met_condition(
     index: &Index,
     budget: &Budget,
     covered: &[&Covered],

@@ -1,4 +1,4 @@
-//! Keeps what people read true: the annotations of bound pods, and the status of budgets and ledgers.
+//! Keeps the annotations of bound pods current, and the status of budgets and ledgers.
 
 mod budgets;
 mod node;
@@ -38,7 +38,8 @@ const MOST_DELAY: Duration = Duration::from_secs(10);
 /// The nodes that are assessed between two rounds of writes.
 const BATCH: usize = 32;
 
-/// A status has rights of its own, so its failures back off apart from those of the ledger's entries.
+/// Stands in for a namespace in the backoff. Writing a status takes another right than writing the entries, so the
+/// two fail apart.
 const STATUS: &str = "/status";
 
 #[derive(Default)]
@@ -48,10 +49,10 @@ struct Known {
     over_budget: HashMap<NodeId, Vec<Name>>,
     /// By node, the class of each pod whose profile is stale.
     stale: HashMap<NodeId, Vec<Class>>,
-    /// The classes that the metric of those has a series for.
+    /// The classes that have a series in the metric `pods_stale`.
     counted: BTreeSet<Class>,
     written: HashMap<NodeId, Written>,
-    /// Those that `written` holds for.
+    /// The rules under which `written` was worked out.
     rules: Arc<Rules>,
 }
 
@@ -120,9 +121,9 @@ async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec
     .await;
 
     let mut statuses = Vec::new();
-    for Assessment { id, node, notes, ledger, covered, over_budget, stale, outcome } in assessments {
+    for Assessment { id, node, notes, ledger, covered, over_budget, stale, written } in assessments {
         known.stale.extend((!stale.is_empty()).then_some((id, stale)));
-        known.written.insert(id, outcome);
+        known.written.insert(id, written);
         known.budgets.set_node(id, covered);
         known.over_budget.extend((!over_budget.is_empty()).then_some((id, over_budget)));
         all_notes.extend(notes);

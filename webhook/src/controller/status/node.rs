@@ -1,4 +1,4 @@
-//! How everyone on one node fares.
+//! Judges the bound pods of one node, for their annotations and for the statuses of its ledger and their budgets.
 
 use std::{
     collections::HashMap,
@@ -47,10 +47,11 @@ pub struct Assessment {
     pub over_budget: Vec<Name>,
     /// The class of each pod whose profile is stale.
     pub stale: Vec<Class>,
-    pub outcome: Written,
+    pub written: Written,
 }
 
-/// A node once all that an assessment asks for is written. Those writes are changes too, and need no new one.
+/// What a node looks like once its assessment is written. The index logs those writes as changes, and this tells that
+/// they need no new assessment.
 pub struct Written {
     site: Weak<Site>,
     ledger: LedgerStatus,
@@ -124,7 +125,7 @@ impl Subject {
                 note.event = Some(Reason::WithinBudget);
             }
             digests.push((!pod.terminating).then(|| note.digest()));
-            notes.extend((note.is_news() && !pod.terminating).then_some(note));
+            notes.extend((note.is_unwritten() && !pod.terminating).then_some(note));
 
             let staleness = judge.rules().staleness(pod, Some(&site.node)).map(Arc::new);
             stale.extend(staleness.as_ref().map(|staleness| staleness.class.clone()));
@@ -141,10 +142,10 @@ impl Subject {
             }
         }
         let status = ledger_status(judge, &self.site, over_budget.len());
-        let outcome = Written { site: Arc::downgrade(&self.site), ledger: status.clone(), notes: digests };
-        let ledger = self.ledger.is_some_and(|written| written.as_ref() != Some(&status)).then_some(status);
+        let written = Written { site: Arc::downgrade(&self.site), ledger: status.clone(), notes: digests };
+        let ledger = self.ledger.is_some_and(|current| current.as_ref() != Some(&status)).then_some(status);
         let node = site.node.name.clone();
-        Assessment { id: self.id, node, notes, ledger, covered, over_budget, stale, outcome }
+        Assessment { id: self.id, node, notes, ledger, covered, over_budget, stale, written }
     }
 }
 
@@ -164,7 +165,7 @@ pub fn uncovered_notes(index: &Index, id: NodeId) -> impl Iterator<Item = Note> 
             event: None,
         })
     });
-    notes.filter(Note::is_news)
+    notes.filter(Note::is_unwritten)
 }
 
 fn ledger_status(judge: &Judge, site: &Site, over_budget: usize) -> LedgerStatus {
@@ -178,7 +179,7 @@ fn ledger_status(judge: &Judge, site: &Site, over_budget: usize) -> LedgerStatus
             if pool.mps { "MPS " } else { "" }
         )
     };
-    let breaches_of_stranger = |pool: &Pool| {
+    let breaches_of_unprofiled = |pool: &Pool| {
         let inputs = Inputs::one_replica(pool.resource.clone());
         judge.breaches(site, &Pod::new("".into(), "".into(), Arc::new(inputs.into())))
     };
@@ -187,7 +188,7 @@ fn ledger_status(judge: &Judge, site: &Site, over_budget: usize) -> LedgerStatus
         .pools
         .iter()
         .filter(|pool| free(pool) > 0 && !site.node.is_cordoned())
-        .map(breaches_of_stranger)
+        .map(breaches_of_unprofiled)
         .collect_vec();
     let takes_nobody = |breach: &Breach| {
         breach.enforced && matches!(breach.harm, Harm::Unpredictable { .. } | Harm::Observed { .. })

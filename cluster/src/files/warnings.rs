@@ -13,9 +13,9 @@ use crate::{
     stacks::dra::Claimed,
 };
 
-/// About whole documents, in words.
+/// The warnings about whole documents.
 pub(super) fn among(documents: &[Document], kinds: &Kinds) -> Vec<String> {
-    // What a controller made is spoken for by its owner.
+    // An object that a controller made is warned of through its owner.
     let is_foreign = |document: &&Document| {
         !makes_pods(document, kinds) && document.value["metadata"]["ownerReferences"].is_null()
     };
