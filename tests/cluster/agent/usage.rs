@@ -1,6 +1,6 @@
 //! Replays `h200.jsonl`: what the agent read from NVML every 5 s, as `cargo run -p tailgate-agent --example record`
-//! saved it. Six processes shared one H200 (driver 580.178.04), each in a control group named as the kubelet names them.
-//! `cargo test --test cluster usage -- --show-output` holds them against the shipped profiles.
+//! saved it. Six processes shared one H200 (driver 580.178.04), each in a control group named as the kubelet names
+//! them. `cargo test --test cluster usage -- --show-output` holds them against the shipped profiles.
 //!
 //! | Workload | Declared as | Ran at | Use in the first minute | At the end | Counts as |
 //! |---|---|---|---|---|---|

@@ -118,8 +118,8 @@ impl Admission {
     }
 }
 
-/// It gets its GPUs through DRA claims. The CREATE webhooks fail open for such a pod, so its binding is refused even
-/// if it has no steering term.
+/// It gets its GPUs through DRA claims. The CREATE webhooks fail open for such a pod, so a binding that causes a
+/// breach is refused even if the pod has no steering term.
 pub(super) fn is_by_claims(pod: &Pod) -> bool {
     pod.template.booking().needs.as_deref() == Some(DRIVER)
 }

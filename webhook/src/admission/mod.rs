@@ -58,7 +58,7 @@ struct Admission {
 enum Remark {
     /// An edit to it was let through, which the watch may not have delivered.
     Edited,
-    /// It has no steering term, but `/validate` saw it created. So its binding is refused like any other.
+    /// It has no steering term, but `/validate` saw it created. So its binding is checked like any other.
     ValidatedUnsteered,
 }
 

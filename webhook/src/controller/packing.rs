@@ -41,7 +41,7 @@ pub async fn run(server: &Arc<Server>) {
     }
 }
 
-/// The index's log of changes would not do: it leaves out that a pod has become Ready, and only such a pod is moved.
+/// The index's log of changes would not do: it leaves out a pod's readiness, and packing moves only Ready pods.
 fn has_same_nodes(a: &World, b: &World) -> bool {
     Arc::ptr_eq(&a.rules, &b.rules) && a.nodes.iter().map(Arc::as_ptr).eq(b.nodes.iter().map(Arc::as_ptr))
 }

@@ -2,8 +2,8 @@
 //!
 //! # What real nodes need
 //!
-//! They take root, user namespaces, cgroup2, util-linux, a C compiler and apt; they have run on Debian 12. Without root,
-//! namespaces, cgroup2 or apt, each test prints `SKIPPED` with the reason, and passes. With `CI=true` it fails.
+//! They take root, user namespaces, cgroup2, util-linux, a C compiler and apt; they have run on Debian 12. Without
+//! root, namespaces, cgroup2 or apt, each test prints `SKIPPED` with the reason, and passes. With `CI=true` it fails.
 //!
 //! A node's root is the unused id 2000000000 on the machine, so the kernel refuses it every machine-wide setting. It
 //! writes only to memory, and its network has no way out. Its processes and its control group go when the test ends,
