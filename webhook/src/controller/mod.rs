@@ -1,4 +1,18 @@
 //! What the leader does. Each loop compares the index with what should be, and writes the difference.
+//!
+//! | Loop | Writes |
+//! |---|---|
+//! | `executor` | The planner's actions, each as a task of its own |
+//! | `ledgers` | Entries for pods that were bound unchecked; removes those of pods that are gone or never came |
+//! | `allocations` | Frees the DRA claims of pods that were not bound after all |
+//! | `status` | The annotations of bound pods, and the status of budgets and ledgers |
+//! | `scope` | The list of GPU nodes in a binding webhook that fails closed |
+//! | `spared` | On each marker, the tokens of the pods that run on its node |
+//! | `ended` | Deletes the markers that have ended |
+//! | `definitions` | A CRD that was deleted |
+//! | `observed` | On each budget, the latency that Prometheus has seen |
+//! | `usage` | An event on each pod that the node agent has seen take more than it declares |
+//! | `room`, `namespaces`, `packing` | The metrics of room left, of what each namespace takes, and of GPUs in use |
 
 mod allocations;
 mod definitions;
@@ -16,21 +30,26 @@ mod spared;
 mod status;
 mod usage;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use tailgate_cluster::index::NodeId;
+use tailgate_policies::{snapshot::Site, verdict::Judge};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::lease::Lease;
-use crate::{Server, startup};
+use crate::{Server, blocking, startup};
 
 /// How many writes one loop has in flight.
 const WRITERS: usize = 8;
 
-/// Stands for election, and leads for as long as it holds the Lease, until `stop`.
+/// Waits for the Lease, and runs the loops for as long as it holds that, until `stop`.
 pub async fn run(server: Arc<Server>, stop: CancellationToken) {
     let mut lease = Lease::new(&server);
-    let terms = async {
+    let lead_when_elected = async {
         loop {
             lease.acquire().await;
             tracing::info!("leading");
@@ -47,7 +66,7 @@ pub async fn run(server: Arc<Server>, stop: CancellationToken) {
             server.metrics.step_down();
         }
     };
-    stop.run_until_cancelled(terms).await;
+    stop.run_until_cancelled(lead_when_elected).await;
     server.metrics.step_down();
     lease.release().await;
 }
@@ -75,4 +94,31 @@ async fn lead(server: Arc<Server>) {
 async fn pace(changes: &mut watch::Receiver<()>, least: Duration, most: Duration) {
     tokio::time::sleep(least).await;
     let _ = tokio::time::timeout(most.saturating_sub(least), changes.changed()).await;
+}
+
+/// Counts something on each of these nodes, a few at a time and off the async runtime. After each batch it waits `rest`
+/// times as long as that took. A node without GPUs gets the default.
+async fn count_nodes<T: Default + Send + 'static>(
+    server: &Arc<Server>,
+    ids: &[NodeId],
+    rest: u32,
+    count: impl Fn(&Judge, &Site) -> T + Clone + Send + 'static,
+) -> Vec<(NodeId, T)> {
+    const BATCH: usize = 16;
+    let mut counts = Vec::new();
+    for batch in ids.chunks(BATCH) {
+        let (rules, sites): (_, Vec<_>) = {
+            let index = server.watched.read();
+            (index.rules().clone(), batch.iter().map(|&id| index.records()[id].site().cloned()).collect())
+        };
+        let (started, server, count) = (Instant::now(), server.clone(), count.clone());
+        let counted: Vec<T> = blocking(move || {
+            let judge = Judge::quick(&rules, &server.predictor);
+            sites.into_iter().map(|site| site.map(|site| count(&judge, &site)).unwrap_or_default()).collect()
+        })
+        .await;
+        counts.extend(batch.iter().copied().zip(counted));
+        tokio::time::sleep(started.elapsed() * rest).await;
+    }
+    counts
 }
