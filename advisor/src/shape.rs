@@ -3,7 +3,11 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use tailgate_policies::{pod::Pod, rules::Rules, units::Rate};
+use tailgate_policies::{
+    pod::Pod,
+    rules::Rules,
+    units::{Rate, SharingMode},
+};
 
 /// The pods by shape, in the order in which each shape first occurs. Where they may run is not looked at.
 pub fn group<'p>(rules: &Rules, pods: impl IntoIterator<Item = &'p Pod>) -> Vec<Vec<&'p Pod>> {
@@ -44,7 +48,7 @@ pub fn is_job(pod: &Pod) -> bool {
 }
 
 /// The command that profiles the pod's workload. `RATE` stands for a rate that it does not declare.
-pub fn profile_command(rules: &Rules, pod: &Pod) -> String {
+pub fn profile_command(rules: &Rules, pod: &Pod, sharing: SharingMode) -> String {
     let owner = pod.template.owner.as_ref();
     let target = match owner.filter(|owner| ["Deployment", "StatefulSet", "Job"].contains(&&*owner.kind)) {
         Some(owner) => format!("{}/{}", owner.kind.to_lowercase(), owner.name),
@@ -57,5 +61,11 @@ pub fn profile_command(rules: &Rules, pod: &Pod) -> String {
     };
     // A file can give a workload any name.
     let quoted = |word| shlex::try_quote(word).unwrap_or_default();
-    format!("tailgate profile {}{rate} -n {} --apply", quoted(&target), quoted(pod.namespace()))
+    let (target, namespace) = (quoted(&target), quoted(pod.namespace()));
+    format!("tailgate profile {target}{rate} -n {namespace}{} --apply", sharing_flag(sharing))
+}
+
+/// What `tailgate profile` needs to measure in this mode, with a space before it. Time-slicing is its default.
+pub fn sharing_flag(sharing: SharingMode) -> String {
+    if sharing.is_time_slicing() { String::new() } else { format!(" --sharing {sharing}") }
 }

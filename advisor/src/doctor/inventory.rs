@@ -39,8 +39,7 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
     for (model, nodes) in models {
         let (model, sharing) = (&model, model.split_mode().1);
         if catalog.gpu(model).is_none() {
-            let flag =
-                if sharing.is_time_slicing() { String::new() } else { format!(" --sharing {sharing}") };
+            let flag = shape::sharing_flag(sharing);
             findings.push(Finding::new(
                 format!(
                     "{model} has no profile, so on {} a pod under a budget needs a GPU to itself.",

@@ -199,7 +199,7 @@ impl WhatIf<'_> {
                 rules.staleness(&self.pod, Some(&self.site.node)).filter(|stale| stale.counts_as_unknown)?;
             let text = format!(
                 "Run `{}`. Suppose it proves as light as class {} was",
-                shape::profile_command(rules, &self.pod),
+                shape::profile_command(rules, &self.pod, stale.model.split_mode().1),
                 stale.class
             );
             self.passes_with_stale_profiles()

@@ -30,8 +30,8 @@ impl Advisor {
         let found = stale.into_group_map().into_iter().map(|((workload, staleness), pods)| StaleWorkload {
             workload,
             pods: pods.len(),
+            command: shape::profile_command(rules, pods[0], staleness.model.split_mode().1),
             staleness,
-            command: shape::profile_command(rules, pods[0]),
         });
         found.sorted_by_cached_key(ToString::to_string).collect()
     }

@@ -81,7 +81,7 @@ impl Advisor {
                     / 100.0,
                 limited_by: limiters[0],
                 assumed_wait: waits.max_by_key(|wait| wait.neighbours),
-                command: shape::profile_command(&self.snapshot.rules, pods[0].pod),
+                command: shape::profile_command(&self.snapshot.rules, pods[0].pod, pods[0].pool.sharing()),
             }
         });
         found.sort_by(|a, b| {
@@ -145,5 +145,36 @@ impl Advisor {
         let ms = assumed.chain(measured).map(|gpu| gpu.round_ms(neighbours)).reduce(f64::max)?;
         let ms = (ms * 10.0).round() / 10.0;
         (neighbours > 0).then_some(AssumedWait { ms, neighbours, gpu_is_measured: measured.is_some() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tailgate_cluster::Cluster;
+
+    use crate::Advisor;
+
+    #[test]
+    fn a_pod_under_mps_is_to_be_profiled_under_mps() {
+        let labels = json!({
+            "nvidia.com/gpu.product": "NVIDIA-H200",
+            "nvidia.com/gpu.count": "1",
+            "nvidia.com/gpu.replicas": "4",
+            "nvidia.com/gpu.sharing-strategy": "mps",
+        });
+        let amounts = json!({"nvidia.com/gpu": 4});
+        let containers = json!([{"name": "main", "resources": {"limits": {"nvidia.com/gpu": 1}}}]);
+        let manifests = json!([
+            {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "labels": labels},
+             "status": {"capacity": amounts, "allocatable": amounts}},
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "chat"},
+             "spec": {"nodeName": "a", "containers": containers}},
+        ]);
+        let advisor = Advisor::of(Cluster::parse("nodes", &manifests.to_string()).unwrap(), None);
+        assert_eq!(
+            advisor.unprofiled()[0].command,
+            "tailgate profile pod/chat@RATE -n default --sharing mps:4 --apply"
+        );
     }
 }
