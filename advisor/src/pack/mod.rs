@@ -101,8 +101,9 @@ impl fmt::Display for Plan {
 }
 
 impl Advisor {
-    /// Packs the pods onto GPUs of one model, with at most `replicas` on each.
+    /// Packs the pods onto GPUs of one model, with at most `replicas` on each. Under MPS the mode sets that number.
     pub fn pack(&self, hardware: &Hardware, replicas: u32, price: Option<Price>) -> Plan {
+        let replicas = hardware.mps_replicas().unwrap_or(replicas);
         let (gpu, rules) = (SingleGpu::shared(hardware, replicas), &*self.snapshot.rules);
         let staying = self.inventory.pods.iter().filter(|pod| self.shows(pod) && !pod.terminating);
         let (pods, on_mig): (Vec<_>, Vec<_>) = staying.partition(|pod| gpu.slots(pod) > 0);

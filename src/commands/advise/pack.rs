@@ -36,8 +36,7 @@ struct Advice {
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let advisor = args.source.advisor(args.source.read()?);
     let hardware = args.gpu.hardware(&advisor)?;
-    let plan =
-        advisor.pack(&hardware, hardware.mps_replicas().unwrap_or(args.fleet.replicas), args.fleet.price);
+    let plan = advisor.pack(&hardware, args.fleet.replicas, args.fleet.price);
     let advice = Advice { plan, relief: advisor.relief() };
     match args.output {
         Format::Json => output::json(&advice)?,
