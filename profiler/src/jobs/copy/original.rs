@@ -157,28 +157,30 @@ impl Original {
             [readiness_probe, startup_probe].into_iter().flatten().find_map(|probe| probe.http_get.as_ref());
         let scheme = check.and_then(|check| check.scheme.as_deref()).unwrap_or("http").to_lowercase();
         let base = |port| format!("{scheme}://127.0.0.1:{port}");
-        let own_base = || {
+        let own_port = || {
             let problem = "it declares no port; give one with --url http://127.0.0.1:PORT/PATH";
-            self.port().map(base).ok_or_else(|| CopyError::Unfit(self.target.clone(), problem.into()))
+            self.port().ok_or_else(|| CopyError::Unfit(self.target.clone(), problem.into()))
+        };
+        // A worker would fill in a free port, on which nothing listens.
+        let with_own_port = |url: String| match url.contains(PORT) {
+            true => own_port().map(|port| url.replace(PORT, &port.to_string())),
+            false => Ok(url),
         };
 
         let has_body = said.body.is_some() || said.bodies.is_some();
         let may_be_batch = self.target.rate == Rate::MAX && !has_body;
         let url = match said.url {
             None if may_be_batch && (self.target.kind.0 == "Job" || self.port().is_none()) => None,
-            None => Some(own_base()? + if has_body { "/" } else { "/v1" }),
-            Some(path) if path.starts_with('/') => Some(own_base()? + &path),
-            Some(url) if url.contains(PORT) => {
-                Some(url.replace(PORT, own_base()?.rsplit(':').next().unwrap_or_default()))
-            }
-            url => url,
+            None => Some(base(own_port()?) + if has_body { "/" } else { "/v1" }),
+            Some(path) if path.starts_with('/') => Some(base(own_port()?) + &path),
+            Some(url) => Some(with_own_port(url)?),
         };
         // A probe with headers of its own may fail without them. A real request has to succeed anyway.
         let ready = check.filter(|check| url.is_some() && check.http_headers.is_none()).and_then(|check| {
             let path = check.path.as_deref().unwrap_or_default().trim_start_matches('/');
             Some(format!("{}/{path}", base(self.number(&check.port)?)))
         });
-        let (class, ready) = (Some(self.class.clone()), said.ready.or(ready));
+        let (class, ready) = (Some(self.class.clone()), said.ready.map(with_own_port).transpose()?.or(ready));
         let description =
             Description { class, command: Some(CommandLine::Shell(String::new())), ready, url, ..said };
         let mut definition = description.define_with(prompts, None, &self.target.to_string())?;
@@ -220,7 +222,13 @@ impl Original {
 
     /// The pod is one of this workload's.
     pub fn owns(&self, pod: &Pod) -> bool {
-        let is_named = *pod.name == *self.target.name;
+        let (kind, name) = (self.target.kind.0, &*self.target.name);
+        let is_named = match kind {
+            "Pod" => *pod.name == *name,
+            _ => {
+                pod.template.owner.as_ref().is_some_and(|owner| *owner.kind == *kind && *owner.name == *name)
+            }
+        };
         pod.namespace() == self.pod.namespace()
             && self.selector.as_ref().map_or(is_named, |selector| selector.selects(&pod.template.labels))
     }

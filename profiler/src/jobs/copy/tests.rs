@@ -85,6 +85,12 @@ fn the_port_and_the_readiness_probe_are_found() {
             json!({"url": "http://[::1]:{port}"}),
             "http://[::1]:5 -",
         ),
+        (
+            "deploy/a",
+            format!("{ports}]"),
+            json!({"ready": "http://127.0.0.1:{port}/up"}),
+            "http://127.0.0.1:2/v1 http://127.0.0.1:2/up",
+        ),
         ("job/a", format!("{ports}]"), json!({}), "batch"),
         ("deploy/a", "image: a".into(), json!({}), "batch"),
         ("job/a@5", "image: a".into(), json!({}), "job/a cannot be profiled: it declares no port"),
@@ -192,6 +198,19 @@ fn all_that_a_copy_can_reach_is_named() {
     let of = |app| json!({"matchLabels": {"app": app}});
     let policies = [policy("all", json!({})), policy("own", of("llm")), policy("other", of("web"))];
     assert_eq!(original.lost_policies(&policies), ["own"]);
+}
+
+#[test]
+fn a_job_without_labels_of_its_own_is_known_to_own_its_pods() {
+    let spec = "{containers: [{name: a, resources: {limits: {nvidia.com/gpu: '1'}}}]}";
+    let job = format!("{{metadata: {{name: a, namespace: ns}}, spec: {{template: {{spec: {spec}}}}}}}");
+    let pod_of = |job: &str| {
+        let owner = format!("{{apiVersion: batch/v1, kind: Job, name: {job}, uid: '1', controller: true}}");
+        let metadata = format!("{{name: {job}-x, namespace: ns, ownerReferences: [{owner}]}}");
+        read("pod/x", &format!("{{metadata: {metadata}, spec: {spec}}}")).unwrap().pod
+    };
+    let job = read("job/a", &job).unwrap();
+    assert!(job.selector.is_none() && job.owns(&pod_of("a")) && !job.owns(&pod_of("b")));
 }
 
 #[test]
