@@ -78,5 +78,6 @@ fn unbound(template: &Template) -> Template {
     });
     let mut booking = Booking::default();
     (booking.memory, booking.sharing) = (template.booking().memory, template.booking().sharing.clone());
+    booking.lowers_mps_cap = template.booking().lowers_mps_cap;
     edited.booked(booking).wishing(Arc::new(wishes))
 }

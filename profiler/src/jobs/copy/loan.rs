@@ -99,10 +99,12 @@ impl Loan {
 
     /// The node's GPUs that a pod can be sent to. The copy takes two replicas: its own, and the workers'.
     fn all(node: &Arc<Node>, pod: &Pod, mode: SharingMode) -> Vec<Self> {
-        let is_plain = node.stack().is_none() && *pod.template.booking() == Booking::default();
+        let mut booking = pod.template.booking().clone();
+        // An MPS cap of the pod's own has no effect on a time-sliced GPU.
+        booking.lowers_mps_cap &= !mode.is_time_slicing();
+        let is_plain = node.stack().is_none() && booking == Booking::default();
         let is_shared = |pool: &&Pool| {
-            let has_mode = pool.mps.then_some(pool.replicas) == mode.mps_replicas();
-            has_mode
+            pool.sharing() == mode
                 && pool.replicas > 1
                 && pod.template.replicas_in(pool) > 0
                 && !pool.resource.contains("mig-")

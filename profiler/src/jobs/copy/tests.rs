@@ -55,6 +55,8 @@ fn only_a_gpu_that_is_known_to_be_idle_is_borrowed() {
         "no GPU is idle. The cheapest to free is GPU 1 of a, which has default/p2"
     );
     assert!(found(&all[2..], &[]).ends_with("only one GPU or agent.chooseGpu"));
+    let mps_cap = "env: [{name: CUDA_MPS_ACTIVE_THREAD_PERCENTAGE, value: '10'}]";
+    assert_eq!(loan(&all[1..], &[], mps_cap).unwrap().to_string(), "GPU 0 of b");
     let privileged = |nodes| loan(nodes, &[], "securityContext: {privileged: true}");
     assert_eq!(privileged(&all).unwrap().to_string(), "GPU 0 of b");
     assert!(privileged(&all[..1]).unwrap_err().to_string().contains("would also reach the other GPUs"));
