@@ -17,8 +17,23 @@ use crate::{
     output::{self, Format, Outcome},
 };
 
+const REMARKS: &str = "\
+What a row may say, with its name in JSON:
+  OVER, DF OVER       standing: unsafe. A latency or a DF is over its bound by more than noise: two standard
+                      errors of the percentile's rank, and for a DF the solo run's interval too.
+  too loose           standing: too-loose. The upper DF is over 1.5 times the measured DF, or a tenant that
+                      kept up was predicted not to.
+  too short to tell   standing: too-short. Fewer than three samples lie beyond the percentile: under 300
+                      for a p99.
+  Baseline: ...       baseline, summary.baselinesOff. The latency alone is predicted more than 5% outside
+                      its measured interval.
+
+The last line, or summary.verdict, is the conclusion. The bounds do not hold if an overload is missed, more
+than one latency in ten is unsafe, or any is over by half.";
+
 /// Hold the model against the mixes that a capture measured; exit 1 if its bounds do not hold
 #[derive(clap::Args)]
+#[command(after_long_help = REMARKS)]
 pub struct Args {
     /// The folder that `tailgate profile` wrote
     capture: PathBuf,

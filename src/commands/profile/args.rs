@@ -29,9 +29,31 @@ Examples:
   tailgate profile -f workloads.yaml --mix 'embed@50 train' --mix 'embed@50 chat@5'
   tailgate profile fft@200 gemm --node gpu-1 --apply";
 
+const DETAILS: &str = "\
+The runs:
+  Each tenant is a process of its own. A probe is a kernel that records when it is switched out. Probes run
+  together; then each class runs alone, and beside one probe and three; then the mixes. To show how it
+  batches, a server also runs at loads that double until it falls behind: up to three above its named rate,
+  or else up to six. A batch command has to keep running, and is paused (SIGSTOP) between its runs. If its
+  phases take more than 30s to come round, raise --max-time.
+
+  After 0.5s of warm-up, a run lasts from 3s to --max-time. Ctrl-C ends every worker and command, keeps the
+  finished runs, and exits 2.
+
+The figures:
+  With a rate, requests arrive as a Poisson stream. Latency counts from the planned arrival, and a slow answer
+  delays no other request, up to 900 at once. Failed requests are counted, and never timed. An answer that is
+  streamed as server-sent events also gives the time to first token and between tokens.
+
+  Copies of a tenant share a row, whose REQ/S is for each copy. `too few` means that a p99 has fewer than the
+  368 requests that its interval takes. `saturated` means that the queue grew through the run.
+
+  Captures and profiles keep a command's program, scripts and option names. They keep no value, variable,
+  URL, header, body or answer, since any may hold a secret.";
+
 /// Measure workloads on a GPU, alone and sharing it, and write a capture, a report and profiles.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, after_long_help = format!("{DETAILS}\n\n{EXAMPLES}"))]
 pub struct Args {
     /// Tenants to run alone, then together: [CLASS=]WORKLOAD[:SETTINGS][@RATE]. The built-in workloads are fft,
     /// gemm, gemm8k, search and decode. Without a rate, requests go back to back. KIND/NAME[@RATE] runs a copy of a
@@ -39,6 +61,11 @@ pub struct Args {
     #[arg(value_name = "TENANT")]
     tenants: Vec<String>,
     /// A YAML file that describes your own workloads. With no tenant or mix named, each is profiled alone.
+    ///
+    /// Each YAML document is one workload. Its fields are class, command (a list of words, or a line for the shell;
+    /// it runs in the file's folder), and, as the flags below describe them, url, method, headers (a map), body,
+    /// bodies, model, promptTokens, outputTokens, ready, readyTimeout, timeout and image. With --node it needs a
+    /// command and an image, or the field template: a pod template whose first container is the workload.
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// One more mix to measure, as tenants with spaces between them.
@@ -69,10 +96,12 @@ pub struct Args {
     pub from: Option<PathBuf>,
     #[arg(short, long, value_enum, default_value_t)]
     pub output: Format,
-    /// The GPU, by its index in `nvidia-smi -L` or its UUID. Of a list, the first.
+    /// The GPU, by its index in `nvidia-smi -L` or its UUID. Of a list, the first. A MIG instance cannot be profiled.
     #[arg(long, env = "CUDA_VISIBLE_DEVICES", default_value = "0")]
     pub device: String,
     /// dcgm-exporter's metrics page, for SM and DRAM activity. In a cluster it is looked for on the node.
+    ///
+    /// Add DCGM_FI_PROF_SM_ACTIVE to the exporter's counters, and set DCGM_EXPORTER_INTERVAL=1000.
     #[arg(long, value_name = "URL")]
     pub dcgm_exporter: Option<String>,
     #[command(flatten, next_help_heading = "Your own workload, as the first TENANT")]
@@ -86,17 +115,25 @@ struct Own {
     /// Where to send requests. {port}, here and in the command, stands for a free port. If it ends in /v1,
     /// /completions or /embeddings and there is no body, tailgate makes requests for OpenAI's API. For KIND/NAME a
     /// path will do [default: /v1, or / with a body].
+    ///
+    /// For /v1, tailgate takes the first of /chat/completions, /completions and /embeddings that answers. Its
+    /// prompts are random words, one for each token. Answers are streamed, and held to their length by ignore_eos
+    /// where the server allows it.
     #[arg(long)]
     url: Option<String>,
-    /// [default: POST with a body, else GET]
+    /// The HTTP method [default: POST with a body, else GET]
     #[arg(short = 'X', long)]
     method: Option<String>,
+    /// A header of every request. May be repeated.
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
     headers: Vec<String>,
     /// The body of every request.
     #[arg(long)]
     body: Option<String>,
     /// A JSON Lines file of bodies, sent in turn.
+    ///
+    /// It may have 64 MiB, or 1 MiB in a cluster. A prefix cache answers a repeated prompt too fast, so give enough
+    /// for all the runs, or turn the cache off (vLLM: --no-enable-prefix-caching).
     #[arg(long, value_name = "FILE")]
     bodies: Option<PathBuf>,
     /// The model that tailgate's own requests name [default: the first that the server lists].
