@@ -23,7 +23,7 @@ use tailgate_policies::{
     plan::World,
     pod::Pod,
     rehearsal::{Placement, Rehearsal},
-    snapshot::Snapshot,
+    snapshot::{Site, Snapshot},
     units::{GpuModel, Memory, Millis},
     verdict::{Judge, NodeVerdict},
 };
@@ -99,6 +99,15 @@ impl Advisor {
         Judge::thorough(&self.snapshot.rules, &self.predictor)
     }
 
+    /// The pods of the namespace that was asked about, or all of them.
+    fn shown_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.inventory.pods.iter().filter(|pod| self.shows(pod))
+    }
+
+    fn site_of(&self, pod: &Pod) -> Option<&Site> {
+        self.snapshot.sites.get(pod.node.as_ref()?).map(|site| &**site)
+    }
+
     fn shows(&self, pod: &Pod) -> bool {
         self.shows_namespace(pod.namespace())
     }
@@ -124,7 +133,7 @@ fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl 
     done.into_iter().sorted_by_key(|(position, _)| *position).map(|(_, result)| result).collect()
 }
 
-/// Open, and not only because a breach is merely recorded.
+/// The node is open, and has no breach: not even one that is only recorded.
 fn is_clear(verdict: &NodeVerdict) -> bool {
     verdict.is_open() && verdict.breaches.is_empty()
 }

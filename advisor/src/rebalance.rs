@@ -58,7 +58,7 @@ impl Advisor {
     }
 
     pub(crate) fn moves(&self, goal: &Goal) -> Rebalanced {
-        // The search has one thread, and begins with these predictions.
+        // The search has one thread, so its first predictions are made here, on every core, and cached.
         in_parallel(&self.world.nodes, |node| drop(self.judge().broken(&node.site)));
         rebalance(&self.judge(), &self.world, goal)
     }

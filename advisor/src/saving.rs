@@ -15,7 +15,7 @@ use crate::{Advisor, Hardware, single_gpu::SingleGpu, top::ASSUMED_REPLICAS};
 /// The other pods that are packed with a workload's own. More would seldom change the difference, and take long.
 const MOST_OTHERS: usize = 100;
 
-/// What a packing from nothing takes under one budget, without the new profiles and with them.
+/// The GPUs that the pods take when packed anew under one budget, without the new profiles and with them.
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -71,7 +71,7 @@ impl Saving {
 
 impl Advisor {
     fn runs_on(&self, pod: &Pod, model: &GpuModel) -> bool {
-        let site = pod.node.as_ref().and_then(|node| self.snapshot.sites.get(node));
+        let site = self.site_of(pod);
         site.is_some_and(|site| site.node.pools.iter().any(|pool| pool.profiled_models().contains(model)))
     }
 }

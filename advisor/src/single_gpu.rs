@@ -6,6 +6,8 @@ use tailgate_policies::{
     node::{Node, Pool},
     pod::Pod,
     snapshot::Site,
+    units::Memory,
+    verdict::Judge,
 };
 
 use crate::Hardware;
@@ -22,7 +24,7 @@ impl Hardware {
 impl SingleGpu {
     pub const RESOURCE: &str = "nvidia.com/gpu";
 
-    /// Unknown memory counts as one replica's share. This GPU has replicas without number, so that sets no limit.
+    /// Unknown memory counts as one replica's share. This GPU has unlimited replicas, so that sets no limit.
     pub fn new(hardware: &Hardware) -> Self {
         Self::shared(hardware, u32::MAX)
     }
@@ -42,6 +44,12 @@ impl SingleGpu {
     /// The replicas of a whole GPU that the pod asks for. It is 0 for a pod on MIG.
     pub fn slots(&self, pod: &Pod) -> u32 {
         self.0.node.pools.iter().map(|pool| pod.template.replicas_in(pool)).sum()
+    }
+
+    /// The GPU memory that the pod takes here. `None` if it is neither declared nor profiled.
+    pub fn footprint(&self, judge: &Judge, pod: &Pod) -> Option<Memory> {
+        let site = self.with([pod]);
+        judge.footprint(&site, &site.residents[0])
     }
 
     /// The GPU with these pods on it, in this order. One that is given twice is there twice.

@@ -2,6 +2,9 @@
 //!
 //! The baseline is a loop that does nothing but time each request with CUDA events. Against it stands the real
 //! worker, which also reads the host's clock, reports each request and samples the GPU through NVML.
+//!
+//! On an H200 the worker adds 7 to 9 µs, for the launch and the sync that any caller waits for. That is 3.2% of an
+//! FFT of 216 µs, and 5 to 6% of a request of 141 µs.
 
 use std::{
     error::Error,

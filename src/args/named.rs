@@ -1,4 +1,4 @@
-//! A tenant as it is typed for `predict` and `advise frontier`.
+//! A tenant as it is typed for `predict` and `advise`.
 
 use std::str::FromStr;
 

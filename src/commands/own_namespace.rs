@@ -13,20 +13,21 @@ use tailgate_policies::{
     words::{ASK_EXPLAIN, Ruling},
 };
 
-use super::explain::target::{Target, is_plain};
+use super::explain::target::{Target, is_safe_in_path};
 use crate::{
     args::{Source, block_on},
     output::{self, Format, Outcome},
 };
 
-/// The namespace and its pods. `error` is why the whole cluster was not read, and stands unless it was for want of rights.
+/// The namespace and its pods. `error` is why the whole cluster was not read. It is returned, unless the cause was
+/// missing rights.
 fn read(
     source: &Source,
     namespace: Option<&str>,
     error: anyhow::Error,
 ) -> anyhow::Result<(String, Vec<WrittenPod>)> {
     let is_forbidden = error.downcast_ref().is_some_and(LiveError::is_forbidden);
-    if !is_forbidden || !source.files.is_empty() || !namespace.is_none_or(is_plain) {
+    if !is_forbidden || !source.files.is_empty() || !namespace.is_none_or(is_safe_in_path) {
         return Err(error);
     }
     let (namespace, pods) = block_on(async {

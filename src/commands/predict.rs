@@ -95,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     );
 
     let predictor = Predictor::default();
-    let row = |(found, named): (&Found, &Named)| {
+    let row = |(found, named): (&Resolved, &Named)| {
         let own = contexts.iter().position(|context| **context == found.tenant);
         let others = contexts.iter().enumerate().filter(|&(index, _)| Some(index) != own);
         let neighbours = others.map(|(_, &context)| context.clone()).collect_vec();
@@ -126,19 +126,19 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-struct Found {
+struct Resolved {
     tenant: Tenant,
     rate: Rate,
     has_latency: bool,
 }
 
-fn resolve(catalog: &Catalog, gpu: &Gpu, named: &Named, measure: Measure) -> anyhow::Result<Found> {
+fn resolve(catalog: &Catalog, gpu: &Gpu, named: &Named, measure: Measure) -> anyhow::Result<Resolved> {
     let Some(workload) = named.profile(catalog, gpu.model())? else {
-        return Ok(Found { tenant: Tenant::busy(), rate: Rate::MAX, has_latency: false });
+        return Ok(Resolved { tenant: Tenant::busy(), rate: Rate::MAX, has_latency: false });
     };
     let rate = named.rate.unwrap_or(workload.default_rate());
     let tenant = Tenant::profiled(workload.clone(), rate, named.burst.unwrap_or(workload.default_burst()));
-    Ok(Found { tenant, rate, has_latency: workload.has(measure.metric) })
+    Ok(Resolved { tenant, rate, has_latency: workload.has(measure.metric) })
 }
 
 fn table(rows: &[Row], model: &GpuModel, measure: Measure) -> String {

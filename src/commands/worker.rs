@@ -28,6 +28,15 @@ pub struct Args {
     copy_to: Option<PathBuf>,
 }
 
+/// Starts this program as each worker, on that GPU.
+pub(super) fn local_site(device: &str, dcgm_exporter: Option<String>) -> anyhow::Result<Local> {
+    Ok(Local {
+        program: std::env::current_exe().context("cannot find this program, to start its workers")?,
+        arguments: vec!["worker".into(), format!("--device={device}")],
+        dcgm_exporter,
+    })
+}
+
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     if let Some(file) = args.copy_to {
         fs::copy(std::env::current_exe()?, &file)
@@ -35,8 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Fine);
     }
     if let Some(folder) = args.orders.as_ref().filter(|_| args.host) {
-        let arguments = vec!["worker".into(), format!("--device={}", args.device)];
-        let site = Local { program: std::env::current_exe()?, arguments, dcgm_exporter: None };
+        let site = local_site(&args.device, None)?;
         block_on(async { worker::host(site, folder).await.map_err(anyhow::Error::from_boxed) })?;
         return Ok(Outcome::Fine);
     }

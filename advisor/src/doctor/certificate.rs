@@ -55,12 +55,12 @@ fn problems(chain: &[u8], hooks: &[&WebhookClientConfig], now: Timestamp) -> Vec
             host.map(|host| format!("the certificate is not for {host}, which the API server calls")),
         );
         let bundle = blocks(hook.ca_bundle.as_ref().map_or(&[], |bundle| &bundle.0));
-        let vouches = |authority: &X509Certificate| {
+        let has_issued = |authority: &X509Certificate| {
             let is_issuer =
                 |link: &X509Certificate| link.issuer() == authority.subject() || link == authority;
             authority.validity().not_after.timestamp() >= now.as_second() && chain.iter().any(is_issuer)
         };
-        if !parsed(&bundle).iter().any(vouches) {
+        if !parsed(&bundle).iter().any(has_issued) {
             problems.push("a webhook's caBundle has no current authority that issued the certificate".into());
         }
     }

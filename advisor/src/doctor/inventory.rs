@@ -16,9 +16,11 @@ use tailgate_policies::{
 use super::Finding;
 use crate::{Advisor, shape};
 
+/// Fails if a budget, a profile or an agent's report is ignored, a budget selects a pod that tailgate does not cover,
+/// or an exemption has the wrong kind.
 pub(super) fn objects(advisor: &Advisor) -> Vec<Finding> {
     let finding = |warning: &String| Finding::new(warning, "Correct or remove the object that is named.");
-    let miscast = |entry: &String| {
+    let wrong_kind = |entry: &String| {
         let (namespace, _, name) = entry.split('/').collect_tuple()?;
         let pods = || advisor.inventory.pods.iter().filter(|pod| pod.namespace() == namespace);
         let owner =
@@ -27,10 +29,11 @@ pub(super) fn objects(advisor: &Advisor) -> Vec<Finding> {
         let is_used = pods().any(|pod| Exempt::names(entry, &pod.template));
         (!is_used).then(|| Finding::new(problem, format!("Did you mean {namespace}/{}/{name}?", owner.kind)))
     };
-    let exemptions = advisor.inventory.settings.exempt.workloads.iter().filter_map(miscast);
+    let exemptions = advisor.inventory.settings.exempt.workloads.iter().filter_map(wrong_kind);
     advisor.inventory.warnings.iter().map(finding).chain(exemptions).collect()
 }
 
+/// Fails if a shared GPU model, or a class in use, has no profile.
 pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
     let (catalog, mut findings) = (&advisor.inventory.catalog, Vec::new());
     let nodes = advisor.inventory.nodes.iter();
@@ -67,6 +70,7 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
     findings
 }
 
+/// Fails if a pod has another image or command than its profile.
 pub(super) fn stale(advisor: &Advisor) -> Vec<Finding> {
     // One driver makes every workload of a node stale, so it has a check of its own.
     let found = advisor.stale().into_iter().filter(|one| {
@@ -76,6 +80,7 @@ pub(super) fn stale(advisor: &Advisor) -> Vec<Finding> {
     found.map(|one| Finding::new(one.to_string(), format!("Profile it again: {}", one.command))).collect()
 }
 
+/// Fails if a profile was measured with another driver than a node's.
 pub(super) fn drivers(advisor: &Advisor) -> Vec<Finding> {
     let (catalog, classes) = (&advisor.inventory.catalog, classes(advisor));
     let setups = advisor.inventory.nodes.iter().flat_map(|node| {
@@ -98,6 +103,7 @@ pub(super) fn drivers(advisor: &Advisor) -> Vec<Finding> {
     grouped(setups).into_iter().filter_map(finding).collect()
 }
 
+/// Fails if a node's labels are missing, or contradict its capacity.
 pub(super) fn labels(advisor: &Advisor) -> Vec<Finding> {
     let nodes = advisor.inventory.nodes.iter();
     let warnings =
@@ -124,6 +130,7 @@ pub(super) fn labels(advisor: &Advisor) -> Vec<Finding> {
     of_labels.chain(of_hostnames).collect()
 }
 
+/// Fails if a budget selects no GPU pod.
 pub(super) fn budgets(advisor: &Advisor) -> Vec<Finding> {
     let finding = |IdleBudget { budget, advice }| {
         Finding::new(format!("Budget {budget} selects no GPU pod, so it protects nothing."), advice)
@@ -138,7 +145,7 @@ fn shared_models(node: &Node) -> impl Iterator<Item = GpuModel> {
 
 /// The classes that pods declare, each with its workloads.
 fn classes(advisor: &Advisor) -> BTreeMap<Class, Vec<String>> {
-    let pods = advisor.inventory.pods.iter().filter(|pod| advisor.shows(pod));
+    let pods = advisor.shown_pods();
     grouped(pods.filter_map(|pod| {
         Some((advisor.snapshot.rules.terms(&pod.template).declared.class.clone()?, shape::workload(pod)))
     }))

@@ -1,5 +1,8 @@
 //! Kueue admits a Job by counting replicas, and knows nothing of budgets. So it can admit a Job whose pods are
 //! then held, and that Job keeps its quota while it runs nothing.
+//!
+//! The check fails if a ClusterQueue hands out GPUs, and Kueue has `waitForPodsReady` off (the default before 0.19) or
+//! has `blockAdmission`. It is tested against Kueue's objects, without Kueue itself.
 
 use itertools::Itertools;
 use k8s_openapi::api::{

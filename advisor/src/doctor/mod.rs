@@ -93,7 +93,7 @@ impl Advisor {
         let found: Result<_, Skipped> = found.await;
         let found = found.as_ref().map(Option::as_ref).map_err(Skipped::clone);
         let installed = || found.clone()?.ok_or(Skipped("tailgate is not installed".into()));
-        let pods = async { pods::Survey::take(self, client.clone()?, found.clone()?).await }.await;
+        let pods = async { pods::Scan::run(self, client.clone()?, found.clone()?).await }.await;
 
         vec![
             Check::new("install", found.clone().map(webhook::install)),

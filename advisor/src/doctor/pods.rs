@@ -13,19 +13,19 @@ use crate::Advisor;
 
 /// What one pass over every pod found.
 #[derive(Clone, Default)]
-pub(super) struct Survey {
+pub(super) struct Scan {
     unsteered: Vec<String>,
     /// Each pod with its way to the GPU.
     stowaways: Vec<(&'static str, String)>,
 }
 
-impl Survey {
-    pub async fn take(
+impl Scan {
+    pub async fn run(
         advisor: &Advisor,
         client: &Client,
         installed: Option<&Installed>,
     ) -> Result<Self, Skipped> {
-        let mut survey = Self::default();
+        let mut scan = Self::default();
         let visit = |pod: Pod| {
             let object = serde_json::to_value(&pod).and_then(serde_json::from_value::<PodObject>);
             let Some(object) = object.ok().filter(|object| !object.is_finished()) else { return };
@@ -38,19 +38,21 @@ impl Survey {
             };
             match object.node() {
                 None if object.steering_key().is_none() && object.gpu_pod().is_some_and(is_guarded) => {
-                    survey.unsteered.push(format!("{namespace}/{name}"));
+                    scan.unsteered.push(format!("{namespace}/{name}"));
                 }
                 Some(node) if advisor.snapshot.sites.contains_key(node) && !object.uses_a_stack() => {
-                    survey.stowaways.extend(way_in(&pod).map(|way| (way, format!("{namespace}/{name}"))));
+                    scan.stowaways
+                        .extend(unrequested_access(&pod).map(|way| (way, format!("{namespace}/{name}"))));
                 }
                 _ => {}
             }
         };
         each(Api::all(client.clone()), visit).await?;
-        survey.stowaways.sort();
-        Ok(survey)
+        scan.stowaways.sort();
+        Ok(scan)
     }
 
+    /// Fails if a pending GPU pod was created while tailgate was not asked.
     pub fn unsteered(&self) -> Vec<Finding> {
         let problem = format!(
             "Pending, and created while tailgate was not asked, so free to land anywhere: {}.",
@@ -60,6 +62,8 @@ impl Survey {
         Vec::from_iter((!self.unsteered.is_empty()).then(|| Finding::new(problem, fix)))
     }
 
+    /// Fails if a pod can reach a GPU without asking for one. Only specs are read, so this misses a variable that is
+    /// set in an image, where `nvidia` is the default runtime.
     pub fn stowaways(&self) -> Vec<Finding> {
         let finding = |pods: &[(&str, String)]| {
             let names: Vec<_> = pods.iter().map(|(_, name)| name).collect();
@@ -80,13 +84,13 @@ impl Survey {
 }
 
 /// How a pod on a GPU node reaches a GPU that it has not asked for.
-fn way_in(pod: &Pod) -> Option<&'static str> {
+fn unrequested_access(pod: &Pod) -> Option<&'static str> {
     const VISIBLE: &str = "NVIDIA_VISIBLE_DEVICES";
     let PodSpec { containers, runtime_class_name, volumes, .. } = pod.spec.as_ref()?;
     let is_daemon =
         pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
     // The device plugin, the exporter and our own agent look at every GPU, and run no work on one.
-    let is_plumbing = |container: &Container| {
+    let is_infrastructure = |container: &Container| {
         let image = container.image.as_deref().unwrap_or_default();
         is_daemon && ["nvidia", "dcgm", "tailgate"].iter().any(|maker| image.contains(maker))
     };
@@ -104,26 +108,29 @@ fn way_in(pod: &Pod) -> Option<&'static str> {
             .any(|volume| container.volume_mounts.iter().flatten().any(|mount| mount.name == volume.name))
     };
     let pod_asks = containers.iter().any(asks);
-    containers.iter().filter(|container| !asks(container) && !is_plumbing(container)).find_map(|container| {
-        let visible = container.env.iter().flatten().rfind(|variable| variable.name == VISIBLE);
-        let is_privileged =
-            container.security_context.as_ref().is_some_and(|context| context.privileged == Some(true));
-        match visible.map(|variable| variable.value.as_deref()) {
-            _ if mounts_device(container) => Some("a hostPath under /dev/nvidia"),
-            // Network and storage plugins are privileged on every node.
-            _ if is_privileged && !is_daemon => Some("a privileged container"),
-            Some(Some("" | "void" | "none")) => None,
-            Some(_) => Some(VISIBLE),
-            // CUDA images set the variable themselves.
-            None if !pod_asks && runtime_class_name.as_deref() == Some("nvidia") => {
-                Some("the nvidia runtime class")
+    containers.iter().filter(|container| !asks(container) && !is_infrastructure(container)).find_map(
+        |container| {
+            let visible = container.env.iter().flatten().rfind(|variable| variable.name == VISIBLE);
+            let is_privileged =
+                container.security_context.as_ref().is_some_and(|context| context.privileged == Some(true));
+            match visible.map(|variable| variable.value.as_deref()) {
+                _ if mounts_device(container) => Some("a hostPath under /dev/nvidia"),
+                // Network and storage plugins are privileged on every node.
+                _ if is_privileged && !is_daemon => Some("a privileged container"),
+                Some(Some("" | "void" | "none")) => None,
+                Some(_) => Some(VISIBLE),
+                // CUDA images set the variable themselves.
+                None if !pod_asks && runtime_class_name.as_deref() == Some("nvidia") => {
+                    Some("the nvidia runtime class")
+                }
+                None => None,
             }
-            None => None,
-        }
-    })
+        },
+    )
 }
 
-/// Our anti-affinity names tailgate's namespace, which puts every steered pod in the scope of such a quota.
+/// Fails if a quota with the scope `CrossNamespacePodAffinity` is full. Our anti-affinity names tailgate's namespace,
+/// which puts every steered pod in that scope.
 pub(super) async fn quotas(advisor: &Advisor, client: &Client, installed: Option<&Installed>) -> Findings {
     const SCOPE: &str = "CrossNamespacePodAffinity";
     let mut findings = Vec::new();

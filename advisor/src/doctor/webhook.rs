@@ -9,9 +9,11 @@ use tailgate_policies::keys;
 use super::{Finding, Findings, Installed, Skipped};
 use crate::Advisor;
 
-/// No verdict reads so. Tailgate never lets a new pod keep a verdict that it came with, in any mode.
+/// A made-up verdict for the dry run's pod. Tailgate never lets a new pod keep the verdict that it came with, in any
+/// mode, so if this one survives, tailgate was not asked.
 const FORGED: &str = "doctor";
 
+/// Fails if tailgate is not installed, or is paused.
 pub(super) fn install(installed: Option<&Installed>) -> Vec<Finding> {
     match installed {
         None => vec![Finding::new(
@@ -58,14 +60,14 @@ pub(super) async fn reach(advisor: &Advisor, client: &Client, installed: &Instal
             )));
         }
     };
-    let mut fix = cure(client, installed, &problem).await;
+    let mut fix = fix_for(client, installed, &problem).await;
     if !Install::awaits_reach(&installed.configuration) {
         fix += " Meanwhile, `tailgate pause` lets every pod through.";
     }
     Ok(vec![Finding::new(problem, fix)])
 }
 
-async fn cure(client: &Client, installed: &Installed, problem: &str) -> String {
+async fn fix_for(client: &Client, installed: &Installed, problem: &str) -> String {
     let namespace = &installed.install.namespace;
     if problem.contains("x509") {
         return "The API server does not trust the certificate that is served; see the certificate check."

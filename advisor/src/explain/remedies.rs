@@ -35,13 +35,23 @@ pub struct Remedy {
 #[derive(Debug, Serialize)]
 #[serde(tag = "change", rename_all = "camelCase")]
 pub enum Change {
+    /// The highest rate that fits, to two digits, down to a hundredth of the present one. It is not offered for a
+    /// Job that runs back to back.
     Rate { rate: Rate },
+    /// The most whole GiB that fit.
     Memory { memory: MemoryNeed },
+    /// The lowest maxDF or maxLatency, to two digits, for each budget that closes the node.
     Budgets { budgets: Vec<Raised> },
+    /// A stale profile renewed, a misspelt class corrected, or a profiled class that would fit in the pod's place.
+    /// The pod's own profile may differ.
     Profile { like: Class },
+    /// One pod, and a node that takes it.
     Move { pod: String, to: Name },
+    /// A cordoned node would take the pod.
     Uncordon,
+    /// A node would take it without its `nodeName`, or without its `nodeSelector` and node affinity.
     Unpin,
+    /// A new node like an existing one would take it.
     AddGpu,
 }
 

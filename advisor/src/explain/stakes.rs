@@ -1,4 +1,4 @@
-//! What hangs on one pod's place on one node.
+//! The budgets that one pod affects on one node, and the neighbour that costs most.
 
 use std::sync::Arc;
 
@@ -86,7 +86,7 @@ pub fn costliest(judge: &Judge, site: &Site, pod: &Pod, verdict: &NodeVerdict) -
         return Some(Neighbour { pod: other.to_string(), cost: format!("takes {memory} of GPU memory") });
     }
     let victim = worst.map_or(pod, |breach| &breach.victim);
-    // Pairs do not add up to the whole, but they rank neighbours where the whole is saturated with any one gone.
+    // Each neighbour is tried alone with the victim. Leaving one out would rank none if the rest still saturate it.
     let pools = site.node.pools.iter().map(|pool| Pool { gpus: 1, ..pool.clone() }).collect();
     let one_gpu = Site::empty(Node { pools, ..Node::clone(&site.node) }).with(victim);
     let neighbours = judge.standing(&with, victim).neighbours;

@@ -1,4 +1,4 @@
-//! Seats more and more tenants on one GPU, under a budget that is made up for the question.
+//! Puts more and more tenants on one GPU, under a budget that is made up for the question.
 
 use std::sync::Arc;
 
@@ -113,8 +113,7 @@ impl<'a> Ladder<'a> {
     }
 
     fn footprint(&self, pod: &Pod) -> Option<Memory> {
-        let site = self.gpu.with([pod]);
-        self.judge().footprint(&site, &site.residents[0])
+        self.gpu.footprint(&self.judge(), pod)
     }
 
     pub fn mig(&self) -> Option<Mig> {
@@ -128,7 +127,7 @@ impl<'a> Ladder<'a> {
             Some(self.pods.iter().filter(is).map(|pod| &pod.name).unique().join(", "))
                 .filter(|n| !n.is_empty())
         };
-        let weightless = names(&|pod| self.footprint(pod).is_none()).map(|names| {
+        let unknown_memory = names(&|pod| self.footprint(pod).is_none()).map(|names| {
             format!("The GPU memory of {names} is neither declared nor profiled, so it sets no limit; give --memory.")
         });
         let unsized_gpu =
@@ -141,6 +140,6 @@ impl<'a> Ladder<'a> {
              a DegradationBudget keeps out any that is worse."
                 .into()
         });
-        [weightless, unsized_gpu, batch, mixed].into_iter().flatten().collect()
+        [unknown_memory, unsized_gpu, batch, mixed].into_iter().flatten().collect()
     }
 }

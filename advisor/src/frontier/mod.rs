@@ -55,6 +55,8 @@ pub struct Advice {
     pub notes: Vec<String>,
 }
 
+/// One GPU with a given number of tenants.
+///
 /// The latencies are those of the budgeted tenant that fares worst, and `None` when it is saturated.
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -165,7 +167,7 @@ impl Advisor {
             let declared = &self.snapshot.rules.terms(&pod.template).declared;
             declared.class == like.class && declared.rate.zip(like.rate).is_none_or(|(a, b)| a == b)
         };
-        self.inventory.pods.iter().filter(|pod| self.shows(pod)).filter(is_like).count()
+        self.shown_pods().filter(is_like).count()
     }
 }
 

@@ -10,7 +10,7 @@ use tailgate_policies::{
 use super::{Ladder, MOST_RUNGS, Question, Sharing};
 use crate::{Advisor, Hardware};
 
-/// In the order in which they are preferred, where they seat as many.
+/// In the order in which they are preferred, where they take equally many tenants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Mig,
@@ -140,7 +140,7 @@ impl Mode {
     pub const HEADER: [&str; 6] =
         ["SHARING", "TENANTS/GPU", "ALONE-MS", "SHARED-MS", "DF", "BATCH-REQUESTS/S"];
 
-    /// The one that seats most. Among equals it is the one that isolates best, and then that with the larger parts.
+    /// The one with the most tenants. Among equals, the one that isolates best, and then that with the larger parts.
     pub fn best(modes: &[Self]) -> Option<&Self> {
         let shared = modes.iter().filter(|mode| mode.tenants > Some(1));
         shared.min_by_key(|mode| (std::cmp::Reverse(mode.tenants), mode.kind))

@@ -1,7 +1,11 @@
 //! A number of GPUs that no packing can go below.
 //!
-//! Shapes are sorted into camps, such that no pod can share a GPU with a pod of another camp. Each camp then
+//! Shapes are sorted into sets, such that no pod can share a GPU with a pod of another set. Each set then
 //! needs GPUs of its own: enough for its slots, for its memory, and for its most demanding shape.
+//!
+//! The bound assumes that one more neighbour never lowers an upper bound by more than its sampling error, taken as
+//! 15%. It is loose where latency limits many kinds of pod. A fleet of up to 12 pods seldom needs it, because
+//! the planner searches that to the end, within a fixed amount of work.
 
 use std::{cmp::Reverse, iter::repeat_n};
 
@@ -60,7 +64,7 @@ pub fn lower_bound(advisor: &Advisor, gpu: &SingleGpu, replicas: u32, shapes: &[
         }
     });
 
-    let (mut camps, mut pairs) = (Vec::<Vec<&Need>>::new(), 0);
+    let (mut sets, mut pairs) = (Vec::<Vec<&Need>>::new(), 0);
     for need in needs.iter().sorted_by_key(|need| Reverse(gpus(&[need]))) {
         let mut may_share = |other: &&Need| {
             need.memory_each + other.memory_each <= 1.0 + 1e-6 && {
@@ -68,15 +72,15 @@ pub fn lower_bound(advisor: &Advisor, gpu: &SingleGpu, replicas: u32, shapes: &[
                 pairs > MOST_PAIRS || !is_refused(gpu.with([other.example, need.example]))
             }
         };
-        let friendly = camps.iter().positions(|camp| camp.iter().any(&mut may_share)).take(2).collect_vec();
-        match friendly[..] {
-            [] => camps.push(vec![need]),
-            [camp] => camps[camp].push(need),
+        let compatible = sets.iter().positions(|set| set.iter().any(&mut may_share)).take(2).collect_vec();
+        match compatible[..] {
+            [] => sets.push(vec![need]),
+            [set] => sets[set].push(need),
             // Leaving pods out keeps the bound true.
             _ => {}
         }
     }
-    gpus(&needs.iter().collect_vec()).max(camps.iter().map(|camp| gpus(camp)).sum())
+    gpus(&needs.iter().collect_vec()).max(sets.iter().map(|set| gpus(set)).sum())
 }
 
 fn gpus(needs: &[&Need]) -> usize {

@@ -105,7 +105,7 @@ impl Advisor {
     pub fn pack(&self, hardware: &Hardware, replicas: u32, price: Option<Price>) -> Plan {
         let replicas = hardware.mps_replicas().unwrap_or(replicas);
         let (gpu, rules) = (SingleGpu::shared(hardware, replicas), &*self.snapshot.rules);
-        let staying = self.inventory.pods.iter().filter(|pod| self.shows(pod) && !pod.terminating);
+        let staying = self.shown_pods().filter(|pod| !pod.terminating);
         let (pods, on_mig): (Vec<_>, Vec<_>) = staying.partition(|pod| gpu.slots(pod) > 0);
         let shapes = shape::group(rules, pods.iter().copied());
         let (packed, is_optimal) = self.pack_afresh(&gpu, &pods);
@@ -178,10 +178,7 @@ impl Advisor {
             shapes.iter().filter(|pods| is(pods[0])).flatten().copied().collect_vec()
         };
         let unprofiled = those(&|pod| judge.rules().profile(&pod.template, model, None).is_none());
-        let weightless = those(&|pod| {
-            let site = gpu.with([pod]);
-            judge.footprint(&site, &site.residents[0]).is_none()
-        });
+        let unknown_memory = those(&|pod| gpu.footprint(&judge, pod).is_none());
         let unsized_gpu = hardware.memory.is_none().then(|| {
             format!("The memory of {model} is not known, so a pod that needs an amount has a GPU to itself; give --gpu-memory.")
         });
@@ -191,7 +188,7 @@ impl Advisor {
                 &format!("No profile for {model}, so always busy, and alone if under a budget"),
             ),
             about(
-                weightless,
+                unknown_memory,
                 "GPU memory is neither declared nor profiled, so it counts as one replica's share",
             ),
             about(those(&|pod| gpu.slots(pod) > 1), "Several replicas, all counted as slots of one GPU"),

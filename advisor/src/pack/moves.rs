@@ -33,7 +33,7 @@ pub struct Move {
     pub relieves: Vec<String>,
 }
 
-/// A breach that no departure ends.
+/// A breach that no move ends.
 #[derive(Debug, Serialize)]
 pub struct Stuck {
     pub node: Name,
@@ -60,7 +60,7 @@ impl Advisor {
         let mut goal = self.goal();
         goal.is_by_hand = true;
         let (within, mut world) = (self.moves(&goal), self.world.clone());
-        // What no move among the nodes ends, an empty one like the pod's own may.
+        // Where no move among the nodes ends a breach, a move to a new, empty node of the same kind may.
         let is_troubled =
             |node: &&Arc<NodeState>| within.unmended.iter().any(|left| left.node == *node.name());
         let new = within.nodes.iter().filter(is_troubled).flat_map(|node| {

@@ -51,7 +51,7 @@ impl Advisor {
 
     fn frontiers(&self, hardware: &Hardware) -> Vec<(String, Advice)> {
         let rules = &self.snapshot.rules;
-        let shapes = shape::group(rules, self.inventory.pods.iter().filter(|pod| self.shows(pod)));
+        let shapes = shape::group(rules, self.shown_pods());
         let frontiers = shapes.iter().sorted_by_key(|pods| Reverse(pods.len())).filter_map(|pods| {
             let terms = rules.terms(&pods[0].template);
             let budget = terms.budgets.first()?;

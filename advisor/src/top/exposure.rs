@@ -1,4 +1,4 @@
-//! Finds servers that share a GPU with batch jobs. It needs no label, budget or profile: the owners tell.
+//! Finds servers that share a GPU with batch jobs. It needs no label, budget or profile: a pod's owner shows its role.
 
 use std::fmt;
 
@@ -29,7 +29,7 @@ pub(super) enum Role {
 }
 
 impl Advisor {
-    /// A server whose budget holds is left out: somebody has thought about it.
+    /// A server whose budget holds is left out.
     pub(super) fn exposures(&self, site: &Site, standings: &[Standing]) -> Vec<Exposure> {
         let exposure = |(pod, standing): (&Pod, &Standing)| {
             let budgeted = !self.snapshot.rules.terms(&pod.template).budgets.is_empty();

@@ -20,7 +20,7 @@ pub use view::{Room, Row, Slot, Tenant, Top, Totals};
 
 use crate::{Advisor, allowance, in_parallel, shape};
 
-/// The ways that a GPU is taken to be shared, where it is not yet.
+/// The replicas that are assumed for a GPU which is not shared yet.
 pub const ASSUMED_REPLICAS: u32 = 10;
 /// Room is counted for this many of the commonest shapes.
 const SAMPLES: usize = 8;
@@ -29,7 +29,7 @@ const TIGHT: f64 = 0.8;
 
 impl Advisor {
     pub fn top(&self) -> Top {
-        let pods = self.inventory.pods.iter().filter(|pod| self.shows(pod));
+        let pods = self.shown_pods();
         let shapes = shape::group(&self.snapshot.rules, pods);
         let commonest =
             shapes.iter().sorted_by_key(|pods| Reverse(pods.len())).take(SAMPLES).map(|pods| pods[0]);

@@ -1,4 +1,4 @@
-//! The workloads that are not what their profiles were measured with.
+//! The workloads whose image, command or driver differs from what their profile was measured with.
 
 use std::fmt;
 
@@ -22,10 +22,10 @@ impl Advisor {
     /// By name.
     pub fn stale(&self) -> Vec<StaleWorkload> {
         let rules = &self.snapshot.rules;
-        let pods = self.inventory.pods.iter().filter(|pod| self.shows(pod) && !pod.terminating);
+        let pods = self.shown_pods().filter(|pod| !pod.terminating);
         let stale = pods.filter_map(|pod| {
-            let site = pod.node.as_ref().and_then(|node| self.snapshot.sites.get(node));
-            Some(((shape::workload(pod), rules.staleness(pod, site.map(|site| &*site.node))?), pod))
+            let node = self.site_of(pod).map(|site| &*site.node);
+            Some(((shape::workload(pod), rules.staleness(pod, node)?), pod))
         });
         let found = stale.into_group_map().into_iter().map(|((workload, staleness), pods)| StaleWorkload {
             workload,

@@ -59,9 +59,9 @@ struct Located<'a> {
 }
 
 impl Advisor {
-    /// By what a profile could save. Batch jobs are left out: they count as always busy with a profile too.
+    /// Sorted by what a profile could save. Batch jobs are left out: they count as always busy with a profile too.
     pub fn unprofiled(&self) -> Vec<Unprofiled> {
-        let pods = self.inventory.pods.iter().filter(|pod| self.shows(pod) && !pod.terminating);
+        let pods = self.shown_pods().filter(|pod| !pod.terminating);
         let servers = pods.filter(|pod| self.role(pod) != Some(Role::Batch));
         let lacking = servers.filter_map(|pod| self.locate(pod)).filter(|Located { pod, site, pool }| {
             let counts =
@@ -91,7 +91,7 @@ impl Advisor {
         found
     }
 
-    /// MIG instances cannot be profiled.
+    /// `None` for a pod on MIG, since instances cannot be profiled.
     fn locate<'a>(&'a self, pod: &'a Pod) -> Option<Located<'a>> {
         let on = |site: &'a Site| {
             let mut whole =

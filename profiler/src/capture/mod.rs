@@ -154,7 +154,7 @@ pub struct Tenant {
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Where it ran as a container.
+    /// Known only where it ran as a container.
     #[serde(rename = "commandDigest", default, skip_serializing_if = "Option::is_none")]
     pub command_digest: Option<CommandDigest>,
     /// A command that serves no requests, and is seen only through the probe.
@@ -196,7 +196,12 @@ impl Tenant {
         self.class.as_str() == PROBE
     }
 
-    /// It is measured, where probes and antagonists measure.
+    /// Whether requests were sent while others were under way, as they are to a server.
+    pub(crate) fn overlaps(&self) -> bool {
+        self.requests.windows(2).any(|pair| pair[1].start_ms < pair[0].end_ms - 0.01)
+    }
+
+    /// It is neither a probe nor an antagonist.
     pub(crate) fn is_workload(&self) -> bool {
         !self.is_probe() && Antagonist::named(&self.class).is_none()
     }

@@ -1,4 +1,7 @@
-//! The runs of an experiment under MPS. Clients do not take turns there, so antagonists stand in for the probes.
+//! The runs of an experiment under MPS. Clients do not take turns there, so a probe would see nothing.
+//!
+//! Antagonists replace the probes. Each is a built-in workload that fills its client's part of the GPU with one kind
+//! of work. They run alone, on all replicas but one, and on all; then each class runs on the replica that is left.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 

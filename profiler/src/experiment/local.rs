@@ -44,17 +44,19 @@ impl Site for Local {
     async fn launch(&mut self, definition: &Definition) -> Result<Link, SiteError> {
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new(&self.program);
-        // The worker is told its GPU, and has to see it. Ctrl-C is for us alone, so that workers end in order.
+        // The worker is told its GPU, and has to see it. Its own process group keeps Ctrl-C from it, so that
+        // the experiment can end its workers in order.
         command.args(&self.arguments).env_remove("CUDA_VISIBLE_DEVICES").process_group(0);
         let child = command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
         let ((orders, to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
         orders.send(serde_json::to_string(&definition.workload)?)?;
         let output = Receiver::from_owned_fd(reader.into())?;
-        Ok(Link { orders, lines, ended: tokio::spawn(tend(child, output, to_send, received)) })
+        Ok(Link { orders, lines, ended: tokio::spawn(relay(child, output, to_send, received)) })
     }
 }
 
-async fn tend(
+/// Passes orders to a worker and its lines back, until it ends. One that does not end when told to is killed.
+async fn relay(
     mut child: Child,
     output: Receiver,
     mut orders: UnboundedReceiver<String>,

@@ -50,7 +50,7 @@ pub enum ExperimentError {
     Interrupted,
 }
 
-/// Progress, for whoever waits.
+/// Progress, to show to the user.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
     Loading(Class),
@@ -66,7 +66,7 @@ pub enum Event {
         seconds: f64,
         warnings: Vec<String>,
     },
-    /// A server fell behind at a load that we chose, so that run is not kept.
+    /// A server fell behind at a load that the profiler chose, so that run is not kept.
     FellBehind(String),
 }
 
@@ -127,7 +127,7 @@ async fn follow(
     Ok(())
 }
 
-/// Without one answer back to back, no later run of that class could be of use.
+/// Stops the experiment if a class answered no request back to back, since no later run of it could be of use.
 fn check_answered(run: &Run) -> Result<(), ExperimentError> {
     let tenant = &run.tenants[0];
     if run.kind != Kind::Solo || tenant.batch || tenant.rate() != Rate::MAX || !tenant.requests.is_empty() {

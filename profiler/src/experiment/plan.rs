@@ -1,4 +1,10 @@
-//! Which runs an experiment needs: the probes, each class alone and beside a probe, then the mixes.
+//! Which runs an experiment needs, in their order:
+//!
+//! 1. Two probes together, and three.
+//! 2. Each class alone: back to back, and at each rate that is named. A server also runs at loads that double until
+//!    it falls behind, which show how it batches.
+//! 3. The same class beside one probe, and beside three. A server also runs at its named rate beside one.
+//! 4. The mixes.
 
 use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
@@ -47,7 +53,7 @@ impl fmt::Display for Member {
     }
 }
 
-/// How long runs last.
+/// How long runs last. After its warm-up, a run takes at least 3 s, and ends once it is stable or at `longest`.
 #[derive(Debug, Clone, Copy)]
 pub struct Timing {
     pub warm_up: Duration,
@@ -175,7 +181,7 @@ impl Plan {
         self
     }
 
-    /// The mixes of 2 to `height` copies of one tenant. The first rung is its solo run.
+    /// The mixes of 2 to `height` copies of one tenant. Its solo run stands for one copy.
     pub fn ladder(member: &Member, height: usize) -> impl Iterator<Item = Vec<Member>> {
         (2..=height).map(|copies| vec![member.clone(); copies])
     }
@@ -185,7 +191,7 @@ impl Plan {
         members.unique_by(|member| member.class()).map(|member| &*member.definition)
     }
 
-    /// Fits the plan to a GPU that takes only `slots` tenants. Runs with more probes are a refinement, and go.
+    /// Fits the plan to a GPU that takes only `slots` tenants. Runs with too many probes are optional, and are dropped.
     pub fn narrow(&mut self, slots: usize) -> Result<(), PlanError> {
         let mixes = self.steps.iter().filter(|step| step.kind == Kind::Mix);
         let needed = mixes.map(|step| step.members.len()).fold(2, usize::max);

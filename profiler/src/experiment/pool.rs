@@ -66,7 +66,7 @@ impl Worker {
         ExperimentError::Worker(self.class.clone(), format!("{problem}{}", self.output))
     }
 
-    /// Counts what the GPU's memory grew by in a run as this worker's, and returns its peak.
+    /// Counts what the GPU's memory grew by in a run as this worker's, on top of what loading took. Returns its peak.
     pub fn grow(&mut self, peak_growth_mib: f64, last_growth_mib: f64) -> Option<Memory> {
         let (now, peak) = self.memory_mib.as_mut()?;
         *peak = peak.max(*now + peak_growth_mib);
@@ -122,7 +122,7 @@ impl Pool {
         !self.ours.contains(&process.pid)
     }
 
-    /// Makes the first workers those of `members`, in their order. `later` says whom else to keep.
+    /// Makes the first workers those of `members`, in their order. Those that `later` needs stay loaded.
     pub async fn gather(
         &mut self,
         site: &mut impl Site,

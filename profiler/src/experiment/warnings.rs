@@ -1,4 +1,8 @@
 //! What may have spoilt a run. It is kept all the same, with the reason beside it.
+//!
+//! Found here: another process or an MPS server on the GPU, throttling, probes that did not take turns, a workload
+//! that the probe never saw, failed requests, and a dcgm-exporter that cannot be read. Workers add their own: bodies
+//! that were sent again, and an exporter's metric that is missing or never changes.
 
 use itertools::Itertools;
 
@@ -8,7 +12,7 @@ use crate::{
     worker::Done,
 };
 
-/// A moment at the power limit is usual, and changes no percentile that we report.
+/// Throttling for up to this share of a run is usual, and changes no percentile that we report.
 const THROTTLED_SHARE: f64 = 0.1;
 /// Time-sliced probes each lose at least half of the time.
 const PAUSED_SHARE: f64 = 0.25;

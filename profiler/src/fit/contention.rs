@@ -14,7 +14,7 @@ use crate::{
 
 /// Antagonists that took turns would be slowed by their number. Side by side they stay well under this share of it.
 const TAKING_TURNS: f64 = 0.9;
-/// Below this, what the last antagonist adds is noise, and cannot be a scale.
+/// If the last antagonist slows the others by less than this share, the effect is noise, and gives no scale.
 const FAINT: f64 = 0.02;
 /// A client within its cap cannot press this much harder than an antagonist.
 const MOST_PRESSURE: f64 = 1.5;
@@ -85,8 +85,8 @@ impl Scale {
         }
     }
 
-    /// Where a client that slows the other antagonists to this lies between none and one more of them. Slowdown grows
-    /// with the square of pressure.
+    /// The pressure of a client beside which the antagonists take `service_ms`. It is 0 for an empty replica, and 1 for
+    /// one more antagonist. Slowdown grows with the square of pressure.
     fn pressure(&self, service_ms: f64) -> f64 {
         let level = |ms: f64| (ms / self.alone_ms - 1.0).max(0.0).sqrt();
         if self.full_ms - self.one_free_ms < FAINT * self.alone_ms {

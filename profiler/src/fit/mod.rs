@@ -2,6 +2,20 @@
 //!
 //! The model's inputs come from runs alone and beside probes or antagonists, and never from mixes. Mixes only check
 //! it: a profile keeps their DFs as evidence, and its bound is widened where they exceeded it.
+//!
+//! | Part of the model | Fitted from | In |
+//! |---|---|---|
+//! | The quantum and the switch | Two and three probes together | `gpu` |
+//! | A request's work, host time and syncs | Solo service times, and the turns that a probe saw | `service`, `turns` |
+//! | Unequal cost | The spread of the service times, against that of the turns | `pass` |
+//! | Launch-bound code | Runs beside one and three probes, and CUDA events | `syncs`, `pass` |
+//! | Syncs with no work | The empty turns that a probe saw | `syncs` |
+//! | Wake-up after a pause | Paced solo runs | `service` |
+//! | A server's batching, and a stream's | Paced runs, replayed through candidate servers | `batching`, `replay` |
+//! | A batch command | The probe, in windows of 200 ms, and the GPU's utilisation alone | `batch`, `phases` |
+//! | Contention under MPS | Runs beside antagonists | `contention` |
+//!
+//! Arrivals are not fitted: the pod declares them, or the profile's defaults apply.
 
 mod batch;
 mod batching;

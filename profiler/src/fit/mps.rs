@@ -15,8 +15,8 @@ use super::{
     batching::{self, Intake},
     pass::line,
     replay::Replay,
-    service::{Services, overlaps},
-    workload::{MIN_REQUESTS, answering_solos, plain, token_counts},
+    service::Services,
+    workload::{MIN_REQUESTS, answering_solos, base_spec, token_counts},
 };
 use crate::{capture::Capture, stats::Sorted};
 
@@ -33,7 +33,7 @@ pub fn fit(
     // Of a batch command, only the pressure matters.
     if let Some(endless) = whole(&[ENDLESS_MS], 0.0, 0.0).filter(|_| is_batch) {
         return Ok((
-            WorkloadProfileSpec { batch: true, ..plain(capture, class, gpu, endless) },
+            WorkloadProfileSpec { batch: true, ..base_spec(capture, class, gpu, endless) },
             Details::default(),
         ));
     }
@@ -54,10 +54,10 @@ pub fn fit(
             overhead_ms: Some(intake.overhead_ms).filter(|&ms| ms > 0.0),
             stream: stream.clone(),
             wake_up: services.wake_up,
-            ..plain(capture, class, gpu, request)
+            ..base_spec(capture, class, gpu, request)
         })
     };
-    let intake = if solos.iter().any(|solo| overlaps(solo)) {
+    let intake = if solos.iter().any(|solo| solo.overlaps()) {
         let quick_ms = usual_ms.iter().copied().collect::<Sorted>().quantile(0.05);
         batching::fit(gpu, &Replay::all(capture, class, named), MOST_WAITING * quick_ms, with)
     } else {

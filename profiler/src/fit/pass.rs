@@ -6,18 +6,18 @@
 use itertools::Itertools;
 use tailgate_policies::profile::{Histogram, Line, Pass};
 
-use super::turns::Seen;
+use super::turns::ObservedPass;
 use crate::stats::{Sorted, mean, median, regression, round};
 
 /// A pass of even cost in which every turn given up is a sync. `None` without samples.
-pub fn even(service_ms: &[f64], seen: &[Seen<'_>]) -> Option<Pass> {
-    let work_ms = mean(seen.iter().map(Seen::work_ms));
-    let longest_ms = mean(seen.iter().map(Seen::longest_segment_ms));
+pub fn even(service_ms: &[f64], seen: &[ObservedPass<'_>]) -> Option<Pass> {
+    let work_ms = mean(seen.iter().map(ObservedPass::work_ms));
+    let longest_ms = mean(seen.iter().map(ObservedPass::longest_segment_ms));
     Some(Pass {
         service_ms: Histogram::of(service_ms.iter().copied()).filter(|_| !seen.is_empty())?,
         back_to_back_ms: None,
         work_ms: line(work_ms, 0.0),
-        segments: line(mean(seen.iter().map(Seen::given_up)).max(1.0), 0.0),
+        segments: line(mean(seen.iter().map(ObservedPass::given_up)).max(1.0), 0.0),
         segments_doubt: None,
         longest_share: if work_ms > 0.0 { round((longest_ms / work_ms).min(1.0), 2) } else { 0.0 },
         launch_share: 0.0,
@@ -25,13 +25,13 @@ pub fn even(service_ms: &[f64], seen: &[Seen<'_>]) -> Option<Pass> {
 }
 
 /// Lets the work and the segments follow the service time, as far as the probe shows that they do.
-pub fn allow_unequal_cost(pass: &mut Pass, service_ms: &[f64], seen: &[Seen<'_>]) {
+pub fn allow_unequal_cost(pass: &mut Pass, service_ms: &[f64], seen: &[ObservedPass<'_>]) {
     const POINTS: u32 = 500;
     let services: Sorted = service_ms.iter().copied().collect();
-    let works: Sorted = seen.iter().map(Seen::work_ms).collect();
+    let works: Sorted = seen.iter().map(ObservedPass::work_ms).collect();
     let fractions = (0..POINTS).map(|point| (f64::from(point) + 0.5) / f64::from(POINTS));
     let points = fractions.map(|at| (services.quantile(at), works.quantile(at))).collect_vec();
-    // A weighted median, because the two runs never hold quite the same share of dear requests.
+    // A weighted median, because the two runs never hold quite the same share of costly requests.
     let (x0, y0) = (services.quantile(0.05), works.quantile(0.05));
     let rises = points.iter().filter(|(x, _)| *x > x0).map(|(x, y)| ((y - y0) / (x - x0), x - x0));
     let rises = rises.sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();

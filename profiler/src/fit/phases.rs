@@ -10,12 +10,12 @@ use crate::stats::Sorted;
 
 /// Longer than most steps of training, and shorter than a phase.
 const WINDOW_MS: f64 = 200.0;
-/// A phase that takes less of the time than this leaves over hardly moves a p99.
+/// The quantile of the windows that counts as the heaviest. A phase that is rarer than that hardly moves a p99.
 const HEAVIEST: f64 = 0.98;
 /// Windows with this share of the heaviest one's work are of the same phase.
 const ALIKE: f64 = 0.75;
 
-/// The turns of the heaviest phase, as if nothing came between its spells.
+/// The turns of the heaviest phase, with the lighter phases cut out.
 pub fn heaviest(turns: &[Turn]) -> Vec<Turn> {
     let window = |turn: &Turn| (turn.end_ms / WINDOW_MS).floor() as i64;
     let work_ms = turns.iter().map(|turn| (window(turn), turn.work_ms)).into_grouping_map().sum();

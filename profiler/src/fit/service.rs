@@ -48,7 +48,7 @@ impl Services {
         {
             if solo.rate() == Rate::MAX {
                 back_to_back.extend(samples(solo));
-            } else if !overlaps(solo) {
+            } else if !solo.overlaps() {
                 paced.extend(samples(solo));
             } else if named.contains(&solo.rate()) {
                 paced.extend(left_alone(samples(solo)));
@@ -63,7 +63,7 @@ impl Services {
             }
             services.tokens_ms.extend(undisturbed_tokens_ms(&solo.requests));
         }
-        if solos.iter().any(|solo| overlaps(solo)) {
+        if solos.iter().any(|solo| solo.overlaps()) {
             drop_lone_stall(&mut paced);
         }
         services.back_to_back_ms = back_to_back.iter().map(|sample| sample.service_ms).collect();
@@ -85,11 +85,6 @@ impl Services {
         }
         services
     }
-}
-
-/// Whether requests were sent on while others were under way, as they are to a server.
-pub fn overlaps(tenant: &Tenant) -> bool {
-    tenant.requests.windows(2).any(|pair| pair[1].start_ms < pair[0].end_ms - 0.01)
 }
 
 /// The requests that were served as soon as they started.
@@ -131,7 +126,7 @@ fn stall_ms(solos: &[&Tenant], named: &[Rate]) -> f64 {
 }
 
 /// A server may stall once, as for its garbage collector. One stall says nothing of how often that happens, and
-/// played as a kind of request it would decide the whole tail.
+/// simulated as a kind of request it would decide the whole tail.
 fn drop_lone_stall(samples: &mut Vec<Sample>) {
     samples.sort_by(|a, b| a.service_ms.total_cmp(&b.service_ms));
     if let [.., next, slowest] = samples[..]

@@ -10,7 +10,7 @@ use tailgate_policies::{
     profile::{Details, Pass, WorkloadProfileSpec},
 };
 
-use super::{pass::line, turns::Seen};
+use super::{pass::line, turns::ObservedPass};
 use crate::stats::{Sorted, best, mean, round};
 
 /// How much faster the host may have been beside the probe than alone, hiding syncs.
@@ -24,7 +24,7 @@ pub fn refine(
     gpu: &Gpu,
     draft: &WorkloadProfileSpec,
     details: &Details,
-    seen: &[Seen<'_>],
+    seen: &[ObservedPass<'_>],
     lengths_ms: &[(usize, f64)],
 ) -> Pass {
     let pass = &draft.request;
@@ -40,7 +40,7 @@ pub fn refine(
     }
 
     // Many servers sync a few times for their inputs, with no work, and then launch the whole model.
-    let empty = mean(seen.iter().map(Seen::empty_turns));
+    let empty = mean(seen.iter().map(ObservedPass::empty_turns));
     let with = |&(segments, launch_share): &(f64, f64)| Pass {
         segments: line(pass.segments.base * segments / given_up, pass.segments.slope * segments / given_up),
         launch_share,

@@ -102,10 +102,10 @@ fn probes_give_the_quantum_and_the_switch() {
 
 #[test]
 fn unequal_cost_is_gpu_work_and_an_unsteady_host_is_not() {
-    let dear = |index: u32, one_in: u32| index.is_multiple_of(one_in);
-    let solo = || back_to_back((0..1000).map(|index| if dear(index, 20) { 9.1 } else { 0.6 }));
+    let costly = |index: u32, one_in: u32| index.is_multiple_of(one_in);
+    let solo = || back_to_back((0..1000).map(|index| if costly(index, 20) { 9.1 } else { 0.6 }));
     let unequal =
-        (0..400).map(|index| if dear(index, 27) { vec![2.0, 2.0, 2.0, 2.0, 1.0] } else { vec![0.5] });
+        (0..400).map(|index| if costly(index, 27) { vec![2.0, 2.0, 2.0, 2.0, 1.0] } else { vec![0.5] });
     let pass = spec([solo(), turns(unequal)]).request;
     assert!((pass.work_in(9.1) - 9.0).abs() < 0.1 && (pass.work_in(0.6) - 0.5).abs() < 0.05, "{pass:?}");
     assert_eq!(pass.segments_in(9.1), 1.0);

@@ -24,7 +24,7 @@ pub struct Turn {
     pub work_ms: f64,
     /// Whether it ended before its quantum did.
     pub given_up: bool,
-    /// How long before it the workload let its chances go by.
+    /// How long the workload had nothing queued before this turn.
     pub idle_ms: f64,
 }
 
@@ -37,7 +37,7 @@ pub struct TurnsRun<'a> {
 
 /// One pass of a workload beside the probes.
 #[derive(Debug)]
-pub struct Seen<'a> {
+pub struct ObservedPass<'a> {
     /// From the end of the pass before.
     pub length_ms: f64,
     pub turns: &'a [Turn],
@@ -73,7 +73,7 @@ impl<'a> TurnsRun<'a> {
     ///
     /// A pass ends just after a turn that was given up. The offset between the two clocks is the one that brings
     /// the most of those together.
-    pub fn passes(&self) -> (Vec<Seen<'_>>, Vec<Seen<'_>>) {
+    pub fn passes(&self) -> (Vec<ObservedPass<'_>>, Vec<ObservedPass<'_>>) {
         let ends = self.workload.requests.iter().flat_map(pass_ends).collect_vec();
         let mut anchors = self.turns.iter().positions(|turn| turn.given_up).collect_vec();
         if anchors.len() * 10 < ends.len() * 9 {
@@ -101,14 +101,15 @@ impl<'a> TurnsRun<'a> {
             ends.iter().filter(|(ms, _)| (first_ms - 1.0..last_ms + 1.0).contains(&(ms + offset_ms)));
         let after = |ms: f64| anchors[nearest(&times_ms, ms + offset_ms)] + 1;
         for (&(from_ms, _), &(to_ms, first)) in covered.tuple_windows().filter(|(from, to)| from.0 <= to.0) {
-            let seen = Seen { length_ms: to_ms - from_ms, turns: &self.turns[after(from_ms)..after(to_ms)] };
+            let seen =
+                ObservedPass { length_ms: to_ms - from_ms, turns: &self.turns[after(from_ms)..after(to_ms)] };
             if first { requests.push(seen) } else { tokens.push(seen) }
         }
         (requests, tokens)
     }
 }
 
-impl Seen<'_> {
+impl ObservedPass<'_> {
     pub fn work_ms(&self) -> f64 {
         self.turns.iter().map(|turn| turn.work_ms).sum()
     }

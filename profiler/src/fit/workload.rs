@@ -15,9 +15,9 @@ use super::{
     contention::Scales,
     corrections, evidence, mps, named, pass,
     replay::Replay,
-    service::{Services, overlaps},
+    service::Services,
     syncs,
-    turns::{Seen, TurnsRun},
+    turns::{ObservedPass, TurnsRun},
 };
 use crate::{
     capture::{Capture, Kind, Tenant},
@@ -81,7 +81,7 @@ fn time_sliced(
     let pass = batch::fit(scheduler, &turns, &samples).ok_or(ClassError::NoTurns)?;
     let mut details = Details::default();
     details.busy_share = batch::busy_share(&pass, &samples);
-    Ok((WorkloadProfileSpec { batch: true, ..plain(capture, class, gpu, pass) }, details))
+    Ok((WorkloadProfileSpec { batch: true, ..base_spec(capture, class, gpu, pass) }, details))
 }
 
 pub fn answering_solos<'c>(capture: &'c Capture, class: &Class) -> Result<Vec<&'c Tenant>, ClassError> {
@@ -108,7 +108,8 @@ fn serving(
     }
 
     let template = pass::even(&[1.0], &requests.seen).ok_or(ClassError::NoTurns)?;
-    let template = WorkloadProfileSpec { wake_up: services.wake_up, ..plain(capture, class, gpu, template) };
+    let template =
+        WorkloadProfileSpec { wake_up: services.wake_up, ..base_spec(capture, class, gpu, template) };
     let stream = pass::even(&services.tokens_ms, &tokens.seen).and_then(|token| {
         let draft = WorkloadProfileSpec { request: token, ..template.clone() };
         let token = syncs::refine(gpu, &draft, &Details::default(), &tokens.seen, &tokens.lengths_ms);
@@ -127,12 +128,14 @@ fn serving(
         let draft = WorkloadProfileSpec { stream: None, ..with(request, intake) };
         syncs::refine(gpu, &draft, &intake.details(), &requests.seen, &requests.lengths_ms)
     };
-    let intake = if solos.iter().any(|solo| overlaps(solo)) {
+    let intake = if solos.iter().any(|solo| solo.overlaps()) {
         let usual_ms =
             if services.paced_ms.is_empty() { &services.back_to_back_ms } else { &services.paced_ms };
         let host_ms = usual_ms.iter().map(|&ms| ms - whole.work_in(ms)).collect::<Sorted>().quantile(0.25);
         let (runs, pass) = (Replay::all(capture, class, named), refined(Intake::default()));
-        batching::fit(gpu, &runs, host_ms, |intake| Some(with(less(&pass, intake.overhead_ms)?, intake)))
+        batching::fit(gpu, &runs, host_ms, |intake| {
+            Some(with(without_overhead(&pass, intake.overhead_ms)?, intake))
+        })
     } else {
         Intake::default()
     };
@@ -143,13 +146,13 @@ fn serving(
 #[derive(Default)]
 struct Beside<'a> {
     /// Beside one.
-    seen: Vec<Seen<'a>>,
+    seen: Vec<ObservedPass<'a>>,
     /// Its mean length beside each number of them.
     lengths_ms: Vec<(usize, f64)>,
 }
 
 impl<'a> Beside<'a> {
-    fn add(&mut self, probes: usize, seen: Vec<Seen<'a>>) {
+    fn add(&mut self, probes: usize, seen: Vec<ObservedPass<'a>>) {
         if !seen.is_empty() {
             self.lengths_ms.push((probes, mean(seen.iter().map(|seen| seen.length_ms))));
         }
@@ -159,7 +162,7 @@ impl<'a> Beside<'a> {
     }
 }
 
-fn request_pass(services: &Services, seen: &[Seen<'_>], overhead_ms: f64) -> Option<Pass> {
+fn request_pass(services: &Services, seen: &[ObservedPass<'_>], overhead_ms: f64) -> Option<Pass> {
     let [paced_ms, back_to_back_ms] = [&services.paced_ms, &services.back_to_back_ms]
         .map(|all| all.iter().map(|ms| ms - overhead_ms).collect_vec());
     let (usual_ms, other_ms) =
@@ -174,7 +177,7 @@ fn request_pass(services: &Services, seen: &[Seen<'_>], overhead_ms: f64) -> Opt
 }
 
 /// A quick draft of a pass, with the overhead taken out of its host time.
-fn less(pass: &Pass, overhead_ms: f64) -> Option<Pass> {
+fn without_overhead(pass: &Pass, overhead_ms: f64) -> Option<Pass> {
     let bins = pass.service_ms.bins().iter().map(|&(ms, count)| (ms - overhead_ms, count));
     let work_ms = pass::line(pass.work_ms.at(overhead_ms), pass.work_ms.slope);
     Some(Pass { service_ms: Histogram::of_bins(bins)?, work_ms, ..pass.clone() })
@@ -186,8 +189,8 @@ pub fn token_counts(solos: &[&Tenant]) -> Option<Histogram> {
     )
 }
 
-/// A serial worker with no evidence yet.
-pub fn plain(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> WorkloadProfileSpec {
+/// The spec of a server that takes one request at a time, with no evidence yet.
+pub fn base_spec(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> WorkloadProfileSpec {
     let runs = capture.runs.iter().filter(|run| run.kind != Kind::Mix);
     let tenants = runs.flat_map(|run| &run.tenants).filter(|tenant| tenant.class == *class).collect_vec();
     WorkloadProfileSpec {

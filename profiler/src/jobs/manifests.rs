@@ -26,6 +26,7 @@ use crate::{
 pub const ORDER: &str = "tailgate.dev/order";
 pub const CONTAINER: &str = "worker";
 pub const ORDERS_FOLDER: &str = "/tailgate/orders";
+const ORDERS_VOLUME: &str = "tailgate-orders";
 const PROGRAM_FOLDER: &str = "/tailgate/bin";
 /// Ends the workers of an experiment that was killed and never cleaned up.
 pub const DEADLINE_SECONDS: u32 = 24 * 3600;
@@ -54,7 +55,7 @@ impl Jobs {
     }
 
     pub(super) fn job(&self, name: &str, definition: &Definition) -> serde_json::Result<Job> {
-        // The template's labels stay behind: a Service or a budget would select the worker by them.
+        // The template's labels are dropped, or a Service or a budget would select the worker by them.
         let metadata = definition.template.as_ref().and_then(|template| template.metadata.clone());
         let mut annotations = metadata.and_then(|metadata| metadata.annotations).unwrap_or_default();
         annotations.retain(|key, _| !key.starts_with("tailgate.dev/"));
@@ -132,7 +133,7 @@ impl Jobs {
         let limits = container.resources.get_or_insert_default().limits.get_or_insert_default();
         limits.insert(self.pool.resource.to_string(), Quantity("1".into()));
         let mounts = container.volume_mounts.get_or_insert_default();
-        mounts.push(from_value(json!({"name": "tailgate-orders", "mountPath": ORDERS_FOLDER}))?);
+        mounts.push(from_value(orders_mount())?);
         if !is_ours {
             mounts.push(from_value(json!({"name": "tailgate-bin", "mountPath": PROGRAM_FOLDER}))?);
         }
@@ -140,7 +141,7 @@ impl Jobs {
     }
 }
 
-/// A pod's affinity.
+/// The affinity of a pod that may run only on this node.
 pub fn only_on(node: &str) -> Value {
     let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
     json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}})
@@ -150,7 +151,11 @@ pub fn orders_volume(secret: &str) -> Value {
     let order =
         json!({"path": ORDER_FILE, "fieldRef": {"fieldPath": format!("metadata.annotations['{ORDER}']")}});
     let sources = json!([{"secret": {"name": secret}}, {"downwardAPI": {"items": [order]}}]);
-    json!({"name": "tailgate-orders", "projected": {"sources": sources}})
+    json!({"name": ORDERS_VOLUME, "projected": {"sources": sources}})
+}
+
+pub fn orders_mount() -> Value {
+    json!({"name": ORDERS_VOLUME, "mountPath": ORDERS_FOLDER})
 }
 
 /// It meets the `restricted` Pod Security Standard.

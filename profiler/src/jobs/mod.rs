@@ -1,13 +1,20 @@
 //! Workers as Jobs on one node of a cluster.
 //!
-//! The node is tainted meanwhile, so that no other pod joins the experiment. The taint is also the lock, and
-//! the record of what to clean up: whoever finds it can undo a run whose command was killed.
+//! 1. The node is tainted, so that no other pod joins the experiment, unless it tolerates every taint. A node that
+//!    has a GPU pod is refused, and so is a GPU with memory in use.
+//! 2. Each worker is a Job with one GPU replica, by default in a new namespace. It takes orders from an annotation
+//!    and reports as JSON lines in its log, so it needs no credentials and no network.
+//! 3. Workers confirm by UUID that they share one GPU. One that lands on another stays there idle, and a new one is
+//!    started. Each run starts at a time on the node's clock.
+//! 4. [`release`] removes the Jobs, the namespace and the taint.
+//!
+//! The taint is also the lock, and the record of what to clean up, so `--clean-up` can undo a run that was killed.
 
 mod apply;
 pub mod copy;
 mod manifests;
 mod node;
-mod tend;
+mod worker_job;
 
 use std::time::Duration;
 
@@ -17,6 +24,7 @@ use kube::{Api, Client, ResourceExt, api::PostParams};
 pub use node::release;
 use tailgate_policies::{node::Pool, units::Class};
 use tokio::sync::mpsc::unbounded_channel;
+use worker_job::WorkerJob;
 
 use crate::{
     experiment::{Conditions, Link, Plan, PlanError, Site, SiteError},
@@ -139,7 +147,7 @@ impl Site for Jobs {
 
         let ((orders, to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
         let (client, namespace) = (self.client.clone(), self.namespace.clone());
-        let tended = tend::Tended { client, namespace, name, container: manifests::CONTAINER };
-        Ok(Link { orders, lines, ended: tokio::spawn(tended.run(to_send, received)) })
+        let job = WorkerJob { client, namespace, name, container: manifests::CONTAINER };
+        Ok(Link { orders, lines, ended: tokio::spawn(job.run(to_send, received)) })
     }
 }

@@ -1,4 +1,4 @@
-//! Looks after one Job: orders go to its pod's annotation, and reports come from its log.
+//! Talks to the worker of one Job: orders go to its pod's annotation, and reports come from its log.
 
 use std::time::Duration;
 
@@ -21,12 +21,12 @@ use super::manifests::ORDER;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a pod may go uncreated or unscheduled, and the API server unreachable.
-const PATIENCE: Duration = Duration::from_secs(45);
-/// Reasons for a container to wait that waiting will not end.
-const HOPELESS: [&str; 4] =
+const TROUBLE_LIMIT: Duration = Duration::from_secs(45);
+/// A container that waits for one of these reasons will never start.
+const PERMANENT_WAITS: [&str; 4] =
     ["ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"];
 
-pub struct Tended {
+pub struct WorkerJob {
     pub client: Client,
     pub namespace: String,
     /// Of both the Job and its Secret.
@@ -37,14 +37,14 @@ pub struct Tended {
 
 pub enum State {
     Starting,
-    /// Not on its way, for a reason that may pass.
+    /// Its pod is not created or not scheduled, for a reason that may pass.
     Held(String),
     Running(String),
     /// The pod's name, and how it ended.
     Ended(String, String),
 }
 
-impl Tended {
+impl WorkerJob {
     pub async fn run(self, mut orders: UnboundedReceiver<String>, lines: UnboundedSender<String>) {
         tokio::select! {
             () = self.forward(&mut orders) => {}
@@ -52,13 +52,13 @@ impl Tended {
         }
         drop(lines);
         // Whatever is left here goes when the node is released.
-        let _ = timeout(PATIENCE, self.remove()).await;
+        let _ = timeout(TROUBLE_LIMIT, self.remove()).await;
     }
 
     pub async fn forward(&self, orders: &mut UnboundedReceiver<String>) {
         while let Some(order) = orders.recv().await {
             // If it never gets through, the experiment finds that the worker does not answer.
-            let _ = timeout(PATIENCE, async {
+            let _ = timeout(TROUBLE_LIMIT, async {
                 while self.annotate(&order).await.is_err() {
                     sleep(POLL).await;
                 }
@@ -86,7 +86,7 @@ impl Tended {
 
     /// Passes the log on until the worker is gone, and returns why it is.
     pub async fn follow(&self, lines: &UnboundedSender<String>) -> String {
-        let (mut last_well, mut has_run) = (Instant::now(), false);
+        let (mut last_healthy, mut has_run) = (Instant::now(), false);
         loop {
             let trouble = match self.state(has_run).await {
                 Ok(State::Starting) => None,
@@ -105,15 +105,15 @@ impl Tended {
                 Err(error) => Some(format!("cannot read its pod: {error}")),
             };
             match trouble {
-                Some(why) if last_well.elapsed() > PATIENCE => return why,
+                Some(why) if last_healthy.elapsed() > TROUBLE_LIMIT => return why,
                 Some(_) => {}
-                None => last_well = Instant::now(),
+                None => last_healthy = Instant::now(),
             }
             sleep(POLL).await;
         }
     }
 
-    /// From the start, each time that the stream has to be opened. The reader drops the reports that it has had.
+    /// Reads from the log's start each time. Reports are numbered, so the reader drops those that it has had.
     async fn read_log(&self, pod: &str, lines: &UnboundedSender<String>) -> kube::Result<()> {
         let params =
             LogParams { container: Some(self.container.into()), follow: true, ..LogParams::default() };
@@ -162,7 +162,7 @@ pub fn read_state(pod: String, status: PodStatus, ours: &str) -> State {
         let Some(state) = &container.state else { continue };
         is_running |= container.name == ours && state.running.is_some();
         if let Some(waiting) = &state.waiting
-            && waiting.reason.as_deref().is_some_and(|reason| HOPELESS.contains(&reason))
+            && waiting.reason.as_deref().is_some_and(|reason| PERMANENT_WAITS.contains(&reason))
         {
             return State::Ended(pod, explain(&waiting.reason, &waiting.message));
         }

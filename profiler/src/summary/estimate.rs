@@ -1,7 +1,7 @@
 //! A percentile with its 95% confidence interval.
 //!
 //! Requests that queue behind one another are slow together, so the usual interval, which takes them to be
-//! independent, is too narrow. Here the doubt about the share of requests above the percentile is measured
+//! independent, is too narrow. Here the uncertainty of the share of requests above the percentile is measured
 //! from consecutive batches, and mapped back to latencies (Woodruff's method, with batch means).
 
 use crate::stats::Sorted;
@@ -14,7 +14,7 @@ const T: f64 = 2.093;
 pub struct Estimate {
     pub value: f64,
     pub low: f64,
-    /// `None` when there are too few samples to bound it.
+    /// `None` when there are too few samples to bound it: under 368 for a p99. Tables then show `too few`.
     pub high: Option<f64>,
 }
 

@@ -1,6 +1,5 @@
 //! What one tenant measured, pooled over the repeats of its run.
 
-use itertools::Itertools;
 use serde::Serialize;
 use tailgate_policies::units::Measure;
 
@@ -70,8 +69,7 @@ pub(super) fn same(a: &Tenant, b: &Tenant) -> bool {
 
 /// The share of the time that a paced worker was busy. It is 0 for a server, whose requests overlap.
 fn serial_load(tenant: &Tenant) -> f64 {
-    let serial = tenant.requests.iter().tuple_windows().all(|(a, b)| b.start_ms >= a.end_ms - 0.01);
-    let per_second = tenant.rate().per_second().filter(|_| serial).unwrap_or(0.0);
+    let per_second = tenant.rate().per_second().filter(|_| !tenant.overlaps()).unwrap_or(0.0);
     per_second * mean(tenant.requests.iter().map(|request| request.end_ms - request.start_ms)) / 1e3
 }
 

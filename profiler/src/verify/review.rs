@@ -1,4 +1,4 @@
-//! What a capture's checks come to.
+//! The conclusion from all the checks of a capture.
 
 use itertools::Itertools;
 use serde::Serialize;

@@ -27,7 +27,7 @@ impl Bodies {
         Self { recipe: Some(recipe), ..Self::new(Vec::new()) }
     }
 
-    /// The next one, which stays the next. A server that is not ready yet should use none up.
+    /// The next body, without using it up. It is for asking a server that may not be ready yet.
     pub fn peek(&self) -> String {
         self.numbered(self.sent.load(Ordering::Relaxed))
     }

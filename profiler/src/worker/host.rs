@@ -26,11 +26,11 @@ use crate::{
 /// The host's startup probe asks for this port, and the kubelet starts the workload only once it is open.
 pub(crate) const GATE_PORT: u16 = 61789;
 
-/// The workers that should be running, by number. A pod sees only its latest order, so each is the whole of this.
-pub(crate) type Wanted = BTreeMap<u32, Told>;
+/// The workers that should be running, by number. A pod sees only its latest order, so each order lists them all.
+pub(crate) type Assignments = BTreeMap<u32, Assignment>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Told {
+pub(crate) struct Assignment {
     /// `None` for the pod's own, which is in the workload file.
     pub workload: Option<Workload>,
     pub order: Option<String>,
@@ -49,13 +49,13 @@ pub async fn host(mut site: Local, folder: &Path) -> Result<(), SiteError> {
     let own: Workload = serde_json::from_str(&lines.recv().await.ok_or("there is no workload file")?)?;
     let mut running = BTreeMap::<u32, Worker>::new();
     while let Some(line) = lines.recv().await {
-        let wanted: Wanted = serde_json::from_str(&line)?;
-        // They leave first, or the next would be charged with their memory.
+        let wanted: Assignments = serde_json::from_str(&line)?;
+        // Old workers end before new ones start, or the new ones' memory would be measured wrong.
         for (_, worker) in running.extract_if(.., |number, _| !wanted.contains_key(number)) {
             drop(worker.orders);
             worker.ended.await?;
         }
-        for (number, Told { workload, order }) in wanted {
+        for (number, Assignment { workload, order }) in wanted {
             let worker = match running.entry(number) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => {

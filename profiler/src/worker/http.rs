@@ -1,4 +1,7 @@
 //! Sends requests to the user's server, open loop: one thread keeps the pace, and never waits for an answer.
+//!
+//! A request fails on a status other than 2xx, on a timeout, or on a stream that breaks off or reports an error.
+//! Failures are counted, and never timed.
 
 use std::{
     error::Error,
@@ -28,7 +31,7 @@ use crate::{
 /// Past this, a request counts as failed without being sent. It is below the usual limit on open files.
 const MAX_IN_FLIGHT: usize = 900;
 /// How long a server that we did not start has to answer.
-const PATIENCE: Duration = Duration::from_secs(3);
+const RUNNING_SERVER_LIMIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
 /// A client that goes straight to `url`. A proxy or a redirect would be timed as if it were the server.
@@ -39,7 +42,7 @@ pub fn client(url: &str, timeout: Duration) -> reqwest::Result<Client> {
     let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(timeout);
     // Servers close idle connections after a few seconds, and a request that meets such a close fails.
     let builder = builder.pool_idle_timeout(Duration::from_secs(2));
-    // A server's certificate seldom names this address, and nobody can come between.
+    // A server's certificate seldom names this address, and loopback traffic cannot be intercepted.
     let builder = builder.tls_danger_accept_invalid_certs(url.starts_with("https://127.0.0.1:"));
     // Plain HTTP must also work in an image that has no CA certificates.
     if url.starts_with("http:") { builder.tls_certs_only([]) } else { builder }.build()
@@ -60,18 +63,19 @@ struct Failure {
 
 enum Cause {
     /// Asking again may succeed.
-    Passing,
-    /// The same, but it may also be this request that the server cannot handle.
-    Broke,
+    Transient,
+    /// Status 500. Asking again may succeed, or the server may be unable to handle this request.
+    ServerError,
     /// The server has no such path or method.
-    Absent,
+    NotFound,
     Refused,
     Unreadable,
 }
 
 impl From<StreamError> for Failure {
     fn from(error: StreamError) -> Self {
-        let cause = if matches!(error, StreamError::Unknown(_)) { Cause::Unreadable } else { Cause::Passing };
+        let cause =
+            if matches!(error, StreamError::Unknown(_)) { Cause::Unreadable } else { Cause::Transient };
         Self {
             cause,
             text: error.to_string(),
@@ -82,7 +86,7 @@ impl From<StreamError> for Failure {
 
 impl From<String> for Failure {
     fn from(text: String) -> Self {
-        Self { cause: Cause::Passing, text, brief: None }
+        Self { cause: Cause::Transient, text, brief: None }
     }
 }
 
@@ -131,22 +135,25 @@ impl Caller {
         context: &Context<'_>,
         mut program: Option<&mut Running>,
     ) -> Result<(), WorkerError> {
-        let limit = self.server.program.as_ref().map_or(PATIENCE, |program| program.ready_timeout);
+        let limit =
+            self.server.program.as_ref().map_or(RUNNING_SERVER_LIMIT, |program| program.ready_timeout);
         let began = Instant::now();
         loop {
             let Err(failure) = context.until_quit(self.try_once())? else { return Ok(()) };
             program.as_mut().map_or(Ok(()), |program| program.check_alive())?;
             match failure.cause {
-                Cause::Passing | Cause::Broke => {}
-                Cause::Absent if self.prompts.is_some() => return Err(WorkerError::NotOpenAi(failure.text)),
-                Cause::Absent | Cause::Refused => return Err(WorkerError::Refused(failure.text)),
+                Cause::Transient | Cause::ServerError => {}
+                Cause::NotFound if self.prompts.is_some() => {
+                    return Err(WorkerError::NotOpenAi(failure.text));
+                }
+                Cause::NotFound | Cause::Refused => return Err(WorkerError::Refused(failure.text)),
                 Cause::Unreadable => return Err(WorkerError::Unreadable(failure.text)),
             }
             if began.elapsed() > limit {
                 let output = program.map(|program| program.output()).unwrap_or_default();
                 return Err(WorkerError::NotReady { waited: limit, why: failure.text, output });
             }
-            context.nap(POLL)?;
+            context.sleep(POLL)?;
         }
     }
 
@@ -180,20 +187,20 @@ impl Caller {
             self.bodies = Bodies::made_by(recipe);
             match self.call(self.bodies.take(), || 0.0).await {
                 Ok(_) => return Ok(()),
-                Err(failure @ Failure { cause: Cause::Passing, .. }) => return Err(failure),
+                Err(failure @ Failure { cause: Cause::Transient, .. }) => return Err(failure),
                 Err(failure) => failures.push(failure),
             }
         }
         // Each says something else of what is wrong: an unknown model, say, and then a missing one.
-        let is_absent = |failure: &Failure| matches!(failure.cause, Cause::Absent);
-        if !failures.iter().all(is_absent) {
-            failures.retain(|failure| !is_absent(failure));
+        let is_not_found = |failure: &Failure| matches!(failure.cause, Cause::NotFound);
+        if !failures.iter().all(is_not_found) {
+            failures.retain(|failure| !is_not_found(failure));
         }
         let text = failures.iter().map(|failure| &failure.text).unique().take(3).join("; ");
         let cause = match failures.pop().map(|last| last.cause) {
             // Some servers, such as Triton, answer 400 to a path that they do not know.
-            Some(Cause::Refused) if is_a_guess && text.starts_with("400") => Cause::Absent,
-            last => last.unwrap_or(Cause::Absent),
+            Some(Cause::Refused) if is_a_guess && text.starts_with("400") => Cause::NotFound,
+            last => last.unwrap_or(Cause::NotFound),
         };
         Err(Failure { text, cause, brief: None })
     }
@@ -267,10 +274,12 @@ async fn successful(mut response: Response) -> Result<Response, Failure> {
     let body = response.chunk().await.ok().flatten().unwrap_or_default();
     let body = String::from_utf8_lossy(&body).split(char::is_control).join(" ");
     let cause = match status {
-        StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => Cause::Absent,
-        StatusCode::INTERNAL_SERVER_ERROR => Cause::Broke,
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Cause::Passing,
-        _ if status.is_server_error() => Cause::Passing,
+        StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => {
+            Cause::NotFound
+        }
+        StatusCode::INTERNAL_SERVER_ERROR => Cause::ServerError,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Cause::Transient,
+        _ if status.is_server_error() => Cause::Transient,
         _ => Cause::Refused,
     };
     let text = format!("{status} {body:.200}").trim_end().to_owned();

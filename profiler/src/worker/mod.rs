@@ -29,7 +29,7 @@ use std::{
 };
 
 pub use host::host;
-pub(crate) use host::{GATE_PORT, Told, Wanted};
+pub(crate) use host::{Assignment, Assignments, GATE_PORT};
 use jiff::Timestamp;
 use pace::Pace;
 use parking_lot::Mutex;
@@ -147,7 +147,7 @@ impl Context<'_> {
         self.runtime.block_on(self.quit.run_until_cancelled(future)).ok_or(WorkerError::Quit)
     }
 
-    fn nap(&self, length: Duration) -> Result<(), WorkerError> {
+    fn sleep(&self, length: Duration) -> Result<(), WorkerError> {
         self.until_quit(async { tokio::time::sleep(length).await })
     }
 }
@@ -162,7 +162,7 @@ pub fn serve(
     let work = || {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = &runtime.map_err(WorkerError::Setup)?;
-        obey(&Context { gpu: &gpu?, output: &output, runtime, quit: CancellationToken::new() }, input)
+        take_orders(&Context { gpu: &gpu?, output: &output, runtime, quit: CancellationToken::new() }, input)
     };
     match work() {
         Ok(()) | Err(WorkerError::Quit) => true,
@@ -174,7 +174,7 @@ pub fn serve(
     }
 }
 
-fn obey(
+fn take_orders(
     context: &Context<'_>,
     mut input: impl Iterator<Item = String> + Send + 'static,
 ) -> Result<(), WorkerError> {

@@ -72,7 +72,7 @@ impl Running {
 
     pub fn check_alive(&mut self) -> Result<(), WorkerError> {
         let Ok(Some(status)) = self.child.try_wait() else { return Ok(()) };
-        // Its last words may still be in the pipe.
+        // Its last lines may still be in the pipe.
         thread::sleep(5 * POLL);
         Err(WorkerError::Exited { status, output: self.output() })
     }

@@ -14,7 +14,7 @@ use crate::{
     workload::{Program, Workload},
 };
 
-/// A batch command is in its stride when the GPU has been busy for this many samples since its memory grew.
+/// A batch command is ready to be measured when the GPU has been busy for this many samples since its memory grew.
 const STEADY_SAMPLES: u32 = 20;
 /// One whose memory keeps growing is taken as it is, after this many busy samples.
 const UNSTEADY_SAMPLES: u32 = 200;
@@ -23,7 +23,7 @@ pub enum Tenant {
     Probe(Box<dyn Probe>),
     Builtin(Box<dyn Work>),
     Server(Arc<Caller>, Option<Running>),
-    /// Paused between runs, which is quicker than starting it for each.
+    /// Paused (SIGSTOP) between runs, which is quicker than starting it for each.
     Batch(Option<Running>),
 }
 
@@ -50,7 +50,7 @@ impl Tenant {
             }
             Workload::Batch(program) => {
                 let mut running = start(&program, &free_port()?)?;
-                wait_for_stride(&program, &mut running, context)?;
+                wait_until_steady(&program, &mut running, context)?;
                 signal(&running, Signal::SIGSTOP);
                 Self::Batch(running)
             }
@@ -108,14 +108,14 @@ fn free_port() -> Result<String, WorkerError> {
     Ok(address.map_err(WorkerError::Setup)?.port().to_string())
 }
 
-fn wait_for_stride(
+fn wait_until_steady(
     program: &Program,
     running: &mut Option<Running>,
     context: &Context<'_>,
 ) -> Result<(), WorkerError> {
     let (began, mut most_mib, mut steady, mut busy) = (Instant::now(), context.memory_mib(), 0, 0);
     while steady < STEADY_SAMPLES && busy < UNSTEADY_SAMPLES {
-        context.nap(watch::EVERY)?;
+        context.sleep(watch::EVERY)?;
         running.as_mut().map_or(Ok(()), Running::check_alive)?;
         if began.elapsed() > program.ready_timeout {
             let why = "it has not kept the GPU busy".to_owned();

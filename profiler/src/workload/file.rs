@@ -49,7 +49,7 @@ pub enum CommandLine {
     Words(Vec<String>),
 }
 
-/// A document of a file: a [`Description`] and its [`Prompts`]. Flattening them would cost errors their lines.
+/// A document of a file: a [`Description`] and its [`Prompts`]. With `serde(flatten)`, errors would lose their lines.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Document {

@@ -49,7 +49,7 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// That of its container, if it runs as the pods of its class do. Any other command is not theirs to match.
+    /// The digest of its container's command. `None` if another command is run, since no pod would match that.
     pub fn command_digest(&self) -> Option<CommandDigest> {
         let container = self.template.as_ref()?.spec.as_ref()?.containers.first()?;
         let own = container.command.iter().chain(&container.args).flatten();

@@ -139,12 +139,12 @@ impl Comparison<'_> {
         let Self { advice, sharing, modes, .. } = self;
         let Advice { gpu, mix, measure, limit, replicas, reason, .. } = advice;
         let better = self.recommended.filter(|best| !best.is(*sharing));
-        let seats =
+        let summary =
             |mode: &Mode| format!("{}, with {} tenants to a GPU", mode.sharing, mode.tenants.unwrap_or(1));
         let (verdict, config) = match (better.filter(|_| !is_chosen), sharing.mps_replicas(), &advice.config)
         {
             (Some(best), ..) => (
-                format!("Recommended: {}. With {sharing} it is {replicas}. {reason}", seats(best)),
+                format!("Recommended: {}. With {sharing} it is {replicas}. {reason}", summary(best)),
                 &best.config,
             ),
             (None, Some(_), Some(_)) => {
@@ -169,7 +169,7 @@ impl Comparison<'_> {
         parts.extend(
             better
                 .filter(|_| is_chosen)
-                .map(|best| format!("Without --sharing it would be {}.", seats(best))),
+                .map(|best| format!("Without --sharing it would be {}.", summary(best))),
         );
         parts.extend(advice.notes.iter().cloned());
         parts.extend(config.iter().map(|Sharing { device_plugin, gpu_operator, gke }| match installer {

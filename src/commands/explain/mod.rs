@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         Some(target) => target::named(target, &reading, &args.source)?,
         None => target::created(&reading),
     };
-    target::unseat_new(&mut reading, &pods);
+    target::remove_new_residents(&mut reading, &pods);
     if let (None, Some(namespace)) = (&args.target, &args.source.namespace) {
         pods.retain(|pod| pod.namespace() == namespace);
     }

@@ -40,7 +40,7 @@ pub fn created(Reading { cluster, live }: &Reading) -> Vec<Pod> {
 }
 
 /// A pod that the files add to a cluster is no resident there, even if it has a `nodeName`.
-pub fn unseat_new(Reading { cluster, live }: &mut Reading, asked: &[Pod]) {
+pub fn remove_new_residents(Reading { cluster, live }: &mut Reading, asked: &[Pod]) {
     let Some(live) = live else { return };
     let mut new: HashSet<_> = asked.iter().filter(|pod| pod.node.is_some()).map(|pod| &pod.uid).collect();
     live.pods.iter().for_each(|pod| _ = new.remove(&pod.uid));
@@ -91,7 +91,7 @@ impl<'a> Target<'a> {
     /// The workloads of that name in the cluster.
     pub fn workloads(&self, source: &Source, namespace: &str) -> anyhow::Result<Vec<DynamicObject>> {
         let name = self.name;
-        if !is_plain(name) || !is_plain(namespace) {
+        if !is_safe_in_path(name) || !is_safe_in_path(namespace) {
             return Ok(Vec::new());
         }
         block_on(async {
@@ -121,8 +121,7 @@ fn is_kind(word: &str, kind: &str) -> bool {
     word == kind || word == kind + "s"
 }
 
-/// It can go into the path of a request.
-pub fn is_plain(name: &str) -> bool {
+pub fn is_safe_in_path(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::ensure;
 use tailgate_cluster::Cluster;
 use tailgate_policies::settings::Mode;
-use tailgate_profiler::jobs::copy::{Copy, CopyOptions, Loan, Original, Target, server_image};
+use tailgate_profiler::jobs::copy::{CopyOptions, Loan, Original, Target, WorkloadCopy, server_image};
 
 use super::{Args, cluster, gain, progress};
 use crate::output;
@@ -43,7 +43,7 @@ pub async fn profile(args: &Args, target: Target, folder: &Path) -> anyhow::Resu
     ensure!(flags.yes || agrees()?, "nothing was started; --yes starts the copy without asking");
 
     let interrupt = super::interrupt()?;
-    let copy = Copy::new(client.clone(), original.clone(), loan, options);
+    let copy = WorkloadCopy::new(client.clone(), original.clone(), loan, options);
     let ended = copy.run(plan, folder, progress::show(), interrupt).await?;
     let profiles = super::conclude(args, ended, folder).await?;
     gain::tell(args, cluster, &original, &profiles, folder)

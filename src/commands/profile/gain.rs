@@ -94,7 +94,7 @@ fn saving(
     ))
 }
 
-/// A budget that covers the workload lends its limits, and is replaced if it selects just the same pods.
+/// The new budget copies the limits of one that covers the workload, and replaces it if it has the same selector.
 fn propose(budgets: &[Budget], original: &Original) -> anyhow::Result<DegradationBudget> {
     let selector = original.selector.clone().unwrap_or_else(|| by_label(keys::CLASS, &original.class));
     let covering = || budgets.iter().filter(|budget| covers(budget, original));

@@ -14,7 +14,7 @@ use anyhow::{Context, bail, ensure};
 pub use args::Args;
 use tailgate_profiler::{
     capture::Capture,
-    experiment::{self, Ended, Local, Plan},
+    experiment::{self, Ended, Plan},
     fit::Profiles,
     summary::Summary,
 };
@@ -90,11 +90,7 @@ async fn make_profiles(args: &Args, capture: &Capture, folder: &Path) -> anyhow:
 
 async fn run_here(args: &Args, plan: Plan, folder: &Path) -> anyhow::Result<Ended> {
     let device = args.device.split(',').next().unwrap_or_default().trim();
-    let mut site = Local {
-        program: std::env::current_exe().context("cannot find this program, to start its workers")?,
-        arguments: vec!["worker".into(), format!("--device={device}")],
-        dcgm_exporter: args.dcgm_exporter.clone(),
-    };
+    let mut site = super::worker::local_site(device, args.dcgm_exporter.clone())?;
     let (interrupt, daemon) = (interrupt()?, mps::daemon(&plan, device).await?);
     if let Some(daemon) = &daemon {
         site = daemon.serve(site);

@@ -15,7 +15,7 @@ use crate::output::{self, Format};
 
 /// A summary, with the mode that its figures are of.
 #[derive(serde::Serialize)]
-struct Named<'a> {
+struct WithSharing<'a> {
     sharing: SharingMode,
     #[serde(flatten)]
     summary: &'a Summary,
@@ -23,7 +23,7 @@ struct Named<'a> {
 
 pub fn print(summary: &Summary, sharing: SharingMode, format: Format) -> anyhow::Result<()> {
     if format == Format::Json {
-        return output::json(&Named { sharing, summary });
+        return output::json(&WithSharing { sharing, summary });
     }
     let driver = summary.gpu.driver.as_ref().map(|driver| format!(", driver {driver}"));
     let mode = if sharing.is_time_slicing() { String::new() } else { format!(", {sharing}") };
@@ -38,8 +38,8 @@ pub fn write_report(capture: &Capture, summary: &Summary, folder: &Path) -> anyh
     let mut csv = Vec::new();
     summary.write_csv(&mut csv)?;
     write(folder, "summary.csv", csv)?;
-    let named = Named { sharing: capture.sharing(), summary };
-    write(folder, "summary.json", serde_json::to_string_pretty(&named)? + "\n")?;
+    let json = WithSharing { sharing: capture.sharing(), summary };
+    write(folder, "summary.json", serde_json::to_string_pretty(&json)? + "\n")?;
     write(folder, "report.html", report::html(capture, summary).context("cannot draw the report")?)?;
     output::aside(format_args!(
         "\nReport:   {}, with summary.json and summary.csv",

@@ -63,7 +63,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             stale,
         })?,
         Format::Table if top.nodes.is_empty() && args.source.namespace.is_some() => {
-            let parts = ["No GPU pod runs in that namespace.".into()].into_iter().chain(fates(&waiting));
+            let parts =
+                ["No GPU pod runs in that namespace.".into()].into_iter().chain(waiting_table(&waiting));
             output::line(parts.chain(to_profile).join("\n\n"))?;
         }
         Format::Table if top.nodes.is_empty() => output::line("No node offers an NVIDIA GPU.")?,
@@ -107,7 +108,7 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
     if top.nodes.iter().any(is_vague) {
         parts.push("Where a node has several GPUs and no agent, each DF is for the worst group that the pod can be in.".into());
     }
-    parts.extend(fates(waiting));
+    parts.extend(waiting_table(waiting));
     let takes = namespaces.iter().map(|NamespaceUsage { namespace, usage, .. }| {
         let figures =
             [usage.slots, usage.closed_slots, usage.gpus].map(|figure| (figure * 100.0).round() / 100.0);
@@ -134,14 +135,14 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
 }
 
 /// The table of the pods that wait, if any do.
-fn fates(waiting: &[Placement]) -> Option<String> {
-    let fates = waiting
+fn waiting_table(waiting: &[Placement]) -> Option<String> {
+    let rows = waiting
         .iter()
         .map(|pod| ((pod.verdict.as_str(), &pod.node), format!("{}/{}", pod.namespace, pod.name)));
-    let fates = fates.into_group_map().into_iter().sorted().map(|((verdict, node), pods)| {
+    let rows = rows.into_group_map().into_iter().sorted().map(|((verdict, node), pods)| {
         vec![list(&pods), verdict.into(), node.as_deref().unwrap_or("-").into()]
     });
-    (!waiting.is_empty()).then(|| output::table(&["WAITING", "VERDICT", "GOES TO"], fates))
+    (!waiting.is_empty()).then(|| output::table(&["WAITING", "VERDICT", "GOES TO"], rows))
 }
 
 /// With its ANSI colour.

@@ -1,7 +1,7 @@
 //! Borrowing one idle GPU.
 //!
 //! A loan is the copy's entry in the node's ledger. So it takes the right to write ledgers, it cannot race a
-//! binding, and the server strikes it when the pod is gone.
+//! binding, and the server removes it when the pod is gone.
 
 use std::{fmt, sync::Arc};
 
@@ -26,7 +26,7 @@ use tailgate_policies::{
 use super::{CopyError, Original, POLL};
 use crate::jobs::failed;
 
-/// How often a call is made that a write or a watch of the server's may spoil.
+/// How often to try a call that may conflict with a write of the server's, or come before its watch has caught up.
 const TRIES: usize = 20;
 
 /// A GPU that can be borrowed.
@@ -48,7 +48,7 @@ impl fmt::Display for Loan {
 }
 
 impl Loan {
-    /// Fails unless the user may borrow, and tailgate is there to honour that. Returns its namespace.
+    /// Fails unless the user may borrow, and tailgate is installed and not paused. Returns its namespace.
     pub async fn check_possible(client: &Client) -> Result<String, CopyError> {
         // The API server would refuse too, but only once the copy exists.
         let asked = json!({"group": "tailgate.dev", "resource": "gpuledgers", "verb": "update"});
@@ -76,23 +76,23 @@ impl Loan {
         let gpus = gpus
             .flat_map(|node| Self::all(&node.site.node, pod, mode).into_iter().map(move |gpu| (gpu, node)));
 
-        // Its own nodes have its volumes and its image, and their model is the one that needs the profile.
+        // The nodes that run the workload have its volumes and its image, and their model is the one to profile.
         let homes =
             world.nodes.iter().filter(|node| node.site.residents.iter().any(|pod| original.owns(pod)));
         let homes = homes.map(|node| &node.site.node).collect_vec();
         let models = homes.iter().flat_map(|node| &node.pools).flat_map(|pool| &pool.models).collect_vec();
-        let cost = |(tenants, flaw, gpu): &(Vec<Pod>, Option<String>, Self)| {
+        let cost = |(tenants, obstacle, gpu): &(Vec<Pod>, Option<String>, Self)| {
             let budgeted = tenants.iter().filter(|pod| !world.rules.terms(&pod.template).budgets.is_empty());
             let is_usual = gpu.model.as_ref().is_some_and(|model| models.contains(&model));
             let is_home = homes.iter().any(|home| home.name == gpu.node.name);
-            (tenants.len(), budgeted.count(), flaw.is_some(), !is_usual, !is_home)
+            (tenants.len(), budgeted.count(), obstacle.is_some(), !is_usual, !is_home)
         };
-        let gpus = gpus.map(|(gpu, node)| (gpu.tenants(&node.site), flaw(node, original), gpu));
+        let gpus = gpus.map(|(gpu, node)| (gpu.tenants(&node.site), obstacle(node, original), gpu));
         match gpus.min_by_key(cost).ok_or_else(|| CopyError::NoGpu(original.target.clone(), mode))? {
             (tenants, _, gpu) if !tenants.is_empty() => {
                 Err(CopyError::NoneIdle(gpu.to_string(), list(&tenants)))
             }
-            (_, Some(flaw), gpu) => Err(CopyError::Unusable(gpu.to_string(), flaw)),
+            (_, Some(obstacle), gpu) => Err(CopyError::Unusable(gpu.to_string(), obstacle)),
             (_, None, gpu) => Ok(gpu),
         }
     }
@@ -120,7 +120,7 @@ impl Loan {
                 .filter(|(_, gpu)| gpu.resource.as_ref() == Some(&pool.resource))
                 .map(|(index, reported)| gpu((index, Some(reported.uuid.clone()))))
                 .collect(),
-            // A GPU's count may be a guess, or leave out one that has failed. Its replicas tell.
+            // A GPU's count may be a guess, or leave out one that has failed. So the slots must agree.
             None => {
                 (pool.gpus == 1 && pool.slots == pool.replicas).then(|| gpu((0, None))).into_iter().collect()
             }
@@ -134,7 +134,7 @@ impl Loan {
         site.residents.iter().map(|pod| Pod::clone(pod)).chain(claimed).filter(is_here).collect()
     }
 
-    /// As a worker names it. One that got another GPU finds none, and so disturbs nobody.
+    /// The workers' `--device`. A worker that got another GPU does not find this one, and so disturbs nobody.
     pub(super) fn device(&self) -> &str {
         self.uuid.as_deref().unwrap_or("0")
     }
@@ -171,7 +171,7 @@ impl Loan {
         let params = PostParams::default();
         let bind =
             || pods.create_subresource::<_, serde_json::Value>("binding", &copy.name, &params, &binding);
-        // A replica that has not seen the loan yet judges the copy like any pod.
+        // A server replica that has not seen the loan yet judges the copy like any pod, and may refuse it.
         for _ in 1..TRIES {
             if bind().await.is_ok() {
                 return Ok(());
@@ -203,7 +203,7 @@ impl Loan {
         }
     }
 
-    /// The ledger, and the node as that and the agent's report have it.
+    /// The ledger, and the node as the ledger and the agent's report describe it.
     async fn read(&self, client: &Client) -> Result<(GpuLedger, Site), CopyError> {
         let node = &self.node.name;
         let ledger = Api::<GpuLedger>::all(client.clone()).get(node).await;
@@ -223,7 +223,7 @@ impl Loan {
 }
 
 /// Why the copy cannot use even an idle GPU of the node.
-fn flaw(state: &NodeState, original: &Original) -> Option<String> {
+fn obstacle(state: &NodeState, original: &Original) -> Option<String> {
     let node = &state.site.node;
     let is_privileged =
         original.container.security_context.as_ref().is_some_and(|rights| rights.privileged == Some(true));

@@ -7,16 +7,16 @@ use tailgate_policies::keys;
 use super::{CopyOptions, LEASE, Loan, Original};
 use crate::{
     jobs::{
-        manifests::{DEADLINE_SECONDS, ORDERS_FOLDER, only_on, orders_volume, our_container},
+        manifests::{DEADLINE_SECONDS, ORDERS_FOLDER, only_on, orders_mount, orders_volume, our_container},
         node::PROFILING,
     },
     worker::GATE_PORT,
 };
 
-pub const HOST: &str = "tailgate-workers";
+pub const SIDECAR: &str = "tailgate-workers";
 /// Long enough to read the log of a workload that has failed.
 const KEPT_SECONDS: u32 = 10;
-/// What says where a pod runs, what would give the copy a part in the workload, and what admission fills in.
+/// The fields that say where a pod runs, that would make the copy one of the workload's pods, or that admission sets.
 const DROPPED: [&str; 15] = [
     "nodeName",
     "nodeSelector",
@@ -80,25 +80,29 @@ impl Original {
             }
         }
 
-        let mut host = our_container(HOST, &options.image);
-        host["args"] = json!(["worker", "--host", "--orders", ORDERS_FOLDER, "--device", loan.device()]);
-        host["restartPolicy"] = "Always".into();
-        host["startupProbe"] = json!({"tcpSocket": {"port": GATE_PORT}, "periodSeconds": 1, "failureThreshold": DEADLINE_SECONDS});
-        host["env"] = json!([{"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"}]);
-        host["volumeMounts"] = json!([{"name": "tailgate-orders", "mountPath": ORDERS_FOLDER}]);
+        let mut sidecar = our_container(SIDECAR, &options.image);
+        sidecar["args"] = json!(["worker", "--host", "--orders", ORDERS_FOLDER, "--device", loan.device()]);
+        sidecar["restartPolicy"] = "Always".into();
+        sidecar["startupProbe"] = json!({
+            "tcpSocket": {"port": GATE_PORT},
+            "periodSeconds": 1,
+            "failureThreshold": DEADLINE_SECONDS,
+        });
+        sidecar["env"] = json!([{"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"}]);
+        sidecar["volumeMounts"] = json!([orders_mount()]);
         // A namespace with a quota refuses a container that lacks any of these.
-        host["resources"] = json!({
+        sidecar["resources"] = json!({
             "requests": {"cpu": "500m", "memory": "1Gi"},
             "limits": {"cpu": "4", "memory": "4Gi", &*loan.resource: "1"},
         });
         if spec["securityContext"]["runAsUser"] == 0 {
-            host["securityContext"]["runAsUser"] = 65532.into();
+            sidecar["securityContext"]["runAsUser"] = 65532.into();
         }
-        list(&mut spec, "initContainers").insert(0, host);
+        list(&mut spec, "initContainers").insert(0, sidecar);
 
-        // No scheduler has this name. The pod is bound once the ledger has it.
+        // No scheduler has this name. `Loan::take` binds the pod, once the ledger has it.
         spec["schedulerName"] = "tailgate-profile".into();
-        // Until then the planner would keep a place for it on some other node.
+        // Without this affinity, the planner would keep a place for it on some other node.
         spec["affinity"] = only_on(&loan.node.name);
         spec["restartPolicy"] = "Never".into();
         spec["terminationGracePeriodSeconds"] = 1.into();
@@ -117,7 +121,7 @@ fn adapt(container: &mut Value, resource: &str, read_only: &[Value]) {
         remove(container, &["livenessProbe", "readinessProbe", "startupProbe"]);
     }
     list(container, "ports").iter_mut().for_each(|port| remove(port, &["hostPort", "hostIP"]));
-    // It would win over the device plugin's, and open the GPUs of others.
+    // A container's own NVIDIA_VISIBLE_DEVICES would win over the device plugin's, and expose other pods' GPUs.
     let hides = |variable: &Value| matches!(variable["value"].as_str(), Some("none" | "void"));
     list(container, "env").retain(|variable| variable["name"] != "NVIDIA_VISIBLE_DEVICES" || hides(variable));
     for mount in list(container, "volumeMounts").iter_mut().filter(|mount| read_only.contains(&mount["name"]))

@@ -1,13 +1,15 @@
 //! Profiles a workload of the cluster: a copy of its pod, on one borrowed GPU.
 //!
-//! All that is created hangs on one Job, whose deadline is put off for as long as the command lives. So Kubernetes
+//! One Job owns all that is created, and its deadline is extended for as long as the command lives. So Kubernetes
 //! itself cleans up after a command that was killed.
 
 mod loan;
 mod manifest;
 mod original;
 mod reach;
+mod requests;
 mod site;
+mod target;
 mod trouble;
 
 use std::{path::Path, time::Duration};
@@ -18,20 +20,21 @@ use kube::{
     api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
 };
 pub use loan::Loan;
-use manifest::HOST;
-pub use original::{Original, Target};
+use manifest::SIDECAR;
+pub use original::Original;
 use serde_json::{from_value, json};
-use site::Hosted;
+use site::Sidecar;
 use tailgate_cluster::{LiveError, object::PodObject};
 use tailgate_policies::{
     Name, keys,
     units::{ParseError, SharingMode},
 };
+pub use target::Target;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     JobsError, MAX_WORKLOAD_BYTES, failed,
-    tend::{State, Tended},
+    worker_job::{State, WorkerJob},
 };
 use crate::{
     experiment::{self, Ended, Event, ExperimentError, Plan},
@@ -42,8 +45,9 @@ use crate::{
 /// How long the copy outlives a command that was killed.
 const LEASE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(200);
-/// How long the kubelet may warn of a pod before its workers start.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// After this long, a copy counts as failed if the agent has not reported its GPU, or if the kubelet warns of it and
+/// its workers have not started.
+const START_LIMIT: Duration = Duration::from_secs(90);
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -106,19 +110,19 @@ pub async fn server_image(client: &Client, namespace: &str) -> Option<String> {
 }
 
 /// A copy of a workload, from before it is created until it is gone.
-pub struct Copy {
+pub struct WorkloadCopy {
     original: Original,
     loan: Loan,
     options: CopyOptions,
-    job: Tended,
+    job: WorkerJob,
     began: Instant,
 }
 
-impl Copy {
+impl WorkloadCopy {
     pub fn new(client: Client, original: Original, loan: Loan, options: CopyOptions) -> Self {
         let class = original.class.as_str().replace(['_', '.'], "-");
         let name = format!("profile-{class:.40}-{:05x}", rand::random::<u32>() >> 12);
-        let job = Tended { client, namespace: original.pod.namespace().into(), name, container: HOST };
+        let job = WorkerJob { client, namespace: original.pod.namespace().into(), name, container: SIDECAR };
         Self { original, loan, options, job, began: Instant::now() }
     }
 
@@ -136,7 +140,7 @@ impl Copy {
                 started = self.start(&plan) => started?,
                 () = &mut interrupt => return Ok(Ended { capture: None, result: Err(ExperimentError::Interrupted) }),
             };
-            let (mut site, relay) = Hosted::new(&self.job, &self.options);
+            let (mut site, relay) = Sidecar::new(&self.job, &self.options);
             let mut trouble = None;
             let stop = async {
                 trouble = tokio::select! { () = interrupt => None, why = relay => Some(why), why = self.watch(&uid) => Some(why) };
@@ -148,14 +152,14 @@ impl Copy {
             Ok(ended)
         };
         let ended = tokio::select! { ended = work => ended, never = self.renew() => never };
-        // If this fails, the deadline does it.
+        // If this fails, the Job's deadline removes it.
         let _ = timeout(LEASE, self.job.remove()).await;
         ended
     }
 
     /// Returns the pod's UID once it is known to have the GPU.
     async fn start(&self, plan: &Plan) -> Result<Name, CopyError> {
-        let (Tended { client, namespace, name, .. }, how) = (&self.job, PostParams::default());
+        let (WorkerJob { client, namespace, name, .. }, how) = (&self.job, PostParams::default());
         let own = plan.definitions().find(|definition| definition.class == self.original.class);
         let mut workload = own.map(|definition| definition.workload.clone());
         if let Some(program) = workload.as_mut().and_then(Workload::program_mut) {
@@ -194,7 +198,7 @@ impl Copy {
                     uid = Some(pod.uid);
                 }
                 (_, Some(uid)) if self.loan.check(client, uid).await? => return Ok(uid.clone()),
-                _ if self.began.elapsed() > PATIENCE => {
+                _ if self.began.elapsed() > START_LIMIT => {
                     return Err(CopyError::NoStart("the node agent does not report its GPU".into()));
                 }
                 _ => {}
@@ -203,7 +207,7 @@ impl Copy {
         }
     }
 
-    /// A renewal that fails is made up for by the next, or else the Job ends, and that is noticed.
+    /// Keeps extending the Job's deadline. Failures are ignored: if they go on, the Job ends and the run with it.
     async fn renew<T>(&self) -> T {
         loop {
             sleep(LEASE / 10).await;

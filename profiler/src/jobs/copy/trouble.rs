@@ -10,16 +10,16 @@ use kube::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::{Copy, CopyError, LEASE, PATIENCE, manifest::HOST};
+use super::{CopyError, LEASE, START_LIMIT, WorkloadCopy, manifest::SIDECAR};
 use crate::{
     experiment::ExperimentError,
-    jobs::tend::{State, read_state},
+    jobs::worker_job::{State, read_state},
     worker::Tail,
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-impl Copy {
+impl WorkloadCopy {
     /// Returns why the experiment cannot go on.
     pub(super) async fn watch(&self, uid: &str) -> String {
         let mut checked = Instant::now();
@@ -36,16 +36,16 @@ impl Copy {
             }
             // The workers go on running beside a container that cannot start.
             if let State::Ended(_, why) =
-                read_state(pod.name_any(), pod.status.clone().unwrap_or_default(), HOST)
+                read_state(pod.name_any(), pod.status.clone().unwrap_or_default(), SIDECAR)
             {
                 return why;
             }
-            let host = statuses(&pod).find(|status| status.name == HOST);
-            if host.is_some_and(|host| host.restart_count > 0) {
-                return format!("container {HOST} has restarted");
+            let sidecar = statuses(&pod).find(|status| status.name == SIDECAR);
+            if sidecar.is_some_and(|sidecar| sidecar.restart_count > 0) {
+                return format!("container {SIDECAR} has restarted");
             }
-            let has_started = host.is_some_and(|host| host.container_id.is_some());
-            if let (false, true) = (has_started, self.began.elapsed() > PATIENCE)
+            let has_started = sidecar.is_some_and(|sidecar| sidecar.container_id.is_some());
+            if let (false, true) = (has_started, self.began.elapsed() > START_LIMIT)
                 && let Some(warning) = self.last_warning(&pod).await
             {
                 return CopyError::NoStart(warning).to_string();
@@ -53,9 +53,9 @@ impl Copy {
         }
     }
 
-    /// The name of the container whose end has ended the copy, and how that was.
+    /// The first container that ended and should not have: its name, and how it ended.
     fn ended_container(&self, pod: &Pod) -> Option<(String, String)> {
-        let ends = statuses(pod).filter(|status| status.name != HOST).filter_map(|status| {
+        let ends = statuses(pod).filter(|status| status.name != SIDECAR).filter_map(|status| {
             let (name, ended) = (&status.name, status.state.as_ref()?.terminated.as_ref()?);
             let reason = ended.reason.as_deref().unwrap_or_default();
             let how = match ended.exit_code {
@@ -73,8 +73,8 @@ impl Copy {
             ListParams::default().fields(&format!("involvedObject.name={},type=Warning", pod.name_any()));
         let events = self.job.api::<Event>().list(&about).await.ok()?;
         // The workers' startup probe fails on purpose.
-        let telling = events.into_iter().filter(|event| event.reason.as_deref() != Some("Unhealthy"));
-        telling.max_by_key(|event| event.last_timestamp.clone())?.message
+        let warnings = events.into_iter().filter(|event| event.reason.as_deref() != Some("Unhealthy"));
+        warnings.max_by_key(|event| event.last_timestamp.clone())?.message
     }
 
     /// The failure with the workload's own last lines. `None` where those have nothing to add.
@@ -94,9 +94,9 @@ impl Copy {
         let mut cause = None;
         if let Ok(Some(pod)) = self.job.pod().await {
             let running =
-                statuses(&pod).filter(|status| status.name != HOST && status.container_id.is_some());
+                statuses(&pod).filter(|status| status.name != SIDECAR && status.container_id.is_some());
             let latest = running.map(|status| status.name.clone()).collect_vec();
-            // While the workload waits for an init container, that one has something to say.
+            // While the workload waits for an init container, that container's log is shown.
             let own = &self.original.container.name;
             let (container, how) = self.ended_container(&pod).unzip();
             let container =
@@ -111,7 +111,7 @@ impl Copy {
             log.lines().for_each(|line| lines.push(line));
             cause = how;
         }
-        // A server that has left its port or its API open to doubt needs one line, and no log.
+        // An error that asks for --body is about the request, and the log would only bury it.
         let lines = if why.contains("--body") { Tail::default() } else { lines };
         Some(ExperimentError::Worker(class.clone(), format!("{}{lines}", cause.unwrap_or(why))))
     }
