@@ -59,9 +59,9 @@ struct Located<'a> {
 }
 
 impl Advisor {
-    /// By what a profile could save. Batch jobs are left out: they count as always busy with a profile too.
+    /// Sorted by what a profile could save. Batch jobs are left out: they count as always busy with a profile too.
     pub fn unprofiled(&self) -> Vec<Unprofiled> {
-        let pods = self.inventory.pods.iter().filter(|pod| self.shows(pod) && !pod.terminating);
+        let pods = self.shown_pods().filter(|pod| !pod.terminating);
         let servers = pods.filter(|pod| self.role(pod) != Some(Role::Batch));
         let lacking = servers.filter_map(|pod| self.locate(pod)).filter(|Located { pod, site, pool }| {
             let counts =
@@ -81,7 +81,7 @@ impl Advisor {
                     / 100.0,
                 limited_by: limiters[0],
                 assumed_wait: waits.max_by_key(|wait| wait.neighbours),
-                command: shape::profile_command(&self.snapshot.rules, pods[0].pod),
+                command: shape::profile_command(&self.snapshot.rules, pods[0].pod, pods[0].pool.sharing()),
             }
         });
         found.sort_by(|a, b| {
@@ -91,7 +91,7 @@ impl Advisor {
         found
     }
 
-    /// MIG instances cannot be profiled.
+    /// `None` for a pod on MIG, since instances cannot be profiled.
     fn locate<'a>(&'a self, pod: &'a Pod) -> Option<Located<'a>> {
         let on = |site: &'a Site| {
             let mut whole =
@@ -145,5 +145,36 @@ impl Advisor {
         let ms = assumed.chain(measured).map(|gpu| gpu.round_ms(neighbours)).reduce(f64::max)?;
         let ms = (ms * 10.0).round() / 10.0;
         (neighbours > 0).then_some(AssumedWait { ms, neighbours, gpu_is_measured: measured.is_some() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tailgate_cluster::Cluster;
+
+    use crate::Advisor;
+
+    #[test]
+    fn a_pod_under_mps_is_to_be_profiled_under_mps() {
+        let labels = json!({
+            "nvidia.com/gpu.product": "NVIDIA-H200",
+            "nvidia.com/gpu.count": "1",
+            "nvidia.com/gpu.replicas": "4",
+            "nvidia.com/gpu.sharing-strategy": "mps",
+        });
+        let amounts = json!({"nvidia.com/gpu": 4});
+        let containers = json!([{"name": "main", "resources": {"limits": {"nvidia.com/gpu": 1}}}]);
+        let manifests = json!([
+            {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "labels": labels},
+             "status": {"capacity": amounts, "allocatable": amounts}},
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "chat"},
+             "spec": {"nodeName": "a", "containers": containers}},
+        ]);
+        let advisor = Advisor::of(Cluster::parse("nodes", &manifests.to_string()).unwrap(), None);
+        assert_eq!(
+            advisor.unprofiled()[0].command,
+            "tailgate profile pod/chat@RATE -n default --sharing mps:4 --apply"
+        );
     }
 }
