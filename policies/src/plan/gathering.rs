@@ -1,7 +1,8 @@
 //! Keeps the pods of a burst gated until the last has come, so that they are planned together.
 //!
 //! One `kubectl apply` reaches the API server as a stream of pods, at the pace of their controllers. Placed as they
-//! come, workload after workload, they can take several GPUs more.
+//! come, workload after workload, they can take several GPUs more. A cluster with no budget waits too, since a folder's
+//! budgets may be applied just after its workloads.
 
 use std::time::Duration;
 
@@ -20,8 +21,6 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 const BURST: Duration = Duration::from_secs(2);
 const BURST_EACH: Duration = Duration::from_millis(50);
 const MOST_PODS: usize = 200;
-/// With no budget nothing is packed. But a folder's budgets may be applied just after its workloads.
-const WITHOUT_BUDGETS: Duration = Duration::from_secs(1);
 
 impl Round<'_, '_> {
     pub fn gather(&mut self) {
@@ -35,7 +34,7 @@ impl Round<'_, '_> {
         let Some((&first, &last)) = arrivals.iter().minmax().into_option() else { return };
         let count = arrivals.len().min(MOST_PODS) as u32;
         let silence = if count == 1 { ALONE } else { (SILENCE_EACH * count).min(LONGEST_SILENCE) };
-        let longest = if rules.packs() { BURST + BURST_EACH * count } else { WITHOUT_BUDGETS };
+        let longest = BURST + BURST_EACH * count;
         let left = (silence.saturating_sub(since(last, self.now)))
             .min(longest.saturating_sub(since(first, self.now)));
         if left.is_zero() || arrivals.len() >= MOST_PODS {

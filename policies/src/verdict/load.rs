@@ -74,7 +74,12 @@ impl<'a> PodLoad<'a> {
         };
         let memory = memory.filter(|&memory| measured.filter(counts).is_some() || Some(memory) > guess());
         let corrected = facts.and_then(|facts| facts.corrected(&terms.declared, profile.map(|p| &**p), pool));
-        let declared = corrected.unwrap_or_else(|| terms.declared.clone());
+        let mut declared = corrected.unwrap_or_else(|| terms.declared.clone());
+        // A correction does not know the memory of a profile that does not count, and must not lower it.
+        let kept = memory.filter(|_| profile.is_none() && terms.declared.gpu_memory.is_none());
+        if matches!(declared.gpu_memory, Some(MemoryNeed::Amount(seen)) if Some(seen) <= kept) {
+            declared.gpu_memory = None;
+        }
         let profile = profile.filter(|_| declared.class.is_some());
         // A request may pass through every process of a pod, so each counts at the pod's whole rate.
         let tenant = profile.map_or_else(Tenant::busy, |profile| {

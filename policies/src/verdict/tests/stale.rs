@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::{
+    facts::{Facts, PodFacts, Usage},
     profile::{CommandDigest, Details, WorkloadProfile},
     stale::Aspect::{self, Command, Driver, Image, Repository},
     tenancy::Tenancy,
@@ -88,6 +89,15 @@ fn a_profile_that_does_not_count_frees_no_memory() {
     let footprint = |gib| Judge::thorough(&requiring(&[Image], gib), &PREDICTOR).footprint(&site, &pod);
     assert_eq!(footprint(100), Some(Memory::from_mib(100 << 10)));
     assert_eq!(footprint(1), None, "it counts as a replica's share");
+
+    let rules = requiring(&[Image], 100);
+    for (seen_gib, counted_gib) in [(50, 100), (120, 120)] {
+        let usage = vec![Usage { memory: Memory::from_mib(seen_gib << 10), ..Usage::default() }];
+        let pods = [(pod.uid.clone(), PodFacts { usage, ..PodFacts::default() })].into();
+        let site = Site { facts: Some(Arc::new(Facts { pods })), ..site.clone() };
+        let counted = Judge::thorough(&rules, &PREDICTOR).footprint(&site, &pod);
+        assert_eq!(counted, Some(Memory::from_mib(counted_gib << 10)));
+    }
 }
 
 #[test]
