@@ -6,6 +6,7 @@ use tailgate_advisor::{Advisor, Hardware, pack::Price};
 use tailgate_policies::units::{GpuModel, MemoryNeed, SharingMode};
 
 use super::gpu_profile;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct GpuArgs {
@@ -29,8 +30,16 @@ impl GpuArgs {
         })?;
         let (product, named) = model.split_mode();
         let shared = self.sharing.unwrap_or(named).of(&product);
-        if !nodes.iter().flat_map(|node| &node.pools).any(|pool| pool.models.contains(&product)) {
+        let pools = nodes.iter().flat_map(|node| &node.pools).filter(|pool| pool.models.contains(&product));
+        let modes = pools.map(|pool| pool.sharing()).unique().collect_vec();
+        if modes.is_empty() {
             gpu_profile(catalog, &shared)?;
+        }
+        let mut others = modes.iter().filter(|mode| **mode != named);
+        if let Some(mode) = others.next().filter(|_| self.sharing.is_none()) {
+            output::aside(format_args!(
+                "note: this is for {named}. For the nodes that use {mode}, give --sharing {mode}"
+            ));
         }
         let mut hardware = Hardware { model: shared, ..advisor.hardware(&product) };
         match self.gpu_memory {

@@ -35,6 +35,11 @@ impl Named {
         if profile.is_some() || class.as_str() == UNKNOWN {
             return Ok(profile);
         }
+        let product = model.split_mode().0;
+        let mut others = catalog.profiles(class).map(|(other, _)| other.split_mode());
+        if let Some((_, mode)) = others.find(|(other, _)| *other == product) {
+            bail!("class {class} has no profile for {model}, but one for --sharing {mode}");
+        }
         let known = catalog.classes().filter(|class| catalog.workload(class, model).is_some()).collect_vec();
         let hint = match nearest(class.as_str(), known.iter().map(|class| class.as_str())) {
             Some(near) => format!("did you mean {near}?"),

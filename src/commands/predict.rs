@@ -36,9 +36,9 @@ pub struct Args {
     /// The GPU's product name
     #[arg(long, value_name = "PRODUCT")]
     gpu: GpuModel,
-    /// time-slicing, or mps:N for the device plugin's MPS with N replicas
-    #[arg(long, value_name = "MODE", default_value_t)]
-    sharing: SharingMode,
+    /// time-slicing (the default), or mps:N for the device plugin's MPS with N replicas
+    #[arg(long, value_name = "MODE")]
+    sharing: Option<SharingMode>,
     /// p50, p95, p99 or p99.9
     #[arg(long, default_value = "p99")]
     percentile: Percentile,
@@ -68,8 +68,9 @@ struct Row {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let catalog = Inventory::read(&args.files)?.catalog;
-    let gpu = gpu_profile(&catalog, &args.sharing.of(&args.gpu))?;
-    let (product, sharing) = gpu.model().split_mode();
+    let (product, named) = args.gpu.split_mode();
+    let sharing = args.sharing.unwrap_or(named);
+    let gpu = gpu_profile(&catalog, &sharing.of(&product))?;
     let measure = Measure { metric: args.metric, percentile: args.percentile };
     let tenants: Vec<_> =
         args.tenants.iter().map(|named| resolve(&catalog, gpu, named, measure)).try_collect()?;

@@ -66,10 +66,16 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     gpu_profile(&catalog, &model)?;
     let classes = capture.runs_of(Kind::Mix).flat_map(|run| &run.tenants).map(|tenant| &tenant.class);
-    for class in classes.unique().filter(|class| catalog.workload(class, &model).is_none()) {
-        output::aside(format_args!(
-            "note: {class} has no profile, so it is not checked, and counts as always busy"
-        ));
+    for class in classes.unique() {
+        if catalog.workload(class, &model).is_none() {
+            output::aside(format_args!(
+                "note: {class} has no profile, so it is not checked, and counts as always busy"
+            ));
+        } else if catalog.is_shipped(class, &model) {
+            output::aside(format_args!(
+                "note: the files have no profile of {class} for {model}, so the shipped one is checked"
+            ));
+        }
     }
 
     let checks = check(&capture, &catalog, &model, args.percentile);

@@ -63,7 +63,10 @@ fn what_no_profile_bounds_is_not_predicted() {
         refusal("--sharing mps:3 search"),
         &["only for time-slicing, mps:2, mps:4", "--sharing mps:3"],
     );
-    assert_says(refusal("--sharing mps:4 encoder"), &["class encoder has no profile"]);
+    assert_says(
+        refusal("--sharing mps:4 encoder"),
+        &["class encoder has no profile", "--sharing time-slicing"],
+    );
     assert_says(refusal("--sharing mps:1 search"), &["from 2 to 48"]);
 }
 
@@ -129,6 +132,40 @@ fn advice_sets_the_modes_side_by_side_and_prints_the_setting_of_the_best() {
 
     let unmeasured = &ask(&["advise", "replicas", H200, "--max-df=1.1", "encoder@100"], &[])["modes"][1];
     assert_eq!(unmeasured["command"], "tailgate profile --sharing mps:2 --alone encoder@100");
+}
+
+#[test]
+fn mps_is_not_recommended_for_its_slower_baseline() {
+    let question = ["advise", "replicas", H200, "--max-df=2", "builtin-fft@200"];
+    let advice = ask(&question, &[]);
+    let (sliced, mps) = (&advice["modes"][0], &advice["modes"][2]);
+    assert!(figure(mps, "tenants") > figure(sliced, "tenants"));
+    assert!(figure(mps, "timeSlicedMs") < figure(mps, "sharedMs"));
+    assert_eq!(&advice["recommended"], sliced);
+    assert_says(run(&question, &[]).ok(), &["mps:4 gains nothing", "timeSlicing"]);
+}
+
+#[test]
+fn advice_for_another_mode_than_the_nodes_says_so() {
+    let ran = run(&["advise", "pack"], &[mps_node(4), agent().0]);
+    assert_says(ran.stderr, &["this is for time-slicing", "--sharing mps:4"]);
+}
+
+#[test]
+fn a_second_replica_raises_the_memory_cap_only_on_gke() {
+    let mut pod = job().annotate("tailgate.dev/gpu-memory", "60Gi").0;
+    pod["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": 2}});
+    let mut on_gke = mps_node(4);
+    on_gke["metadata"]["labels"]["cloud.google.com/gke-gpu-sharing-strategy"] = "mps".into();
+    let verdict = |node| ask(&["check"], &[node, pod.clone()])["pods"][0]["verdict"].take();
+    assert_eq!([mps_node(4), on_gke].map(verdict), ["rejected", "admitted"]);
+}
+
+#[test]
+fn a_nodes_model_does_not_pick_the_mode() {
+    let node = GpuNode::new("a").label("tailgate.dev/gpu-model", "NVIDIA-H200-MPS-4").manifest();
+    let input = [node, budget("agent", 2), on("a", agent()), job().0];
+    assert_eq!(ask(&["check"], &input)["pods"][0]["verdict"], "held");
 }
 
 #[test]

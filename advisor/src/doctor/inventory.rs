@@ -40,9 +40,8 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
     let models = grouped(nodes.flat_map(|node| shared_models(node).map(|model| (model, &node.name))));
     let classes = classes(advisor);
     for (model, nodes) in models {
-        let (model, sharing) = (&model, model.split_mode().1);
+        let (model, flag) = (&model, shape::sharing_flag(model.split_mode().1));
         if catalog.gpu(model).is_none() {
-            let flag = shape::sharing_flag(sharing);
             findings.push(Finding::new(
                 format!(
                     "{model} has no profile, so on {} a pod under a budget needs a GPU to itself.",
@@ -63,7 +62,10 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
                     "Class {class} has no profile for {model}, so {} counts as always busy there.",
                     list(workloads)
                 ),
-                format!("{}Profile {class} on that model, and apply the result.", hint.unwrap_or_default()),
+                format!(
+                    "{}Profile {class} on that model with `tailgate profile{flag}`, and apply the result.",
+                    hint.unwrap_or_default()
+                ),
             ));
         }
     }

@@ -196,8 +196,9 @@ impl WhatIf<'_> {
             let what_if =
                 unprofiled.iter().fold(self.clone(), |what_if, pod| what_if.declaring(pod, &as_class(like)));
             let text = format!(
-                "Profile {} with `tailgate profile`, and set {}. Suppose it proves as light as {like}",
+                "Profile {} with `tailgate profile{}`, and set {}. Suppose it proves as light as {like}",
                 list(&unprofiled),
+                shape::sharing_flag(model.split_mode().1),
                 keys::CLASS
             );
             let passes = !unprofiled.is_empty() && what_if.passes();

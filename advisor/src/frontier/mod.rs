@@ -118,8 +118,11 @@ impl Advisor {
             measure: question.measure,
             limit: question.limit,
             replicas,
-            reason: stop
-                .map_or_else(|| format!("The frontier ends at {replicas}."), |rung| rung.reason(question)),
+            reason: match stop {
+                Some(rung) => rung.reason(question),
+                None if sharing.is_time_slicing() => format!("The frontier ends at {replicas}."),
+                None => "That fills every slot.".into(),
+            },
             config: (replicas > 1).then(|| Sharing::new(&question.hardware.model, replicas)),
             alternatives: if replicas == 1 && sharing.is_time_slicing() {
                 alternatives(&frontier[0], question, mig.as_ref())
@@ -156,8 +159,10 @@ impl Advisor {
         };
         let ladder = Ladder::new(self, question);
         let alone = ladder.rung(1);
+        let place =
+            if question.hardware.mps_replicas().is_some() { "under its cap" } else { "on a whole GPU" };
         let unfit =
-            alone.limited_by.map(|_| format!("Not even one fits on a whole GPU. {}", alone.reason(question)));
+            alone.limited_by.map(|_| format!("Not even one fits {place}. {}", alone.reason(question)));
         (in_parallel(budgets, cost), unfit.into_iter().chain(ladder.notes()).collect())
     }
 
@@ -207,7 +212,10 @@ impl Rung {
         match (self.limited_by, self.upper_ms.zip(self.upper_df)) {
             (Some(Bottleneck::Memory), _) => match self.memory.zip(question.hardware.memory) {
                 Some((needed, total)) => {
-                    format!("Memory sets the limit: {needed} for {tenants}, and the GPU has {total}.")
+                    let cap =
+                        question.hardware.mps_replicas().map(|parts| format!(", in {parts} equal parts"));
+                    let cap = cap.unwrap_or_default();
+                    format!("Memory sets the limit: {needed} for {tenants}, and the GPU has {total}{cap}.")
                 }
                 None => format!("Memory sets the limit: it cannot be shown to suffice for {tenants}."),
             },

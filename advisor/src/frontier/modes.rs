@@ -7,7 +7,7 @@ use tailgate_policies::{
     units::{SharingMode, rounded},
 };
 
-use super::{Ladder, MOST_RUNGS, Question, Sharing};
+use super::{Bottleneck, Ladder, MOST_RUNGS, Question, Rung, Sharing};
 use crate::{Advisor, Hardware};
 
 /// In the order in which they are preferred, where they take equally many tenants.
@@ -37,6 +37,10 @@ pub struct Mode {
     pub df: Option<f64>,
     /// Requests answered each second by the tenants that run back to back beside a server.
     pub batch_throughput: Option<f64>,
+    /// Under MPS: the latency with as many tenants time-sliced, where that is no worse for any of them. MPS then seats
+    /// more only because its DF counts from a slower baseline, and it is not recommended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_sliced_ms: Option<f64>,
     pub gives_up: &'static str,
     /// What would measure it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,20 +53,17 @@ impl Advisor {
     /// Every mode that has profiles for the mix, and one of each kind that has none.
     pub fn modes(&self, question: &Question) -> Vec<Mode> {
         let product = question.hardware.model.split_mode().0;
-        let under = |sharing: SharingMode| Question {
-            hardware: Hardware { model: sharing.of(&product), ..question.hardware.clone() },
-            ..question.clone()
-        };
-        let sliced = under(SharingMode::TimeSlicing);
+        let sliced = question.under(SharingMode::TimeSlicing);
         let mut modes = vec![self.mode(&sliced)];
         let profiled = self.inventory.catalog.models().map(|model| model.split_mode());
         let profiled = profiled.filter(|(other, mode)| *other == product && !mode.is_time_slicing());
-        let mps = profiled.map(|(_, mode)| under(mode)).filter(|question| self.is_measured(question));
+        let mps =
+            profiled.map(|(_, mode)| question.under(mode)).filter(|question| self.is_measured(question));
         modes.extend(mps.map(|question| self.mode(&question)).sorted_by_key(|mode| mode.kind));
         if modes.len() == 1 {
             // The fewest replicas at which it would gain anything.
             let replicas = (modes[0].tenants.unwrap_or(1) + 1).max(question.mix.len()).min(MOST_RUNGS);
-            modes.extend(SharingMode::mps(replicas as u32).map(|mode| self.mode(&under(mode))));
+            modes.extend(SharingMode::mps(replicas as u32).map(|mode| self.mode(&question.under(mode))));
         }
         modes.extend(self.mig_mode(&sliced));
         modes
@@ -91,6 +92,8 @@ impl Advisor {
         let (advice, ladder) = (self.replicas(question), Ladder::new(self, question));
         let shown = advice.replicas.max(question.mix.len()).min(advice.frontier.len());
         let (alone, rung) = (&advice.frontier[0], &advice.frontier[shown - 1]);
+        let batch_throughput = ladder.batch_throughput(shown);
+        let may_lose = !sharing.is_time_slicing() && rung.limited_by.is_none() && shown > 1;
         Mode {
             measured: true,
             tenants: Some(if alone.limited_by.is_some() { 0 } else { advice.replicas }),
@@ -98,10 +101,22 @@ impl Advisor {
             solo_ms: rung.shared_ms.zip(rung.df).map(|(ms, df)| ms / df),
             shared_ms: rung.shared_ms,
             df: rung.df,
-            batch_throughput: ladder.batch_throughput(shown),
+            batch_throughput,
+            time_sliced_ms: may_lose.then(|| self.time_sliced_ms(question, rung, batch_throughput)).flatten(),
             config: advice.config,
             ..unmeasured
         }
+    }
+
+    fn time_sliced_ms(&self, question: &Question, mps: &Rung, batch_throughput: Option<f64>) -> Option<f64> {
+        let sliced =
+            Some(question.under(SharingMode::TimeSlicing)).filter(|sliced| self.is_measured(sliced))?;
+        let ladder = Ladder::new(self, &sliced);
+        let rung = ladder.rung(mps.tenants);
+        let is_no_worse = rung.limited_by == Some(Bottleneck::Latency)
+            && rung.upper_ms? <= mps.upper_ms?
+            && ladder.batch_throughput(mps.tenants) >= batch_throughput;
+        rung.shared_ms.filter(|_| is_no_worse)
     }
 
     fn mig_mode(&self, question: &Question) -> Option<Mode> {
@@ -136,18 +151,37 @@ impl Advisor {
     }
 }
 
+impl Question {
+    fn under(&self, sharing: SharingMode) -> Self {
+        let hardware = Hardware { model: sharing.of(&self.hardware.model), ..self.hardware.clone() };
+        Self { hardware, ..self.clone() }
+    }
+}
+
 impl Mode {
     pub const HEADER: [&str; 6] =
         ["SHARING", "TENANTS/GPU", "ALONE-MS", "SHARED-MS", "DF", "BATCH-REQUESTS/S"];
 
     /// The one with the most tenants. Among equals, the one that isolates best, and then that with the larger parts.
     pub fn best(modes: &[Self]) -> Option<&Self> {
-        let shared = modes.iter().filter(|mode| mode.tenants > Some(1));
+        let shared = modes.iter().filter(|mode| mode.tenants > Some(1) && mode.time_sliced_ms.is_none());
         shared.min_by_key(|mode| (std::cmp::Reverse(mode.tenants), mode.kind))
     }
 
     pub fn is(&self, sharing: SharingMode) -> bool {
         self.kind == Kind::Shared(sharing)
+    }
+
+    /// A warning, where the setting offers more slots than keep the budget.
+    pub fn spare_slots(&self) -> Option<String> {
+        let (Kind::Shared(SharingMode::Mps(slots)), Some(tenants)) = (self.kind, self.tenants) else {
+            return None;
+        };
+        (tenants < slots as usize).then(|| {
+            format!(
+                "The setting offers {slots} slots. It takes a DegradationBudget to stop at {tenants} tenants."
+            )
+        })
     }
 
     pub fn cells(&self) -> Vec<String> {
@@ -165,19 +199,32 @@ impl Mode {
         cells
     }
 
-    /// What each kind gives up, and how to measure those that are not.
+    /// What each kind gives up, how to measure those that are not, and which only seem better.
     pub fn notes(modes: &[Self]) -> impl Iterator<Item = String> {
-        modes.iter().unique_by(|mode| mode.gives_up).map(|mode| {
+        let seeming = modes.iter().filter_map(|mode| {
+            Some(format!(
+                "{} gains nothing: as many tenants time-sliced have {} ms. To share that far, raise the maxDF.",
+                mode.sharing,
+                rounded(mode.time_sliced_ms?)
+            ))
+        });
+        let costs = modes.iter().unique_by(|mode| mode.gives_up).map(|mode| {
             let (name, remedy) = match (mode.kind, &mode.command) {
                 (Kind::Mig, _) if !mode.measured => ("MIG", " Tailgate cannot measure an instance.".into()),
                 (Kind::Mig, _) => ("MIG", String::new()),
                 (Kind::Shared(sharing), command) => (
                     if sharing.is_time_slicing() { "Time-slicing" } else { "MPS" },
-                    command.iter().map(|command| format!(" To measure it:\n  {command}")).collect(),
+                    command
+                        .iter()
+                        .map(|command| {
+                            format!(" To measure it (with -f for workloads of your own):\n  {command}")
+                        })
+                        .collect(),
                 ),
             };
             format!("{name}: {}.{remedy}", mode.gives_up)
-        })
+        });
+        costs.chain(seeming)
     }
 
     fn unmeasured(kind: Kind, sharing: String, gives_up: &'static str) -> Self {
@@ -191,6 +238,7 @@ impl Mode {
             shared_ms: None,
             df: None,
             batch_throughput: None,
+            time_sliced_ms: None,
             gives_up,
             command: None,
             config: None,

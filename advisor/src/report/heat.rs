@@ -4,12 +4,12 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{folded, table};
-use crate::top::{Row, Slot, Tenant, Top};
+use crate::top::{Modes, Row, Slot, Tenant, Top};
 
 /// With more nodes than this, tiles lose their text so that all fit on a screen or two.
 const ROOMY: usize = 48;
 
-pub fn section(top: &Top) -> Markup {
+pub fn section(top: &Top, modes: &Modes) -> Markup {
     let worst = |row: &&Row| row.slots().iter().map(|(slot, _)| *slot).min();
     let is_dense = top.nodes.len() > ROOMY;
     let tenants = top.nodes.iter().flat_map(|row| row.tenants.iter().map(move |tenant| (row, tenant)));
@@ -20,8 +20,8 @@ pub fn section(top: &Top) -> Markup {
         p.legend { @for slot in Slot::ALL { span { i class=(class(slot)) {} (slot.meaning()) } } }
         div.map.dense[is_dense] {
             @for row in top.nodes.iter().sorted_by_key(worst) {
-                div.node title={ (row.name) ": " (row.hardware()) "; room for " (row.room_in_words()) } {
-                    @if !is_dense { b { (row.name) } small { (row.hardware()) } }
+                div.node title={ (row.name) ": " (row.hardware_and_mode(modes)) "; room for " (row.room_in_words()) } {
+                    @if !is_dense { b { (row.name) } small { (row.hardware_and_mode(modes)) } }
                     div.slots {
                         @for (slot, tenant) in row.slots() {
                             i class=(class(slot)) title=[tenant.map(|tenant| format!("{}: {}, DF {}", row.name, tenant.pod, tenant.df_in_words()))] {}

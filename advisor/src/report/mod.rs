@@ -39,7 +39,7 @@ impl Advisor {
                     h1 { "GPU sharing report" }
                     p.muted { "DF is a pod's latency on its shared GPU, divided by its latency alone. All are predictions; budgets are held against their upper bounds." }
                     (figures(&top, &plan))
-                    @if !top.nodes.is_empty() { (heat::section(&top)) }
+                    @if !top.nodes.is_empty() { (heat::section(&top, &self.sharing_modes())) }
                     (frontiers(&self.frontiers(hardware)))
                     (packing(&plan))
                     (moves(&self.relief()))

@@ -16,7 +16,7 @@ pub use namespaces::NamespaceUsage;
 pub use stale::StaleWorkload;
 use tailgate_policies::{budget::Budget, node::Pool, pod::Pod, snapshot::Site, verdict::Standing};
 pub use unprofiled::{AssumedWait, Limiter, Unprofiled};
-pub use view::{Room, Row, Slot, Tenant, Top, Totals};
+pub use view::{Modes, Room, Row, Slot, Tenant, Top, Totals};
 
 use crate::{Advisor, allowance, in_parallel, shape};
 
@@ -28,6 +28,12 @@ const SAMPLES: usize = 8;
 const TIGHT: f64 = 0.8;
 
 impl Advisor {
+    pub fn sharing_modes(&self) -> Modes {
+        let nodes = self.inventory.nodes.iter();
+        let modes = nodes.flat_map(|node| node.pools.iter().map(|pool| (node.name.clone(), pool.sharing())));
+        modes.filter(|(_, mode)| !mode.is_time_slicing()).collect()
+    }
+
     pub fn top(&self) -> Top {
         let pods = self.shown_pods();
         let shapes = shape::group(&self.snapshot.rules, pods);

@@ -1,10 +1,12 @@
 //! What `top` finds, as the terminal, JSON and the report all show it.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use serde::Serialize;
 use tailgate_policies::{
     Name,
-    units::{GpuModel, Memory, rounded_up},
+    units::{GpuModel, Memory, SharingMode, rounded_up},
     words,
 };
 
@@ -13,6 +15,9 @@ use crate::counted;
 
 /// Enough for 8 GPUs of 64 replicas.
 const MOST_CELLS: usize = 512;
+
+/// How each node shares its GPUs, where that is not by time-slicing.
+pub type Modes = BTreeMap<Name, SharingMode>;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -172,6 +177,11 @@ impl Row {
     /// `2 × NVIDIA-H200`.
     pub fn hardware(&self) -> String {
         format!("{} × {}", self.gpus, self.model.as_ref().map_or("unknown", GpuModel::as_str))
+    }
+
+    /// `1 × NVIDIA-H200 mps:4`.
+    pub fn hardware_and_mode(&self, modes: &Modes) -> String {
+        modes.get(&self.name).map_or(self.hardware(), |mode| format!("{} {mode}", self.hardware()))
     }
 
     /// `12 GiB of 140 GiB`, with a `+` if some tenant's is not known.

@@ -99,6 +99,10 @@ pub(super) fn read(
         .or(model.as_ref().and_then(products::memory_of))
         .or(mig_profile.and_then(|profile| products::mig_memory(profile, None)));
     warnings.extend(offer.health_warning());
+    let strategy = nvidia("sharing-strategy").map(str::to_ascii_lowercase);
+    if let Some(odd) = strategy.as_deref().filter(|way| !["none", "time-slicing", "mps"].contains(way)) {
+        warnings.push(format!("the sharing strategy {odd:?} is not known, and counts as time-slicing"));
+    }
     // A fault marks one replica unhealthy, and not its GPU, so a shared GPU stays in use. Nothing is allocatable
     // while the device plugin is down, but the pods that run still have every GPU.
     let in_use = if replicas == 1 && offer.allocatable > 0 { offer.allocatable.min(gpus) } else { gpus };
@@ -109,7 +113,7 @@ pub(super) fn read(
         replicas,
         slots: offer.allocatable,
         memory: memory.or(by_labels.filter(|_| !is_mixed)),
-        mps: nvidia("sharing-strategy").is_some_and(|way| way.eq_ignore_ascii_case("mps")) || cloud.mps,
+        mps: strategy.as_deref() == Some("mps") || cloud.mps,
         allocation,
     }
 }
@@ -131,6 +135,8 @@ impl Described {
             Some(MemoryNeed::Amount(memory)) => Some(memory),
             Some(MemoryNeed::Share(_)) | None => None,
         };
+        // A profile's name for the model may have a sharing mode in it, but only the node tells how it is shared.
+        let model = model.map(|model: GpuModel| model.split_mode().0);
         Self { model, count: count.filter(|&count| count > 0), memory }
     }
 }

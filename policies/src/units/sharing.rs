@@ -36,10 +36,12 @@ impl SharingMode {
 
     /// The name that profiles of this mode go by. Like a MIG instance, an MPS client's part of a GPU is a model of
     /// its own, so that no reader of any version can take one mode's profile for another's.
+    /// A mode that `model` already names is replaced.
     pub fn of(self, model: &GpuModel) -> GpuModel {
+        let product = model.split_mode().0;
         match self {
-            Self::TimeSlicing => model.clone(),
-            Self::Mps(replicas) => GpuModel(format!("{model}-MPS-{replicas}").into()),
+            Self::TimeSlicing => product,
+            Self::Mps(replicas) => GpuModel(format!("{product}-MPS-{replicas}").into()),
         }
     }
 }
@@ -63,7 +65,7 @@ impl FromStr for SharingMode {
             other => other.strip_prefix("mps:").and_then(|replicas| Self::mps(replicas.parse().ok()?)),
         };
         let forms = "time-slicing, or mps:N with the device plugin's replicas, from 2 to 48";
-        mode.ok_or_else(|| ParseError::new(text, "a way to share a GPU", forms))
+        mode.ok_or_else(|| ParseError::new(text, "a sharing mode that tailgate measures", forms))
     }
 }
 

@@ -71,7 +71,7 @@ impl fmt::Display for Caution {
             }
             Self::SeveralReplicas { container, replicas } => write!(
                 f,
-                "container {container} asks for {replicas} replicas of a time-sliced GPU: that takes {replicas} \
+                "container {container} asks for {replicas} replicas of a shared GPU: that takes {replicas} \
                  slots and may load several GPUs, but buys no larger share of the time"
             ),
             Self::BudgetedAtMaxRate => write!(

@@ -78,10 +78,13 @@ impl PoolCheck<'_> {
         (needed > cap).then_some(Harm::Memory { needed, total: cap, guessed: false, alone: true })
     }
 
-    /// Under MPS, a process may allocate the GPU's memory ÷ its replicas for each replica that it has.
+    /// Under MPS, each process may allocate the GPU's memory ÷ its replicas. Only GKE's device plugin raises that for a
+    /// container that asks for several.
     fn mps_cap(&self, load: usize, total: Memory) -> Option<Memory> {
         let load = self.loads.get(load).filter(|_| self.pool.mps)?;
-        let shares = u64::from(load.pod.template.replicas_in(self.pool)) * load.contexts.len() as u64;
+        let is_gke = self.site.node.labels.has_prefix("cloud.google.com/gke-gpu-sharing-strategy");
+        let parts = load.containers(self.pool).map(|container| if is_gke { container.replicas } else { 1 });
+        let shares = u64::from(parts.sum::<u32>()) * load.contexts.len() as u64;
         Some(Memory::from_mib(total.times(shares).mib() / u64::from(self.pool.replicas.max(1))).min(total))
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 
 pub(super) struct PoolCheck<'a> {
     pub judge: &'a Judge<'a>,
-    site: &'a Site,
+    pub site: &'a Site,
     pub pool: &'a Pool,
     allocation: Allocation,
     /// As its profiles name it, which tells MPS from time-slicing.

@@ -119,7 +119,7 @@ impl Words<'_> {
                         match way {
                             Some(way) => format!("the GPU is shared through {way}, which is not predicted"),
                             None if breach.victim.template.booking().lowers_mps_cap => {
-                                "it sets an MPS cap of its own, which no profile is of".into()
+                                "it sets an MPS cap of its own (CUDA_MPS_ACTIVE_THREAD_PERCENTAGE)".into()
                             }
                             None => {
                                 "the MPS caps of its GPU's processes may add up to more than the GPU".into()

@@ -139,12 +139,14 @@ impl Comparison<'_> {
         let Self { advice, sharing, modes, .. } = self;
         let Advice { gpu, mix, measure, limit, replicas, reason, .. } = advice;
         let better = self.recommended.filter(|best| !best.is(*sharing));
-        let summary =
-            |mode: &Mode| format!("{}, with {} tenants to a GPU", mode.sharing, mode.tenants.unwrap_or(1));
+        let summary = |mode: &Mode| {
+            let latency = mode.shared_ms.map(|ms| format!(", at {} ms", rounded(ms))).unwrap_or_default();
+            format!("{}, with {} tenants to a GPU{latency}", mode.sharing, mode.tenants.unwrap_or(1))
+        };
         let (verdict, config) = match (better.filter(|_| !is_chosen), sharing.mps_replicas(), &advice.config)
         {
             (Some(best), ..) => (
-                format!("Recommended: {}. With {sharing} it is {replicas}. {reason}", summary(best)),
+                format!("Recommended: {}.\nWith {sharing} it is {replicas}. {reason}", summary(best)),
                 &best.config,
             ),
             (None, Some(_), Some(_)) => {
@@ -171,6 +173,8 @@ impl Comparison<'_> {
                 .filter(|_| is_chosen)
                 .map(|best| format!("Without --sharing it would be {}.", summary(best))),
         );
+        let configured = better.filter(|_| !is_chosen).or(modes.iter().find(|mode| mode.is(*sharing)));
+        parts.extend(configured.filter(|_| config.is_some()).and_then(Mode::spare_slots));
         parts.extend(advice.notes.iter().cloned());
         parts.extend(config.iter().map(|Sharing { device_plugin, gpu_operator, gke }| match installer {
             Installer::DevicePlugin => device_plugin.clone(),
@@ -200,7 +204,9 @@ pub fn budget(args: &BudgetArgs) -> anyhow::Result<Outcome> {
     let row = |cost: &Cost| {
         let mut cells = vec![cost.max_df.to_string(), cost.tenants.to_string(), cost.gpus.to_string()];
         cells.extend([cost.shared_ms, cost.df].map(|figure| figure.map_or("saturated".into(), rounded)));
-        cells.push(cost.limited_by.map_or("--replicas", Bottleneck::as_str).into());
+        let is_full = question.hardware.mps_replicas() == Some(cost.tenants as u32);
+        let flag = if is_full { "--sharing" } else { "--replicas" };
+        cells.push(cost.limited_by.map_or(flag, Bottleneck::as_str).into());
         cells.extend(cost.cost_per_month.map(|cost| format!("{cost:.0}")));
         cells
     };

@@ -2,11 +2,11 @@
 
 mod profiling;
 
-use std::{collections::BTreeMap, io::IsTerminal};
+use std::io::IsTerminal;
 
 use itertools::Itertools;
-use tailgate_advisor::top::{NamespaceUsage, Row, Slot, StaleWorkload, Tenant, Top, Unprofiled};
-use tailgate_policies::{Name, rehearsal::Placement, units::SharingMode, words::list};
+use tailgate_advisor::top::{Modes, NamespaceUsage, Row, Slot, StaleWorkload, Tenant, Top, Unprofiled};
+use tailgate_policies::{rehearsal::Placement, words::list};
 
 use super::own_namespace;
 use crate::{
@@ -31,15 +31,12 @@ pub struct Args {
 struct Shown<'a> {
     #[serde(flatten)]
     top: &'a Top,
-    /// By node, where it is not time-slicing.
     sharing: &'a Modes,
     waiting: &'a [Placement],
     namespaces: &'a [NamespaceUsage],
     unprofiled: &'a [Unprofiled],
     stale: &'a [StaleWorkload],
 }
-
-type Modes = BTreeMap<Name, SharingMode>;
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let advisor = match args.source.read_with_nodes() {
@@ -49,10 +46,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (top, waiting, namespaces) = (advisor.top(), advisor.placements(), advisor.namespaces());
     let (unprofiled, stale) = (&advisor.unprofiled(), &advisor.stale());
     let to_profile = profiling::stale(stale).into_iter().chain(profiling::unprofiled(unprofiled));
-    let pools =
-        advisor.inventory().nodes.iter().flat_map(|node| node.pools.iter().map(move |pool| (node, pool)));
-    let modes = pools.map(|(node, pool)| (node.name.clone(), pool.sharing()));
-    let sharing = &modes.filter(|(_, mode)| !mode.is_time_slicing()).collect();
+    let sharing = &advisor.sharing_modes();
     match args.output {
         Format::Json => output::json(&Shown {
             top: &top,
@@ -84,8 +78,7 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
     let slots = |row: &Row| row.slots().into_iter().map(|(slot, _)| slot).collect_vec().into_iter();
     let plain = |row: &Row| format!("[{}]", slots(row).map(|slot| glyph(slot).0).join(""));
     let cells = |row: &Row| {
-        let hardware =
-            sharing.get(&row.name).map_or(row.hardware(), |mode| format!("{} {mode}", row.hardware()));
+        let hardware = row.hardware_and_mode(sharing);
         vec![row.name.to_string(), hardware, plain(row), row.memory_in_words(), row.room_in_words()]
     };
     // The table measures plain text, so the colours go in afterwards.

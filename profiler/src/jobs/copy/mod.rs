@@ -66,7 +66,7 @@ pub enum CopyError {
     Unguarded,
     #[error(
         "there is no GPU to borrow for {0}. It takes a node that the workload may run on, which \
-         the device plugin shares by {1}, and which has only one GPU or agent.chooseGpu"
+         the device plugin shares by {1} (--sharing names another mode), and which has only one GPU or agent.chooseGpu"
     )]
     NoGpu(Target, SharingMode),
     #[error("no GPU is idle. The cheapest to free is {0}, which has {1}")]
