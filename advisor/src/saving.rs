@@ -63,10 +63,6 @@ impl Saving {
             gpus_with: gpus(&with),
         })
     }
-
-    pub fn gpus(&self) -> usize {
-        self.gpus_without.saturating_sub(self.gpus_with)
-    }
 }
 
 impl Advisor {
@@ -103,6 +99,6 @@ mod tests {
         gpu.spec.gpu_model = "NVIDIA-L4".parse().unwrap();
         fft.spec.gpu_model = gpu.spec.gpu_model.clone();
         let saving = Saving::of(cluster, &budget, &gpu, &[fft]).unwrap();
-        assert_eq!((saving.own_pods, saving.gpus_without, saving.gpus_with, saving.gpus()), (6, 6, 2, 4));
+        assert_eq!((saving.own_pods, saving.gpus_without, saving.gpus_with), (6, 6, 2));
     }
 }

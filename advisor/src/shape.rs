@@ -51,7 +51,10 @@ pub fn is_job(pod: &Pod) -> bool {
 pub fn profile_command(rules: &Rules, pod: &Pod, sharing: SharingMode) -> String {
     let owner = pod.template.owner.as_ref();
     let target = match owner.filter(|owner| ["Deployment", "StatefulSet", "Job"].contains(&&*owner.kind)) {
-        Some(owner) => format!("{}/{}", owner.kind.to_lowercase(), owner.name),
+        Some(owner) => match owner.cron_job() {
+            Some(name) => format!("cronjob/{name}"),
+            None => format!("{}/{}", owner.kind.to_lowercase(), owner.name),
+        },
         None => format!("pod/{}", pod.name),
     };
     let rate = match rules.terms(&pod.template).declared.rate {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::{
     Labels,
     node::Allocation,
-    pod::{Owner, Template},
+    pod::Template,
     units::{Df, GpuModel, MemoryNeed, Span},
 };
 
@@ -121,14 +121,11 @@ impl Exempt {
 
     /// Whether an entry of `workloads` is the pod's own.
     pub fn names(workload: &str, template: &Template) -> bool {
-        let Some(Owner { kind, name, .. }) = &template.owner else { return false };
+        let Some(owner) = &template.owner else { return false };
         let is = |kind: &str, name: &str| {
             workload.eq_ignore_ascii_case(&format!("{}/{kind}/{name}", template.namespace))
         };
-        // A CronJob names each Job after itself and the minute that it was due.
-        let scheduled =
-            name.rsplit_once('-').filter(|(_, minute)| minute.len() >= 8 && minute.parse::<u64>().is_ok());
-        is(kind, name) || (&**kind == "Job" && scheduled.is_some_and(|(name, _)| is("CronJob", name)))
+        is(&owner.kind, &owner.name) || owner.cron_job().is_some_and(|name| is("CronJob", name))
     }
 }
 
@@ -175,7 +172,7 @@ mod tests {
     #[test]
     fn a_cron_job_is_exempted_by_its_own_name() {
         let of_job = |name: &str| {
-            let owner = Some(Owner { kind: "Job".into(), name: name.into(), revision: None });
+            let owner = Some(crate::pod::Owner { kind: "Job".into(), name: name.into(), revision: None });
             Template::from(Inputs { namespace: "batch".into(), owner, ..Inputs::default() })
         };
         for (job, is_exempt) in

@@ -9,7 +9,9 @@ use tailgate_policies::units::{Metric, Percentile, rounded, rounded_up};
 use tailgate_profiler::{
     capture::{Capture, Kind},
     fit::fit_without_mixes,
-    verify::{Check, Comparison, Finding, Review, Standing, Summary, Verdict, check, svg, text_plot},
+    verify::{
+        Budgets, Check, Comparison, Finding, Review, Standing, Summary, Verdict, check, svg, text_plot,
+    },
 };
 
 use crate::{
@@ -166,6 +168,12 @@ fn conclusion(checks: &[Check], review: &Review, percentile: Percentile) -> Stri
             review.over_upper_df
         ),
     ];
+    let Budgets { breaches, breaches_admitted, fits, fits_refused, .. } = review.budgets;
+    lines.push(format!(
+        "At a maxDF of each of {}, it would admit {breaches_admitted} of {breaches} breaches, and refuse \
+         {fits_refused} of {fits} fits.",
+        Budgets::MAX_DFS.iter().join(", ")
+    ));
     lines.extend(Review::wrong_baselines(checks).filter_map(wrong_baseline));
     if review.too_loose > 0 {
         lines.push(format!(

@@ -77,5 +77,8 @@ fn servers_and_built_in_workloads_under_mps() {
         let report = verified(capture);
         assert_accurate(&report, 0.1, 0.97);
         assert_judges(&report, [1.25, 1.5, 2.0, 3.0, 5.0], 0, most_refused);
+        let count = |name: &str| report["summary"]["budgets"][name].as_f64().unwrap();
+        assert!(count("breaches") > 0.0 && count("breachesAdmitted") == 0.0);
+        assert!((0.1..=most_refused).contains(&(count("fitsRefused") / count("fits"))));
     }
 }

@@ -34,7 +34,10 @@ fn what_cannot_run_says_why_and_writes_nothing() -> Result<()> {
         (&["--", "true"], "name your workload's class first"),
         (&["fft", "--body", "{}"], "which needs --url"),
         (&["fft", "-n", "agents"], "need --node, or a workload such as deployment/router"),
-        (&["service/router@5"], "Write deployment/NAME, statefulset/NAME, job/NAME or pod/NAME"),
+        (
+            &["service/router@5"],
+            "Write deployment/NAME, statefulset/NAME, job/NAME, cronjob/NAME or pod/NAME",
+        ),
         (&["deployment/router@fast"], "\"fast\" is not a rate"),
         (&["deployment/router", "gemm"], "deployment/router is profiled alone"),
         (&["a", "--url", "http://127.0.0.1:1", "--ladder", "2"], "a cannot run twice in a mix"),

@@ -47,7 +47,7 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
                     "{model} has no profile, so on {} a pod under a budget needs a GPU to itself.",
                     list(&nodes)
                 ),
-                format!("Run `tailgate profile{flag}` on such a GPU, and apply what `tailgate fit` makes of the capture."),
+                format!("Run `tailgate profile{flag}` on such a GPU. `tailgate top` has the command for each workload."),
             ));
             continue;
         }

@@ -51,6 +51,14 @@ pub struct Owner {
     pub revision: Option<Name>,
 }
 
+impl Owner {
+    /// The CronJob that made this Job. It names each after itself and the minute that it was due.
+    pub fn cron_job(&self) -> Option<&str> {
+        let (name, minute) = self.name.rsplit_once('-').filter(|_| &*self.kind == "Job")?;
+        (minute.len() >= 8 && minute.parse::<u64>().is_ok()).then_some(name)
+    }
+}
+
 /// [`Inputs`] with their digest, which stands for them in caches.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]

@@ -13,7 +13,7 @@ pub use drawing::{svg, text_plot};
 use itertools::Itertools;
 pub use measured::Measured;
 pub(crate) use measured::repeats;
-pub use review::{Review, Verdict};
+pub use review::{Budgets, Review, Verdict};
 use serde::Serialize;
 use tailgate_policies::{
     model::{Predictor, Tenant},

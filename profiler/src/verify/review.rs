@@ -18,7 +18,44 @@ pub struct Review {
     pub too_short: usize,
     /// The latencies alone that were predicted outside their measured interval.
     pub baselines_off: usize,
+    pub budgets: Budgets,
     pub verdict: Verdict,
+}
+
+/// What the upper DFs would have decided, had each measurement had each of [`Self::MAX_DFS`] as its budget.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Budgets {
+    /// A run that is too short to tell proves no breach.
+    pub breaches: usize,
+    pub breaches_admitted: usize,
+    pub fits: usize,
+    pub fits_refused: usize,
+}
+
+impl Budgets {
+    pub const MAX_DFS: [f64; 5] = [1.25, 1.5, 2.0, 3.0, 5.0];
+
+    fn of(checks: &[Check]) -> Self {
+        let mut counts = Self::default();
+        let kept_up = checks.iter().filter(|check| !check.comparison.measured.overloaded);
+        for (check, max_df) in kept_up.cartesian_product(Self::MAX_DFS) {
+            let is_admitted = check.upper_df.is_some_and(|upper| upper <= max_df);
+            match check.comparison.measured_df {
+                Some(df) if df <= max_df => {
+                    counts.fits += 1;
+                    counts.fits_refused += usize::from(!is_admitted);
+                }
+                Some(_) if check.standing != Standing::TooShort => {
+                    counts.breaches += 1;
+                    counts.breaches_admitted += usize::from(is_admitted);
+                }
+                _ => {}
+            }
+        }
+        counts
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -58,6 +95,7 @@ impl Review {
             too_loose,
             too_short,
             baselines_off: Self::wrong_baselines(checks).count(),
+            budgets: Budgets::of(checks),
             verdict,
         }
     }

@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::ensure;
 use tailgate_cluster::Cluster;
 use tailgate_policies::settings::Mode;
-use tailgate_profiler::jobs::copy::{CopyOptions, Loan, Original, Target, WorkloadCopy, server_image};
+use tailgate_profiler::jobs::copy::{
+    CopyOptions, Loan, Original, Target, WORKERS_TAKE, WorkloadCopy, server_image,
+};
 
 use super::{Args, cluster, gain, progress};
 use crate::output;
@@ -37,6 +39,7 @@ pub async fn profile(args: &Args, target: Target, folder: &Path) -> anyhow::Resu
     for line in original.reach(&client, flags.writable).await {
         output::aside(format_args!("  {line}"));
     }
+    output::aside(format_args!("Against a quota it counts as one pod of the workload, and {WORKERS_TAKE}."));
     if cluster.inventory.settings.mode == Mode::Audit {
         output::aside("Tailgate holds no pod in audit mode, so the run ends if one comes onto that GPU.");
     }

@@ -26,7 +26,7 @@ pub fn tell(
     profiles: &Profiles,
     folder: &Path,
 ) -> anyhow::Result<()> {
-    let Original { class, target, .. } = original;
+    let class = &original.class;
     let is_batch = profiles.workloads.iter().any(|profile| profile.spec.batch);
     let mut resource = propose(&cluster.inventory.budgets, original)?;
     let mut lines = Vec::new();
@@ -37,7 +37,7 @@ pub fn tell(
         ));
     }
     if is_batch || original.selector.is_none() {
-        lines.push(format!("Give the pods of {target} the label {}={class}.", keys::CLASS));
+        lines.push(format!("Give the workload's pods the label {}={class}, in their template.", keys::CLASS));
         label_pods(&mut cluster, original);
     }
     if is_batch {
@@ -85,8 +85,9 @@ fn saving(
     let saving = Saving::of(cluster, budget, &profiles.gpu, &profiles.workloads);
     let saving = saving.context("cannot work out what the profile saves")?;
     Ok(format!(
-        "This profile saves {}: packed anew, {} on {} would take {} without it, and {} with it.",
-        counted(saving.gpus(), "GPU"),
+        "This profile {} {}: packed anew, {} on {} would take {} with today's profiles, and {} with it.",
+        if saving.gpus_with > saving.gpus_without { "costs" } else { "saves" },
+        counted(saving.gpus_with.abs_diff(saving.gpus_without), "GPU"),
         counted(saving.own_pods + saving.other_pods, "pod"),
         profiles.gpu.spec.gpu_model,
         saving.gpus_without,

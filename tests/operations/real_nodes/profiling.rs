@@ -77,6 +77,9 @@ impl Test {
         as_tenant.env("KUBECONFIG", self.cluster.kubeconfig_of("agents", "tenant").await?);
         Ran::from(as_tenant.output().await?).assert_refused("takes the ClusterRole tailgate-profiler");
 
+        self.profile("deployment/routr@50").await?.assert_refused("deployments.apps \"routr\" not found\n");
+        self.profile("deployment/router@50 --node singel").await?.assert_refused("no GPU node named");
+
         let unasked = self.profile("deployment/router@50").await?;
         unasked.assert_refused("nothing was started");
         let reach = [
@@ -156,6 +159,7 @@ impl Test {
             ("Deployment", "greedy", "1m", "container main exited with 3", "\n  | CUDA out of memory\n"),
             ("Deployment", "stuck", "12s", "not ready after 12s", "\n  | /data is not writable\n"),
             ("Deployment", "unpulled", "1m", "ErrImageNeverPull", "\n"),
+            ("Deployment", "unmounted", "1m", "secret \"absent\" not found", "\n"),
             ("StatefulSet", "predict", "1m", "it does not answer OpenAI's API", "--body or --bodies\n"),
         ] {
             let mut workload = deployment(service(name), 0);
@@ -239,5 +243,9 @@ fn service(kind: &str) -> TestPod {
     container["image"] = if kind == "unpulled" { "service:2" } else { "service:1" }.into();
     (container["imagePullPolicy"], container["args"]) = (json!("Never"), json!([kind]));
     container["ports"] = json!([{"containerPort": 8123}]);
+    if kind == "unmounted" {
+        container["volumeMounts"] = json!([{"name": "key", "mountPath": "/key"}]);
+        pod = pod.spec("volumes", json!([{"name": "key", "secret": {"secretName": "absent"}}]));
+    }
     pod
 }

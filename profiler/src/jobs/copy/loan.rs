@@ -24,7 +24,7 @@ use tailgate_policies::{
 };
 
 use super::{CopyError, Original, POLL};
-use crate::jobs::failed;
+use crate::jobs::{failed, node::PROFILING};
 
 /// How often to try a call that may conflict with a write of the server's, or come before its watch has caught up.
 const TRIES: usize = 20;
@@ -68,6 +68,9 @@ impl Loan {
         mode: SharingMode,
     ) -> Result<Self, CopyError> {
         let (world, pod) = (cluster.world(), &original.pod);
+        if let Some(name) = only.filter(|&name| world.nodes.iter().all(|node| **node.name() != *name)) {
+            return Err(CopyError::NoNode(name.into()));
+        }
         let is_allowed = |node: &&Arc<NodeState>| match only {
             Some(only) => **node.name() == *only,
             None => pod.constraints.obstacle(&node.site.node).is_none(),
@@ -90,7 +93,9 @@ impl Loan {
         let gpus = gpus.map(|(gpu, node)| (gpu.tenants(&node.site), obstacle(node, original), gpu));
         match gpus.min_by_key(cost).ok_or_else(|| CopyError::NoGpu(original.target.clone(), mode))? {
             (tenants, _, gpu) if !tenants.is_empty() => {
-                Err(CopyError::NoneIdle(gpu.to_string(), list(&tenants)))
+                let is_lent = tenants.iter().any(|pod| pod.template.labels.contains_key(PROFILING));
+                let advice = if is_lent { ". That is being profiled, so wait for it to end" } else { "" };
+                Err(CopyError::NoneIdle(gpu.to_string(), list(&tenants) + advice))
             }
             (_, Some(obstacle), gpu) => Err(CopyError::Unusable(gpu.to_string(), obstacle)),
             (_, None, gpu) => Ok(gpu),

@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const SIDECAR: &str = "tailgate-workers";
+/// The sidecar's resources, in words.
+pub const WORKERS_TAKE: &str = "its workers as one GPU slot, 500m to 4 CPUs and 1 to 4 GiB";
 /// Long enough to read the log of a workload that has failed.
 const KEPT_SECONDS: u32 = 10;
 /// The fields that say where a pod runs, that would make the copy one of the workload's pods, or that admission sets.

@@ -21,6 +21,7 @@ use kube::{
 };
 pub use loan::Loan;
 use manifest::SIDECAR;
+pub use manifest::WORKERS_TAKE;
 pub use original::Original;
 use serde_json::{from_value, json};
 use site::Sidecar;
@@ -48,12 +49,15 @@ const POLL: Duration = Duration::from_millis(200);
 /// After this long, a copy counts as failed if the agent has not reported its GPU, or if the kubelet warns of it and
 /// its workers have not started.
 const START_LIMIT: Duration = Duration::from_secs(90);
+/// The same for a warning that something is not found, such as a Secret. Waiting seldom mends that.
+const MISSING_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CopyError {
     #[error(
-        "{0:?} is not a workload. Write deployment/NAME, statefulset/NAME, job/NAME or pod/NAME, and then @RATE"
+        "{0:?} is not a workload. Write deployment/NAME, statefulset/NAME, job/NAME, cronjob/NAME or pod/NAME, \
+         and then @RATE"
     )]
     Target(String),
     #[error("{0} cannot be profiled: {1}")]
@@ -69,7 +73,9 @@ pub enum CopyError {
          the device plugin shares by {1} (--sharing names another mode), and which has only one GPU or agent.chooseGpu"
     )]
     NoGpu(Target, SharingMode),
-    #[error("no GPU is idle. The cheapest to free is {0}, which has {1}")]
+    #[error("--node: the cluster has no GPU node named {0:?}")]
+    NoNode(String),
+    #[error("no GPU that the workload may run on is idle. The cheapest to free is {0}, which has {1}")]
     NoneIdle(String, String),
     #[error("{0} is idle, but {1}")]
     Unusable(String, String),

@@ -49,6 +49,7 @@ impl Original {
         let spec = &object.data["spec"];
         let mut template = match target.kind {
             "Pod" => json!({"metadata": object.metadata, "spec": spec}),
+            "CronJob" => spec["jobTemplate"]["spec"]["template"].clone(),
             _ => spec["template"].clone(),
         };
         template["metadata"]["namespace"] = json!(object.metadata.namespace);
@@ -77,8 +78,10 @@ impl Original {
             _ => (!labels.is_empty()).then(|| Selector { match_labels: Some(labels), ..Selector::default() }),
         };
         // The next pod or run of the same workload has another name.
-        let of_pod =
-            pod.template.owner.as_ref().map(|owner| (owner.kind.to_string(), owner.name.to_string()));
+        let of_pod = pod.template.owner.as_ref().map(|owner| match owner.cron_job() {
+            Some(name) => ("CronJob".into(), name.into()),
+            None => (owner.kind.to_string(), owner.name.to_string()),
+        });
         let of_job = Controller::of(&object.metadata).filter(|owner| owner.kind == "CronJob");
         let (kind, name) = of_pod
             .or(of_job.map(|owner| (owner.kind, owner.name)))
@@ -90,11 +93,11 @@ impl Original {
     /// The pod is one of this workload's.
     pub fn owns(&self, pod: &Pod) -> bool {
         let (kind, name) = (self.target.kind, &*self.target.name);
+        let owner = pod.template.owner.as_ref();
         let is_named = match kind {
             "Pod" => *pod.name == *name,
-            _ => {
-                pod.template.owner.as_ref().is_some_and(|owner| *owner.kind == *kind && *owner.name == *name)
-            }
+            "CronJob" => owner.is_some_and(|owner| owner.cron_job() == Some(name)),
+            _ => owner.is_some_and(|owner| *owner.kind == *kind && *owner.name == *name),
         };
         pod.namespace() == self.pod.namespace()
             && self.selector.as_ref().map_or(is_named, |selector| selector.selects(&pod.template.labels))

@@ -7,10 +7,11 @@ use tailgate_policies::units::Rate;
 use super::CopyError;
 
 /// Each kind with its API group and its short name.
-const KINDS: [(&str, &str, &str); 4] = [
+const KINDS: [(&str, &str, &str); 5] = [
     ("Deployment", "apps", "deploy"),
     ("StatefulSet", "apps", "sts"),
     ("Job", "batch", "job"),
+    ("CronJob", "batch", "cj"),
     ("Pod", "", "po"),
 ];
 

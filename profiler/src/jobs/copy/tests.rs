@@ -52,7 +52,7 @@ fn only_a_gpu_that_is_known_to_be_idle_is_borrowed() {
     assert_eq!(found(&all, &[("a", "")]), "GPU 0 of b");
     assert_eq!(
         found(&all, &[("a", "0"), ("a", "0"), ("a", "1"), ("b", "0"), ("b", "0")]),
-        "no GPU is idle. The cheapest to free is GPU 1 of a, which has default/p2"
+        "no GPU that the workload may run on is idle. The cheapest to free is GPU 1 of a, which has default/p2"
     );
     assert!(found(&all[2..], &[]).ends_with("only one GPU or agent.chooseGpu"));
     let mps_cap = "env: [{name: CUDA_MPS_ACTIVE_THREAD_PERCENTAGE, value: '10'}]";
@@ -229,6 +229,15 @@ fn a_pod_has_the_class_of_its_workload_and_no_two_workloads_share_one() {
     assert_eq!(of_pod.class, deployment.class);
     let error = read("pod/a", &pod.replace("nvidia.com/gpu", "cpu")).unwrap_err().to_string();
     assert_eq!(error, "pod/a cannot be profiled: it asks the device plugin for no GPU");
+
+    let of_run = pod.replace("kind: ReplicaSet, name: a-77", "kind: Job, name: nightly-29978419");
+    let spec = "{containers: [{name: a, resources: {limits: {nvidia.com/gpu: '1'}}}]}";
+    let cron_job = format!(
+        "{{metadata: {{namespace: ns}}, spec: {{jobTemplate: {{spec: {{template: {{spec: {spec}}}}}}}}}}}"
+    );
+    let (of_run, cron_job) = (read("pod/a-77-x", &of_run).unwrap(), read("cj/nightly", &cron_job).unwrap());
+    assert_eq!([of_run.class.as_str(), cron_job.class.as_str()], ["ns.nightly_cronjob"; 2]);
+    assert!(cron_job.owns(&of_run.pod));
 
     let long = "n".repeat(62);
     let workloads = [("a", "b-c"), ("a-b", "c"), ("b", "c"), (&long, "a"), (&long, "b")];

@@ -10,7 +10,7 @@ use kube::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::{CopyError, LEASE, START_LIMIT, WorkloadCopy, manifest::SIDECAR};
+use super::{CopyError, LEASE, MISSING_LIMIT, START_LIMIT, WorkloadCopy, manifest::SIDECAR};
 use crate::{
     experiment::ExperimentError,
     jobs::worker_job::{State, read_state},
@@ -45,8 +45,9 @@ impl WorkloadCopy {
                 return format!("container {SIDECAR} has restarted");
             }
             let has_started = sidecar.is_some_and(|sidecar| sidecar.container_id.is_some());
-            if let (false, true) = (has_started, self.began.elapsed() > START_LIMIT)
+            if let (false, true) = (has_started, self.began.elapsed() > MISSING_LIMIT)
                 && let Some(warning) = self.last_warning(&pod).await
+                && (warning.contains("not found") || self.began.elapsed() > START_LIMIT)
             {
                 return CopyError::NoStart(warning).to_string();
             }
