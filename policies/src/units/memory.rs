@@ -93,7 +93,7 @@ impl FromStr for MemoryNeed {
             // Less than a MiB is a forgotten unit: `20`, or `500m` for `500Mi`.
             None => parse_quantity(text)
                 .and_then(|milli| u64::try_from(milli.div_ceil(1000)).ok())
-                .filter(|&bytes| bytes >= MIB)
+                .filter(|&bytes| bytes >= MIB && bytes.checked_next_multiple_of(MIB).is_some())
                 .map(|bytes| Self::Amount(Memory::from_bytes(bytes))),
         };
         need.ok_or_else(|| {

@@ -32,7 +32,8 @@ fn memory() {
         ("12.5 %", Some("12.5%")),
     ]);
     reads::<MemoryNeed>(
-        &["20", "500m", "20GB", "0%", "101%", "-1Gi", "1.2.3Gi", "1e99"].map(|text| (text, None)),
+        &["20", "500m", "20GB", "0%", "101%", "-1Gi", "1.2.3Gi", "1e99", "18446744073709551615"]
+            .map(|text| (text, None)),
     );
 }
 
@@ -55,6 +56,8 @@ fn lengths_of_time() {
         ("0.5ms", Some("0.5ms")),
         ("1h30m", Some("90m")),
         ("1.5s", Some("1500ms")),
+        ("555555555555wk5555us", Some("335999999999664000s5555000ns")),
+        ("335999999999664000s5555000ns", Some("335999999999664000s5555000ns")),
     ]);
     reads::<Span>(&[("10", None), ("5M", None), ("-1s", None)]);
     reads::<Wait>(&[("Forever", Some("Forever")), ("5m", Some("5m")), ("never", None)]);

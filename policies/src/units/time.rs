@@ -25,7 +25,9 @@ impl fmt::Display for Span {
         let units = [("h", 3_600_000_000_000), ("m", 60_000_000_000), ("s", 1_000_000_000)];
         match units.into_iter().find(|(_, size)| nanos >= *size && nanos.is_multiple_of(*size)) {
             Some((unit, size)) => write!(f, "{}{unit}", nanos / size),
-            None => write!(f, "{}ms", nanos as f64 / 1e6),
+            None if nanos < 10u128.pow(15) => write!(f, "{}ms", nanos as f64 / 1e6),
+            // An `f64` would lose digits, and a stored budget has to read back the same.
+            None => write!(f, "{}s{}ns", self.0.as_secs(), self.0.subsec_nanos()),
         }
     }
 }
