@@ -97,7 +97,7 @@ async fn compare(binary: &Path, nodes: usize, svg: Option<PathBuf>) -> Result<()
     let cases = [
         ("The stock scheduler", None),
         ("With tailgate", Some(json!({}))),
-        ("With tailgate, two batch jobs at most", Some(json!({ "maxBusyPerGpu": 2 }))),
+        ("With tailgate, 2 jobs to a GPU", Some(json!({ "maxBusyPerGpu": 2 }))),
     ];
     println!("examples/fleet goes to three fresh control planes, each with {nodes} pretend H200s.");
     println!("The placements are real, and their effects are predicted from measured profiles.");
