@@ -30,6 +30,12 @@ impl Node {
         self.pools.iter().find(|pool| *pool.resource == *resource)
     }
 
+    /// Under MPS, a container that asks for several replicas gets as many caps. Only GKE's device plugin does that.
+    pub(crate) fn multiplies_mps_caps(&self) -> bool {
+        self.pools.iter().any(|pool| pool.mps)
+            && self.labels.has_prefix("cloud.google.com/gke-gpu-sharing-strategy")
+    }
+
     /// Its GPUs, while they can be told apart: tailgate chooses among them, or a stack says which a pod has.
     pub fn choosing(&self) -> Option<&Choosing> {
         self.labels.choosing.as_deref().filter(|choosing| choosing.state != ChoosingState::Unavailable)

@@ -158,7 +158,14 @@ fn a_second_replica_raises_the_memory_cap_only_on_gke() {
     let mut on_gke = mps_node(4);
     on_gke["metadata"]["labels"]["cloud.google.com/gke-gpu-sharing-strategy"] = "mps".into();
     let verdict = |node| ask(&["check"], &[node, pod.clone()])["pods"][0]["verdict"].take();
-    assert_eq!([mps_node(4), on_gke].map(verdict), ["rejected", "admitted"]);
+    assert_eq!([mps_node(4), on_gke.clone()].map(verdict), ["rejected", "admitted"]);
+
+    // The two nodes then differ in nothing else, and must not share a remembered verdict.
+    let mut stock = mps_node(4);
+    stock["metadata"]["labels"]["tailgate.dev/allocation"] = "Packed".into();
+    on_gke["metadata"]["name"] = "b".into();
+    on_gke["metadata"]["labels"]["kubernetes.io/hostname"] = "b".into();
+    assert_eq!(ask(&["check"], &[stock, on_gke, pod])["pods"][0]["node"], "b");
 }
 
 #[test]

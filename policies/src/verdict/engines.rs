@@ -78,12 +78,12 @@ impl PoolCheck<'_> {
         (needed > cap).then_some(Harm::Memory { needed, total: cap, guessed: false, alone: true })
     }
 
-    /// Under MPS, each process may allocate the GPU's memory ÷ its replicas. Only GKE's device plugin raises that for a
-    /// container that asks for several.
+    /// Under MPS, each process may allocate the GPU's memory ÷ its replicas.
     fn mps_cap(&self, load: usize, total: Memory) -> Option<Memory> {
         let load = self.loads.get(load).filter(|_| self.pool.mps)?;
-        let is_gke = self.site.node.labels.has_prefix("cloud.google.com/gke-gpu-sharing-strategy");
-        let parts = load.containers(self.pool).map(|container| if is_gke { container.replicas } else { 1 });
+        let multiplies = self.site.node.multiplies_mps_caps();
+        let parts =
+            load.containers(self.pool).map(|container| if multiplies { container.replicas } else { 1 });
         let shares = u64::from(parts.sum::<u32>()) * load.contexts.len() as u64;
         Some(Memory::from_mib(total.times(shares).mib() / u64::from(self.pool.replicas.max(1))).min(total))
     }

@@ -58,7 +58,8 @@ impl Signature {
         let gpus = node.choosing().into_iter().flat_map(|choosing| &choosing.gpus);
         let gpus: Vec<_> =
             gpus.map(|gpu| (&gpu.resource, node.stack().and(Some((&gpu.uuid, gpu.memory))))).collect();
-        Self(digest((&node.pools, &node.driver, node.choosing().is_some(), node.stack(), gpus)))
+        let plugin = (node.choosing().is_some(), node.stack(), node.multiplies_mps_caps());
+        Self(digest((&node.pools, &node.driver, plugin, gpus)))
     }
 
     /// Once one more pod is bound there.

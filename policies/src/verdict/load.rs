@@ -77,6 +77,7 @@ impl<'a> PodLoad<'a> {
         let mut declared = corrected.unwrap_or_else(|| terms.declared.clone());
         // A correction does not know the memory of a profile that does not count, and must not lower it.
         let kept = memory.filter(|_| profile.is_none() && terms.declared.gpu_memory.is_none());
+        let kept = kept.map(|each| each.times(declared.contexts.map_or(1, |contexts| contexts.get().into())));
         if matches!(declared.gpu_memory, Some(MemoryNeed::Amount(seen)) if Some(seen) <= kept) {
             declared.gpu_memory = None;
         }

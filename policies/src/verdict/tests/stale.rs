@@ -90,11 +90,12 @@ fn a_profile_that_does_not_count_frees_no_memory() {
     assert_eq!(footprint(100), Some(Memory::from_mib(100 << 10)));
     assert_eq!(footprint(1), None, "it counts as a replica's share");
 
-    let rules = requiring(&[Image], 100);
-    for (seen_gib, counted_gib) in [(50, 100), (120, 120)] {
+    for (contexts, seen_gib, counted_gib) in [(1_u32, 50, 100), (1, 120, 120), (2, 80, 100)] {
+        let rules = requiring(&[Image], 100 / u64::from(contexts));
+        let pod = changed(pod.clone(), |inputs| inputs.declared.contexts = contexts.try_into().ok());
         let usage = vec![Usage { memory: Memory::from_mib(seen_gib << 10), ..Usage::default() }];
         let pods = [(pod.uid.clone(), PodFacts { usage, ..PodFacts::default() })].into();
-        let site = Site { facts: Some(Arc::new(Facts { pods })), ..site.clone() };
+        let site = Site { facts: Some(Arc::new(Facts { pods })), ..site.vacated().with(&pod) };
         let counted = Judge::thorough(&rules, &PREDICTOR).footprint(&site, &pod);
         assert_eq!(counted, Some(Memory::from_mib(counted_gib << 10)));
     }
