@@ -20,6 +20,7 @@ mod reports;
 pub mod shipped;
 pub mod stacks;
 pub mod watch;
+mod workload_kind;
 pub mod written;
 
 pub use connect::{ConnectError, configure, connect, describe_error};
@@ -29,3 +30,4 @@ pub use files::ReadError;
 pub use install::Install;
 pub use inventory::{Inventory, Workload};
 pub use live::{LiveError, each};
+pub use workload_kind::WorkloadKind;

@@ -4,25 +4,11 @@ use std::collections::HashSet;
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-};
-use tailgate_cluster::Inventory;
+use kube::{Api, api::DynamicObject};
+use tailgate_cluster::{Inventory, WorkloadKind};
 use tailgate_policies::{nearest, pod::Pod};
 
 use crate::args::{Reading, Source, block_on};
-
-/// Each kind with its API group and its short name.
-const KINDS: [(&str, &str, &str); 7] = [
-    ("Pod", "", "po"),
-    ("Deployment", "apps", "deploy"),
-    ("StatefulSet", "apps", "sts"),
-    ("DaemonSet", "apps", "ds"),
-    ("ReplicaSet", "apps", "rs"),
-    ("Job", "batch", "job"),
-    ("CronJob", "batch", "cj"),
-];
 
 /// The pods that the files add. A workload that runs already adds the first pod of its next revision.
 pub fn created(Reading { cluster, live }: &Reading) -> Vec<Pod> {
@@ -57,9 +43,7 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     pub fn parse(text: &'a str, source: &Source) -> Self {
         let (prefix, name) = text.rsplit_once('/').unwrap_or(("", text));
-        let word = kind_word(prefix);
-        let known = KINDS.iter().find(|(kind, _, short)| word == *short || is_kind(&word, kind));
-        let kind = known.map(|(kind, ..)| *kind);
+        let kind = WorkloadKind::find(prefix).map(|kind| kind.name);
         let namespace =
             if kind.is_none() && !prefix.is_empty() { Some(prefix.into()) } else { source.namespace.clone() };
         Self { name, namespace, kind }
@@ -69,7 +53,7 @@ impl<'a> Target<'a> {
     fn or_kind_among(self, pods: &[&'a Pod], source: &Source) -> Self {
         let Some(prefix) = self.namespace.as_ref().filter(|_| self.kind.is_none()) else { return self };
         let mut kinds = pods.iter().filter_map(|pod| Some(&*pod.template.owner.as_ref()?.kind));
-        match kinds.find(|kind| is_kind(&kind_word(prefix), kind)) {
+        match kinds.find(|kind| WorkloadKind::spells(prefix, kind)) {
             Some(kind) if pods.iter().all(|pod| pod.namespace() != prefix) => {
                 Self { kind: Some(kind), namespace: source.namespace.clone(), ..self }
             }
@@ -96,29 +80,17 @@ impl<'a> Target<'a> {
         }
         block_on(async {
             let (client, mut found) = (source.cluster.connect().await?, Vec::new());
-            for (kind, group, _) in KINDS[1..].iter().filter(|(kind, ..)| self.may_be(kind)) {
-                let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-                let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+            for kind in WorkloadKind::ALL.iter().filter(|kind| kind.name != "Pod" && self.may_be(kind.name)) {
+                let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind.resource());
                 found.extend(
                     api.get_opt(name)
                         .await
-                        .with_context(|| format!("cannot read {kind} {namespace}/{name}"))?,
+                        .with_context(|| format!("cannot read {} {namespace}/{name}", kind.name))?,
                 );
             }
             Ok(found)
         })
     }
-}
-
-/// Kubectl takes a kind in any case, and with its group.
-fn kind_word(typed: &str) -> String {
-    typed.split('.').next().unwrap_or_default().to_lowercase()
-}
-
-/// In the singular or the plural.
-fn is_kind(word: &str, kind: &str) -> bool {
-    let kind = kind.to_lowercase();
-    word == kind || word == kind + "s"
 }
 
 pub fn is_safe_in_path(name: &str) -> bool {

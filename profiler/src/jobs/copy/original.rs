@@ -2,10 +2,7 @@
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Container;
-use kube::{
-    Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-};
+use kube::{Api, Client, api::DynamicObject};
 use serde_json::{Value, from_value, json};
 use tailgate_cluster::object::{Controller, PodObject};
 use tailgate_policies::{Labels, budget::Selector, pod::Pod, units::Class};
@@ -38,7 +35,7 @@ impl Original {
         if !is_name(namespace) {
             return Err(CopyError::Unfit(target, format!("{namespace:?} is not the name of a namespace")));
         }
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(target.group, "v1", target.kind));
+        let resource = target.kind.resource();
         let object = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
         let object = object.get(&target.name).await;
         Self::read(object.map_err(failed(format!("read {target} in namespace {namespace}")))?, target)
@@ -47,7 +44,7 @@ impl Original {
     /// `object` is as the API server has it.
     pub fn read(object: DynamicObject, target: Target) -> Result<Self, CopyError> {
         let spec = &object.data["spec"];
-        let mut template = match target.kind {
+        let mut template = match target.kind.name {
             "Pod" => json!({"metadata": object.metadata, "spec": spec}),
             "CronJob" => spec["jobTemplate"]["spec"]["template"].clone(),
             _ => spec["template"].clone(),
@@ -73,7 +70,7 @@ impl Original {
 
         let mut labels: Labels = pod.template.labels.clone();
         labels.retain(|key, _| !GENERATED.iter().any(|part| key.contains(part)));
-        let selector = match target.group {
+        let selector = match target.kind.group {
             "apps" => Some(from_value(spec["selector"].clone())?),
             _ => (!labels.is_empty()).then(|| Selector { match_labels: Some(labels), ..Selector::default() }),
         };
@@ -85,14 +82,14 @@ impl Original {
         let of_job = Controller::of(&object.metadata).filter(|owner| owner.kind == "CronJob");
         let (kind, name) = of_pod
             .or(of_job.map(|owner| (owner.kind, owner.name)))
-            .unwrap_or((target.kind.into(), target.name.clone()));
+            .unwrap_or((target.kind.name.into(), target.name.clone()));
         let class = Class::of_workload(pod.namespace(), &kind, &name)?;
         Ok(Self { class, selector, container: from_value(container.clone())?, pod, template, target })
     }
 
     /// The pod is one of this workload's.
     pub fn owns(&self, pod: &Pod) -> bool {
-        let (kind, name) = (self.target.kind, &*self.target.name);
+        let (kind, name) = (self.target.kind.name, &*self.target.name);
         let owner = pod.template.owner.as_ref();
         let is_named = match kind {
             "Pod" => *pod.name == *name,

@@ -31,7 +31,7 @@ impl Original {
         let has_body = said.body.is_some() || said.bodies.is_some();
         let may_be_batch = self.target.rate == Rate::MAX && !has_body;
         let url = match said.url {
-            None if may_be_batch && (self.target.group == "batch" || self.port().is_none()) => None,
+            None if may_be_batch && (self.target.kind.group == "batch" || self.port().is_none()) => None,
             None => Some(base(own_port()?) + if has_body { "/" } else { "/v1" }),
             Some(path) if path.starts_with('/') => Some(base(own_port()?) + &path),
             Some(url) => Some(with_own_port(url)?),
