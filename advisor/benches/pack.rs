@@ -13,8 +13,9 @@ use nix::sys::{
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tailgate_advisor::Advisor;
+use tailgate_api::{Name, node::Node};
 use tailgate_cluster::Inventory;
-use tailgate_policies::{Name, model::Predictor, node::Node};
+use tailgate_model::Predictor;
 
 const CASES: usize = 100;
 const PODS: usize = 5_000;

@@ -17,22 +17,22 @@ pub mod top;
 use std::{num::NonZero, sync::Mutex};
 
 use itertools::Itertools;
-use tailgate_cluster::{Cluster, IdleBudget, Inventory};
-use tailgate_policies::{
-    model::{Limit, Predictor},
-    plan::World,
+use tailgate_api::{
     pod::Pod,
-    rehearsal::{Placement, Rehearsal},
-    snapshot::{Site, Snapshot},
     units::{GpuModel, Memory, Millis},
-    verdict::{Judge, NodeVerdict},
+};
+use tailgate_cluster::{Cluster, IdleBudget, Inventory};
+use tailgate_model::{Limit, Predictor};
+use tailgate_plan::{DryRun, Placement};
+use tailgate_verdict::{
+    judge::{Judge, NodeVerdict},
+    site::Site,
+    world::World,
 };
 
 /// A cluster, real or on paper, and the predictions that have been made about it so far.
 pub struct Advisor {
     inventory: Inventory,
-    snapshot: Snapshot,
-    /// The same nodes and the waiting pods, as the planner reads them.
     world: World,
     predictor: Predictor,
     /// Only this namespace's pods are shown and packed. Those of the others still count as neighbours.
@@ -53,18 +53,12 @@ impl Advisor {
 
     pub fn of(cluster: Cluster, namespace: Option<String>) -> Self {
         let world = cluster.world();
-        Self {
-            snapshot: world.snapshot(),
-            world,
-            inventory: cluster.inventory,
-            predictor: Predictor::default(),
-            namespace,
-        }
+        Self { world, inventory: cluster.inventory, predictor: Predictor::default(), namespace }
     }
 
     /// Where the server would put each waiting pod, or why it would not.
     pub fn placements(&self) -> Vec<Placement> {
-        let mut placements = Rehearsal::of(&self.judge(), &self.world).place_all(&self.world.waiting);
+        let mut placements = DryRun::of(&self.judge(), &self.world).place_all(&self.world.waiting);
         placements.retain(|placement| self.shows_namespace(&placement.namespace));
         placements
     }
@@ -96,7 +90,7 @@ impl Advisor {
     }
 
     fn judge(&self) -> Judge<'_> {
-        Judge::thorough(&self.snapshot.rules, &self.predictor)
+        Judge::thorough(&self.world.rules, &self.predictor)
     }
 
     /// The pods of the namespace that was asked about, or all of them.
@@ -105,7 +99,7 @@ impl Advisor {
     }
 
     fn site_of(&self, pod: &Pod) -> Option<&Site> {
-        self.snapshot.sites.get(pod.node.as_ref()?).map(|site| &**site)
+        self.world.site(pod.node.as_ref()?).map(|site| &**site)
     }
 
     fn shows(&self, pod: &Pod) -> bool {

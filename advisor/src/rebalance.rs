@@ -3,11 +3,8 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use tailgate_policies::{
-    Name,
-    plan::{Goal, Move, Rebalanced, rebalance},
-    pod::Gpus,
-};
+use tailgate_api::{Name, pod::Gpus};
+use tailgate_plan::{Goal, Move, Rebalanced, rebalance};
 
 use crate::{
     Advisor, counted, in_parallel,
@@ -16,7 +13,6 @@ use crate::{
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Rebalance {
     #[serde(serialize_with = "listed")]
     pub moves: Vec<Move>,

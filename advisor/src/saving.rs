@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_cluster::Cluster;
-use tailgate_policies::{
+use tailgate_api::{
     budget::Budget,
     pod::Pod,
     profile::{GpuProfile, ProfileError, WorkloadProfile},
     units::GpuModel,
 };
+use tailgate_cluster::Cluster;
 
 use crate::{Advisor, Hardware, single_gpu::SingleGpu, top::ASSUMED_REPLICAS};
 
@@ -18,7 +18,6 @@ const MOST_OTHERS: usize = 100;
 /// The GPUs that the pods take when packed anew under one budget, without the new profiles and with them.
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Saving {
     /// The pods that the budget selects.
     pub own_pods: usize,

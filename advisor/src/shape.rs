@@ -3,21 +3,22 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use tailgate_policies::{
+use tailgate_api::{
     pod::Pod,
-    rules::Rules,
     units::{Rate, SharingMode},
 };
+use tailgate_model::Limit;
+use tailgate_verdict::rules::Rules;
 
 /// The pods by shape, in the order in which each shape first occurs. Where they may run is not looked at.
 pub fn group<'p>(rules: &Rules, pods: impl IntoIterator<Item = &'p Pod>) -> Vec<Vec<&'p Pod>> {
     let (mut positions, mut groups) = (HashMap::new(), Vec::new());
     for pod in pods {
-        let (terms, template) = (rules.terms(&pod.template), &pod.template);
-        let limits = terms.budgets.iter().map(|budget| (budget.measure(), budget.limit())).collect_vec();
+        let (policy, template) = (rules.policy(&pod.template), &pod.template);
+        let limits = policy.budgets.iter().map(|budget| (budget.measure(), Limit::of(budget))).collect_vec();
         let requests = template.containers.iter().map(|c| (c.resource.clone(), c.replicas)).collect_vec();
-        let declared = (terms.declared.clone(), rules.unmatched_models(template));
-        let shape = (declared, limits, requests, template.slots.clone(), template.booking());
+        let declared = (policy.declared.clone(), rules.unmatched_models(template));
+        let shape = (declared, limits, requests, template.slots.clone(), &template.gpu_request);
         let position = *positions.entry(shape).or_insert(groups.len());
         groups.resize_with(groups.len().max(position + 1), Vec::new);
         groups[position].push(pod);
@@ -27,7 +28,7 @@ pub fn group<'p>(rules: &Rules, pods: impl IntoIterator<Item = &'p Pod>) -> Vec<
 
 /// `fft@200`, `fft` at its profile's rate, or `no class`.
 pub fn label(rules: &Rules, pod: &Pod) -> String {
-    let declared = &rules.terms(&pod.template).declared;
+    let declared = &rules.policy(&pod.template).declared;
     match (&declared.class, declared.rate) {
         (Some(class), Some(rate)) => format!("{class}@{rate}"),
         (Some(class), None) => class.to_string(),
@@ -57,7 +58,7 @@ pub fn profile_command(rules: &Rules, pod: &Pod, sharing: SharingMode) -> String
         },
         None => format!("pod/{}", pod.name),
     };
-    let rate = match rules.terms(&pod.template).declared.rate {
+    let rate = match rules.policy(&pod.template).declared.rate {
         Some(Rate::MAX) => String::new(),
         None if is_job(pod) => String::new(),
         rate => format!("@{}", rate.map_or("RATE".into(), |rate| rate.to_string())),

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use tailgate_policies::{
+use tailgate_api::{
     node::{Node, Pool},
     pod::Pod,
-    snapshot::Site,
     units::Memory,
-    verdict::Judge,
 };
+use tailgate_verdict::{judge::Judge, site::Site};
 
 use crate::Hardware;
 
 pub struct SingleGpu(Site);
 
 impl Hardware {
-    /// Advice on MPS is about a model that [names it](tailgate_policies::units::SharingMode::of).
+    /// Advice on MPS is about a model that [names it](tailgate_api::units::SharingMode::of).
     pub fn mps_replicas(&self) -> Option<u32> {
         self.model.split_mode().1.mps_replicas()
     }

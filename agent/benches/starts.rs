@@ -19,7 +19,10 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use serde_json::{Value, json};
-use tailgate_policies::facts::{AgentReport, AgentReportSpec, Choosing, ChoosingState};
+use tailgate_api::{
+    keys,
+    report::{ChoosingState, GpuReport, ReportSpec},
+};
 use tailgate_sandbox::{
     DevicePlugin, GpuNode, Options, RealCluster, RealNode, TestPod, Tool, eventually, gpu_uuid, output,
     repository,
@@ -220,7 +223,7 @@ impl Bench {
             return Ok(Outcome::AsExpected);
         }
         eventually(&format!("the report has the GPU of {name}"), || async {
-            let facts = self.report().await?.seen.pods.remove(&*pod.uid().unwrap_or_default());
+            let facts = self.report().await?.pods.remove(&*pod.uid().unwrap_or_default());
             let mut reported = facts.context("it lacks the pod")?.devices.into_values().flatten();
             ensure!(reported.any(|reported| *reported != gpu_uuid(gpu)), "it has the chosen one");
             Ok(Outcome::Miss(admitted.elapsed()))
@@ -260,16 +263,16 @@ impl Bench {
 
     async fn until_it_works(&self, since: SystemTime) -> Result<()> {
         eventually("choosing works", || async {
-            let AgentReportSpec { seen, choosing, .. } = self.report().await?;
+            let ReportSpec { renewed, choosing, .. } = self.report().await?;
             let works = choosing.as_ref().is_some_and(|choosing| choosing.state == ChoosingState::Working);
-            ensure!(works && SystemTime::from(seen.renewed) > since, "{choosing:?}");
+            ensure!(works && SystemTime::from(renewed) > since, "{choosing:?}");
             Ok(())
         })
         .await
     }
 
-    async fn report(&self) -> Result<AgentReportSpec> {
-        Ok(Api::<AgentReport>::all(self.cluster.client()).get("gpu-1").await?.spec)
+    async fn report(&self) -> Result<ReportSpec> {
+        Ok(Api::<GpuReport>::all(self.cluster.client()).get("gpu-1").await?.spec)
     }
 
     /// The id of its process on the node.
@@ -300,5 +303,5 @@ enum Outcome {
 fn pod(name: &str, shape: &[(&str, u32)], gpu: u32) -> TestPod {
     let pod = TestPod::with_containers(name, shape.iter().copied());
     let pod = pod.spec("hostNetwork", true).spec("terminationGracePeriodSeconds", 1);
-    pod.annotate(Choosing::ANNOTATION, &gpu.to_string())
+    pod.annotate(keys::CHOSEN_GPUS, &gpu.to_string())
 }

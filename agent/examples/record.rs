@@ -5,7 +5,7 @@
 use std::error::Error;
 
 use tailgate_agent::{Nvml, Sensor};
-use tailgate_policies::units::Span;
+use tailgate_api::units::Span;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let interval: Span = std::env::args().nth(1).as_deref().unwrap_or("5s").parse()?;

@@ -2,7 +2,7 @@
 //! one group for each container inside it.
 
 use serde::{Deserialize, Serialize};
-use tailgate_policies::Name;
+use tailgate_api::Name;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Owner {

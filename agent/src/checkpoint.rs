@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use itertools::Itertools;
 use serde::Deserialize;
-use tailgate_policies::Name;
+use tailgate_api::Name;
 
 use crate::kubelet::{gpu_of, is_gpu};
 

@@ -29,7 +29,7 @@ impl Answers {
 
 #[cfg(test)]
 mod tests {
-    use tailgate_policies::units::Memory;
+    use tailgate_api::units::Memory;
 
     use super::*;
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use tailgate_policies::Name;
+use tailgate_api::Name;
 use tonic::Code;
 
 use crate::grpc;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use itertools::Itertools;
-use tailgate_policies::{Name, facts::Usage, units::Memory};
+use tailgate_api::{Name, report::Usage, units::Memory};
 
 use crate::{Owner, Reading};
 

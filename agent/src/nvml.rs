@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use nvml_wrapper::{Device, enums::device::UsedGpuMemory, error::NvmlError};
 use serde::{Deserialize, Serialize};
-use tailgate_policies::{Name, units::Memory};
+use tailgate_api::{Name, units::Memory};
 
 use crate::{cgroup::Owner, failures::Answers};
 

@@ -11,7 +11,7 @@ use kube::{
         watcher::{Config, Event, watcher},
     },
 };
-use tailgate_policies::{Name, facts::Choosing, units::parse_quantity};
+use tailgate_api::{Name, keys, units::parse_quantity};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -53,7 +53,7 @@ impl NodePod {
             name: format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any()).into(),
             has_started: status.is_some_and(|status| status.start_time.is_some()),
             has_finished: matches!(status.and_then(|s| s.phase.as_deref()), Some("Succeeded" | "Failed")),
-            chosen: pod.annotations().get(Choosing::ANNOTATION).cloned(),
+            chosen: pod.annotations().get(keys::CHOSEN_GPUS).cloned(),
             requests: inits.chain(others).collect(),
         }
     }

@@ -11,9 +11,9 @@ use kube::{
     Api, Client, Resource,
     api::{GetParams, Patch, PatchParams},
 };
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    facts::{AgentReport, AgentReportSpec, Choosing, PodFacts, ReportSpec},
+    report::{Choosing, GpuReport, PodFacts, ReportSpec},
     units::Span,
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct Publisher {
     client: Client,
     node: String,
     interval: Duration,
-    last: Option<(AgentReportSpec, Instant)>,
+    last: Option<(ReportSpec, Instant)>,
 }
 
 impl Publisher {
@@ -42,26 +42,26 @@ impl Publisher {
         problems: Vec<String>,
         choosing: Option<Choosing>,
     ) {
-        let is_known = |(last, when): &(AgentReportSpec, Instant)| {
-            last.seen.pods == pods
-                && last.seen.problems == problems
+        let is_known = |(last, when): &(ReportSpec, Instant)| {
+            last.pods == pods
+                && last.problems == problems
                 && last.choosing == choosing
                 && when.elapsed() < self.interval * HEARTBEAT
         };
         if self.last.as_ref().is_some_and(is_known) {
             return;
         }
-        let seen = ReportSpec {
+        let spec = ReportSpec {
+            choosing,
             renewed: Timestamp::now(),
             valid_for: Span(self.interval * LIFETIME),
             pods,
             problems,
         };
-        let spec = AgentReportSpec::new(seen, choosing);
         match tokio::time::timeout(TIMEOUT, self.write(spec.clone())).await {
             Ok(Ok(())) => {
-                let before = self.last.as_ref().map_or(&[][..], |(last, _)| &last.seen.problems);
-                for problem in spec.seen.problems.iter().filter(|problem| !before.contains(problem)) {
+                let before = self.last.as_ref().map_or(&[][..], |(last, _)| &last.problems);
+                for problem in spec.problems.iter().filter(|problem| !before.contains(problem)) {
                     tracing::warn!(problem, "the report is incomplete");
                 }
                 self.last = Some((spec, Instant::now()));
@@ -71,14 +71,14 @@ impl Publisher {
         }
     }
 
-    async fn write(&self, spec: AgentReportSpec) -> kube::Result<()> {
+    async fn write(&self, spec: ReportSpec) -> kube::Result<()> {
         // The report goes with its node. A node that registers again has a new UID.
         let nodes = Api::<Node>::all(self.client.clone());
         let node = nodes.get_metadata_with(&self.node, &GetParams::any()).await?;
-        let mut report = AgentReport::new(&self.node, spec);
+        let mut report = GpuReport::new(&self.node, spec);
         report.metadata.owner_references = node.owner_ref(&()).map(|owner| vec![owner]);
         let apply = PatchParams::apply("tailgate-agent").force();
-        Api::<AgentReport>::all(self.client.clone())
+        Api::<GpuReport>::all(self.client.clone())
             .patch(&self.node, &apply, &Patch::Apply(report))
             .await
             .map(drop)

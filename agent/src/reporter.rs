@@ -7,7 +7,7 @@ use std::{
 };
 
 use kube::Client;
-use tailgate_policies::{Name, facts::PodFacts};
+use tailgate_api::{Name, report::PodFacts};
 use tokio::{
     sync::watch,
     time::{MissedTickBehavior, timeout},

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::{Api, Client, ResourceExt, core::DeserializeGuard};
-use tailgate_policies::facts::{AgentReport, Choosing, ChoosingState};
+use tailgate_api::{
+    keys,
+    report::{Choosing, ChoosingState, GpuReport},
+};
 
 use crate::{
     each,
@@ -13,7 +16,6 @@ use crate::{
 
 /// One node where the agent was told to choose, or where a plugin expects it to.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct ChoosingNode {
     /// `None` without a fresh report of an agent that was told to choose.
     pub believed: Option<Choosing>,
@@ -37,7 +39,7 @@ impl ChoosingNode {
 pub async fn nodes(client: &Client) -> kube::Result<BTreeMap<String, ChoosingNode>> {
     let mut nodes = BTreeMap::<String, ChoosingNode>::new();
     let mut choosing = Vec::new();
-    let keep = |report: DeserializeGuard<AgentReport>| {
+    let keep = |report: DeserializeGuard<GpuReport>| {
         choosing.extend(report.0.ok().filter(|report| report.spec.choosing.is_some()));
     };
     match each(Api::all(client.clone()), keep).await {
@@ -66,7 +68,7 @@ pub async fn nodes(client: &Client) -> kube::Result<BTreeMap<String, ChoosingNod
 }
 
 fn points_at_agent(container: &Container) -> bool {
-    let socket = format!("/{}/kubelet.sock", Choosing::FOLDER);
+    let socket = format!("/{}/kubelet.sock", keys::PLUGIN_FOLDER);
     let variables = container.env.iter().flatten().filter(|variable| variable.name == "KUBELET_SOCKET");
     let arguments = [&container.command, &container.args].into_iter().flatten().flatten();
     variables
@@ -80,16 +82,16 @@ mod tests {
     use std::time::Duration;
 
     use serde_json::{Result, from_value, json};
-    use tailgate_policies::facts::AgentReportSpec;
+    use tailgate_api::report::ReportSpec;
 
     use super::*;
 
     #[test]
     fn only_a_report_of_known_age_within_its_lifetime_is_believed() -> Result<()> {
-        let mut report: AgentReportSpec = from_value(
+        let mut report: ReportSpec = from_value(
             json!({"renewed": "2026-01-01T00:00:00Z", "validFor": "100s", "choosing": {"state": "Working"}}),
         )?;
-        let state = |report: &AgentReportSpec, seconds: Option<u64>| {
+        let state = |report: &ReportSpec, seconds: Option<u64>| {
             believed(report, seconds.map(Duration::from_secs)).map(|choosing| choosing.state)
         };
         assert_eq!(state(&report, Some(99)), Some(ChoosingState::Working));

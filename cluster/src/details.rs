@@ -5,16 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     ledger::Claim,
-    plan::{Attempt, Capacity, NodeState, WaitingPod, World},
     pod::{Pod, Template},
     resources::Resources,
+};
+use tailgate_verdict::{
     rules::{BudgetEdits, Rules},
-    settings::Planning,
-    snapshot::Site,
-    tenancy::Tenancy,
+    site::Site,
+    world::{Attempt, Capacity, NodeState, WaitingPod, World},
 };
 
 use crate::{
@@ -33,8 +33,6 @@ pub struct Cluster {
 /// What the planner reads besides.
 #[derive(Clone, Default)]
 pub(crate) struct Details {
-    pub planning: Planning,
-    pub tenancy: Tenancy,
     pub stacks: Stacks,
     /// By node.
     capacities: HashMap<Name, Arc<Capacity>>,
@@ -86,7 +84,6 @@ impl Cluster {
         let (inventory, details) = (&self.inventory, &self.details);
         let rules =
             Rules::new(inventory.catalog.clone(), inventory.budgets.clone(), inventory.settings.clone())
-                .with_tenancy(details.tenancy.clone())
                 .with_edits(details.budget_edits.clone());
         let by_name: HashMap<_, _> = inventory.nodes.iter().map(|node| (&*node.name, node)).collect();
         let unprotected = rules.past_closed_gpus(inventory.pods.iter(), |name| by_name.get(name).copied());
@@ -104,9 +101,9 @@ impl Cluster {
             others.for_each(|requests| state.other_requests.add(requests));
             Arc::new(state)
         };
-        let nodes = inventory.snapshot().sites.into_iter().map(state).collect();
+        let nodes = inventory.sites().map(state).collect();
         let waiting = inventory.waiting().map(|pod| self.waiting(pod)).collect();
-        World::new(Arc::new(rules.with_planning(details.planning)), nodes, waiting)
+        World::new(Arc::new(rules), nodes, waiting)
     }
 
     /// The pod, with the scheduler's last answer to it.
@@ -128,9 +125,7 @@ fn within_slots(rules: &Rules, site: Arc<Site>) -> Arc<Site> {
     if site.node.pools.iter().all(|pool| site.taken(&pool.resource) <= pool.slots) {
         return site;
     }
-    let is_new = |pod: &Pod| {
-        !pod.started && pod.created == Default::default() && !rules.terms(&pod.template).unguarded
-    };
+    let is_new = |pod: &Pod| !pod.started && pod.created.is_none() && !rules.policy(&pod.template).unguarded;
     let new = site.residents.iter().filter(|pod| is_new(pod));
     Arc::new(
         new.fold(site.without(is_new), |site, pod| if site.lacks_slots(pod) { site } else { site.with(pod) }),

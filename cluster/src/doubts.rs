@@ -3,14 +3,14 @@
 use std::fmt;
 
 use itertools::Itertools;
-use tailgate_policies::{
+use tailgate_api::{
     budget::Budget,
+    list,
     node::{Node, Pool},
-    pod::Pod,
+    pod::{Obstacle, Pod},
     settings::Mode,
-    verdict::{Judge, Obstacle},
-    words::list,
 };
+use tailgate_verdict::judge::Judge;
 
 use crate::{
     Inventory,
@@ -59,8 +59,8 @@ impl Inventory {
 
     /// The pod's class has profiles, but none that tells its budgets anything on these nodes.
     fn unpredicted(&self, judge: &Judge, pod: &Pod, pools: &[&Pool]) -> Option<String> {
-        let terms = judge.rules().terms(&pod.template);
-        let class = terms.declared.class.as_ref().filter(|class| self.catalog.classes().contains(class))?;
+        let policy = judge.rules().policy(&pod.template);
+        let class = policy.declared.class.as_ref().filter(|class| self.catalog.classes().contains(class))?;
         let pools = pools.iter().filter(|pool| pod.template.replicas_in(pool) > 0);
         let models = pools.flat_map(|pool| pool.profiled_models()).unique().collect_vec();
         let profiles = models.iter().filter_map(|model| self.catalog.workload(class, model)).collect_vec();
@@ -69,7 +69,7 @@ impl Inventory {
                 format!("class {class} has no profile for {}, so its latency is not predicted", list(&models))
             });
         }
-        let budget = terms
+        let budget = policy
             .budgets
             .iter()
             .find(|budget| profiles.iter().all(|profile| !profile.has(budget.measure().metric)))?;

@@ -1,7 +1,7 @@
 //! Markers close a node through its hostname label, so each node needs a value of its own.
 
 use itertools::Itertools;
-use tailgate_policies::words::list;
+use tailgate_api::list;
 
 use crate::Inventory;
 

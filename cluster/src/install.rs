@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, coordination::v1::Lease};
 use kube::{Api, Client, ResourceExt};
-use tailgate_policies::keys;
+use tailgate_api::keys;
 
 use crate::LiveError;
 

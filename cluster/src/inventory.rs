@@ -2,19 +2,18 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     budget::Budget,
-    facts::Facts,
     keys,
     ledger::Exception,
     node::Node,
     pod::Pod,
-    profile::Catalog,
-    rules::Rules,
+    report::Facts,
     settings::{Exempt, Settings},
-    snapshot::{Site, Snapshot},
 };
+use tailgate_model::Catalog;
+use tailgate_verdict::site::Site;
 
 use crate::{shipped, stacks::locate_residents};
 
@@ -73,8 +72,7 @@ fn chart_exemptions() -> Exempt {
 }
 
 impl Inventory {
-    /// The rules, and the nodes with the pods that are bound to them.
-    pub fn snapshot(&self) -> Snapshot {
+    pub(crate) fn sites(&self) -> impl Iterator<Item = (Name, Arc<Site>)> {
         let site = |node: &Node| Site {
             exceptions: self.exceptions.get(&node.name).cloned().unwrap_or_default(),
             facts: self.facts.get(&node.name).cloned(),
@@ -88,11 +86,7 @@ impl Inventory {
             }
         }
         sites.values_mut().for_each(locate_residents);
-        let rules = Rules::new(self.catalog.clone(), self.budgets.clone(), self.settings.clone());
-        Snapshot {
-            rules: Arc::new(rules),
-            sites: sites.into_iter().map(|(name, site)| (name, Arc::new(site))).collect(),
-        }
+        sites.into_iter().map(|(name, site)| (name, Arc::new(site)))
     }
 
     /// The pods without a node, in input order.

@@ -1,4 +1,4 @@
-//! Makes the snapshot that a verdict reads, from manifests or from API watches.
+//! Makes the world that a verdict reads, from manifests or from API watches.
 //!
 //! [`Cluster`] is a cluster read once, from files or from the API server. [`index::Index`] is a cluster
 //! that [`watch`] keeps current. Both read objects through [`object`], so they see them alike.

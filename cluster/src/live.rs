@@ -5,18 +5,17 @@ use std::{collections::HashMap, fmt::Debug};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::DeserializeGuard};
 use serde::de::DeserializeOwned;
-use tailgate_policies::{
+use tailgate_api::{
     budget::{Budget, DegradationBudget},
     keys,
     ledger::GpuLedger,
     profile::{GpuProfile, WorkloadProfile},
-    settings::{Planning, Settings},
-    tenancy::Tenancy,
+    settings::Settings,
 };
 
 use crate::{
     Cluster, Install, Inventory,
-    details::{Details, placed_as},
+    details::placed_as,
     object::{NodeObject, PodObject, last_edit},
     stacks::dra::{ClaimObject, Dra, GROUP},
 };
@@ -51,21 +50,19 @@ impl LiveError {
     }
 }
 
-pub(crate) fn settings(map: &ConfigMap) -> Result<(Settings, Planning, Tenancy), String> {
+pub(crate) fn settings(map: &ConfigMap) -> Result<Settings, String> {
     parse_settings(map.data.as_ref().and_then(|data| data.get(SETTINGS)).map_or("{}", String::as_str))
 }
 
-pub(crate) fn parse_settings(text: &str) -> Result<(Settings, Planning, Tenancy), String> {
-    let all =
-        || Ok((serde_saphyr::from_str(text)?, serde_saphyr::from_str(text)?, serde_saphyr::from_str(text)?));
-    all().map_err(|error: serde_saphyr::Error| error.without_snippet().to_string())
+pub(crate) fn parse_settings(text: &str) -> Result<Settings, String> {
+    serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
 }
 
 impl Cluster {
     pub async fn live(client: &Client) -> Result<Self, LiveError> {
         let mut cluster = Self::default();
         let Self { inventory, details } = &mut cluster;
-        if let Err(error) = inventory.read_install(client, details).await {
+        if let Err(error) = inventory.read_install(client).await {
             inventory.warnings.push(format!("{error}; the default settings are assumed"));
         }
 
@@ -99,8 +96,9 @@ impl Cluster {
         let mut chosen = HashMap::new();
         for ledger in inventory.custom::<GpuLedger>(client).await.unwrap_or_default() {
             let entries = ledger.spec.tenants.iter();
-            chosen
-                .extend(entries.map(|entry| ((ledger.name_any(), entry.uid.clone()), entry.inputs.clone())));
+            chosen.extend(
+                entries.map(|entry| ((ledger.name_any(), entry.uid.clone()), entry.template.clone())),
+            );
             let excused = ledger
                 .spec
                 .tenants
@@ -144,12 +142,12 @@ impl Inventory {
         Ok(Cluster::live(client).await?.inventory)
     }
 
-    async fn read_install(&mut self, client: &Client, details: &mut Details) -> Result<(), LiveError> {
+    async fn read_install(&mut self, client: &Client) -> Result<(), LiveError> {
         let Some(install) = Install::find(client).await? else { return Ok(()) };
         self.paused = install.paused;
         let map = Api::<ConfigMap>::namespaced(client.clone(), &install.namespace).get(keys::NAME).await;
         let map = map.map_err(|error| LiveError::new("tailgate settings", error))?;
-        (self.settings, details.planning, details.tenancy) = settings(&map).map_err(|cause| LiveError {
+        self.settings = settings(&map).map_err(|cause| LiveError {
             what: "tailgate settings".into(),
             cause,
             is_forbidden: false,

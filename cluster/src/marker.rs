@@ -21,7 +21,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Map, Value, json};
-use tailgate_policies::{keys, node::Node, settings};
+use tailgate_api::{keys, node::Node, settings};
 
 use crate::object::owned_by;
 

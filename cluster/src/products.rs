@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::LazyLock};
 
 use serde::Deserialize;
-use tailgate_policies::units::{GpuModel, Memory};
+use tailgate_api::units::{GpuModel, Memory};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

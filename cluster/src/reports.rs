@@ -6,21 +6,24 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::{Client, ResourceExt, api::ObjectMeta};
-use tailgate_policies::facts::{AgentReport, AgentReportSpec, Choosing, Facts};
+use tailgate_api::{
+    picker::Picker,
+    report::{Choosing, Facts, GpuReport, ReportSpec},
+};
 
 use crate::Inventory;
 
 /// What a node's agent says of choosing, if that can be believed.
 ///
 /// `age` is the time since the report was renewed, by the reader's own clock, and `None` where that is unknown.
-pub(crate) fn believed(report: &AgentReportSpec, age: Option<Duration>) -> Option<&Choosing> {
-    report.choosing.as_ref().filter(|_| age.is_some_and(|age| age < report.seen.lifetime()))
+pub(crate) fn believed(report: &ReportSpec, age: Option<Duration>) -> Option<&Choosing> {
+    report.choosing.as_ref().filter(|_| age.is_some_and(|age| age < report.lifetime()))
 }
 
 impl Inventory {
     /// Call it once the nodes are read.
     pub(crate) async fn read_reports(&mut self, client: &Client) {
-        let reports = self.custom::<AgentReport>(client).await.unwrap_or_else(|error| {
+        let reports = self.custom::<GpuReport>(client).await.unwrap_or_else(|error| {
             self.warnings.push(format!("{error}; what node agents have seen is left out"));
             Vec::new()
         });
@@ -30,12 +33,12 @@ impl Inventory {
             if let Some(known) =
                 self.nodes.iter_mut().find(|known| *known.name == node && known.stack().is_none())
             {
-                known.set_choosing(believed(&report.spec, age).cloned().map(Arc::new));
+                known.picker = believed(&report.spec, age).map(Picker::reported).unwrap_or_default();
             }
-            let is_fresh = age.is_some_and(|age| age <= report.spec.seen.lifetime());
-            let facts = Facts { pods: report.spec.seen.pods };
+            let is_fresh = age.is_some_and(|age| age <= report.spec.lifetime());
+            let facts = Facts { pods: report.spec.pods };
             self.warnings.extend(
-                report.spec.seen.problems.iter().map(|text| format!("node {node}: its agent says: {text}")),
+                report.spec.problems.iter().map(|text| format!("node {node}: its agent says: {text}")),
             );
             self.warnings.extend((!is_fresh).then(|| format!("node {node}: its agent's report is stale")));
             self.facts.insert(node.into(), Arc::new(if is_fresh { facts } else { facts.stale() }));

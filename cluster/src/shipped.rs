@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 use serde::Deserialize;
-use tailgate_policies::{
-    profile::{Catalog, GpuProfile, WorkloadProfile},
+use tailgate_api::{
+    profile::{GpuProfile, WorkloadProfile},
     units::{Class, GpuModel},
 };
+use tailgate_model::Catalog;
 
 /// The prefix of the classes that are a built-in workload on every GPU model, as in `builtin-fft`. On some models the
 /// plain `fft` was measured with a PyTorch program.

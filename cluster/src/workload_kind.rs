@@ -3,7 +3,6 @@
 use kube::api::{ApiResource, GroupVersionKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct WorkloadKind {
     pub name: &'static str,
     pub group: &'static str,

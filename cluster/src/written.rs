@@ -3,13 +3,12 @@
 use itertools::Itertools;
 use kube::{Api, Client, ResourceExt, core::DeserializeGuard};
 use serde::Serialize;
-use tailgate_policies::{Name, budget::DegradationBudget, keys, pod::Pod};
+use tailgate_api::{Name, budget::DegradationBudget, keys, pod::Pod};
 
 use crate::{LiveError, each, object::PodObject};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct WrittenPod {
     pub namespace: Name,
     pub name: Name,
@@ -25,7 +24,6 @@ pub struct WrittenPod {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct WrittenBudget {
     pub name: String,
     pub pods: u32,

@@ -16,24 +16,24 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tailgate_cluster::{Cluster, object::PodObject};
-use tailgate_policies::{
-    model::Predictor,
+use tailgate_api::{
     pod::{Gpus, Template},
     profile::{Histogram, command_outline},
-    rehearsal::Rehearsal,
     units::{
         Burst, Class, Df, GpuModel, MemoryNeed, Metric, Percentile, Rate, SharingMode, Span, Wait,
         parse_quantity,
     },
-    verdict::Judge,
 };
+use tailgate_cluster::{Cluster, object::PodObject};
+use tailgate_model::Predictor;
+use tailgate_plan::DryRun;
 use tailgate_profiler::{
     capture::Capture,
     fit::fit,
     summary::Summary,
     workload::{Builtin, Catalogue},
 };
+use tailgate_verdict::judge::Judge;
 
 /// Values are stored as the text that they print as, so that text must read as the same value.
 fn reads_back<T: FromStr + Display + PartialEq + Debug>(text: &str) -> bool {
@@ -154,7 +154,7 @@ pub fn stacks(input: &[u8]) -> bool {
     let Ok(cluster) = Cluster::parse("input", &manifests.to_string()) else { return false };
     let world = cluster.world();
     let judge = Judge::thorough(&world.rules, &PREDICTOR);
-    !Rehearsal::of(&judge, &world).place_all(&world.waiting).is_empty()
+    !DryRun::of(&judge, &world).place_all(&world.waiting).is_empty()
 }
 
 /// A container: its image, then `NAME=value` for each variable, then an empty line, then each argument on a line.
@@ -172,6 +172,6 @@ pub fn engines(input: &[u8]) -> bool {
     let (pod, _) = object.gpu_pod().expect("it asks for a GPU");
     let stored = serde_json::to_string(&pod.template).expect("a ledger can hold it");
     let read: Template = serde_json::from_str(&stored).expect("a ledger can be read");
-    assert_eq!(read.engines(), pod.template.engines());
-    pod.template.engines().inspect(|engines| assert!(engines.share > 0)).is_some()
+    assert_eq!(read.engines, pod.template.engines);
+    pod.template.engines.as_ref().inspect(|engines| assert!(engines.share > 0)).is_some()
 }

@@ -15,7 +15,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tailgate_policies::units::Rate;
+use tailgate_api::units::Rate;
 use tailgate_profiler::{
     capture::Request,
     gpu::{Gpu, Nvidia},

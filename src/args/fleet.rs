@@ -3,7 +3,7 @@
 use anyhow::Context;
 use itertools::Itertools;
 use tailgate_advisor::{Advisor, Hardware, pack::Price};
-use tailgate_policies::units::{GpuModel, MemoryNeed, SharingMode};
+use tailgate_api::units::{GpuModel, MemoryNeed, SharingMode};
 
 use super::gpu_profile;
 use crate::output;

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::bail;
-use tailgate_policies::{
+use tailgate_api::{
     pod::Contexts,
     units::{Burst, Class, Rate},
 };

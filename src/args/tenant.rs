@@ -4,13 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
+use tailgate_api::{nearest, units::GpuModel};
 use tailgate_cluster::shipped;
-use tailgate_policies::{
-    model::{Gpu, Workload},
-    nearest,
-    profile::Catalog,
-    units::GpuModel,
-};
+use tailgate_model::{Catalog, Gpu, Workload};
 
 use super::Named;
 use crate::output;

@@ -4,8 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use tailgate_agent::{Nvml, Options};
+use tailgate_api::{list, units::Span};
 use tailgate_cluster::choosing;
-use tailgate_policies::{units::Span, words::list};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{

@@ -4,14 +4,11 @@ use std::{path::PathBuf, sync::Arc};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
+use tailgate_api::pod::Pod;
 use tailgate_cluster::{Cluster, Workload};
-use tailgate_policies::{
-    model::Predictor,
-    pod::Pod,
-    rehearsal::{Placement, Rehearsal},
-    verdict::Judge,
-    words::Ruling,
-};
+use tailgate_model::Predictor;
+use tailgate_plan::{DryRun, Placement};
+use tailgate_verdict::{judge::Judge, words::Ruling};
 
 use crate::output::{self, Format, Outcome};
 
@@ -64,19 +61,19 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 fn check(cluster: &Cluster) -> Report {
     let (inventory, world, predictor) = (&cluster.inventory, cluster.world(), Predictor::default());
     let judge = Judge::thorough(&world.rules, &predictor);
-    let mut rehearsal = Rehearsal::of(&judge, &world);
-    let mut pods = inventory.pods.iter().filter_map(|pod| rehearsal.resident_over_budget(pod)).collect_vec();
-    pods.extend(rehearsal.place_all(&world.waiting));
+    let mut dry_run = DryRun::of(&judge, &world);
+    let mut pods = inventory.pods.iter().filter_map(|pod| dry_run.resident_over_budget(pod)).collect_vec();
+    pods.extend(dry_run.place_all(&world.waiting));
 
     let mut warnings = inventory.warnings.clone();
     warnings.extend(inventory.doubts(&judge));
     for workload in inventory.workloads.iter().filter(|workload| workload.must_surge) {
-        let stuck = inventory.surge_pods(workload).find_map(|pod| rehearsal.surge_obstacle(&pod));
+        let stuck = inventory.surge_pods(workload).find_map(|pod| dry_run.surge_obstacle(&pod));
         warnings.extend(stuck.map(|nodes| cannot_roll(workload, &nodes)));
     }
     let list = |placement: Placement| {
         let gpus = placement.node.as_ref().and_then(|node| {
-            let site = &rehearsal.snapshot().sites[node];
+            let site = dry_run.world().site(node)?;
             let is_it =
                 |pod: &&Arc<Pod>| pod.name == placement.name && pod.template.namespace == placement.namespace;
             site.gpus_of(site.residents.iter().find(is_it)?)

@@ -7,7 +7,7 @@ use crate::output::{self, Outcome};
 
 pub fn crds() -> anyhow::Result<Outcome> {
     output::line("# Generated from the types by `tailgate crds`.")?;
-    for crd in tailgate_policies::crds() {
+    for crd in tailgate_api::crds() {
         output::line(format_args!("---\n{}", serde_saphyr::to_string(&crd)?.trim_end()))?;
     }
     Ok(Outcome::Fine)

@@ -4,14 +4,12 @@ use anyhow::bail;
 use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
+use tailgate_api::keys;
 use tailgate_cluster::{
     LiveError,
     written::{self, WrittenPod, without_other_namespaces},
 };
-use tailgate_policies::{
-    keys,
-    words::{ASK_EXPLAIN, Ruling},
-};
+use tailgate_verdict::words::{ASK_EXPLAIN, Ruling};
 
 use super::explain::target::{Target, is_safe_in_path};
 use crate::{

@@ -5,14 +5,11 @@ use std::{iter, path::PathBuf};
 use anyhow::ensure;
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_cluster::Inventory;
-use tailgate_policies::{
-    model::{Gpu, Predictor, Tenant},
-    profile::Catalog,
-    units::{
-        Class, GpuModel, Measure, Metric, Percentile, Rate, SharingMode, milliseconds, rounded, rounded_up,
-    },
+use tailgate_api::units::{
+    Class, GpuModel, Measure, Metric, Percentile, Rate, SharingMode, milliseconds, rounded, rounded_up,
 };
+use tailgate_cluster::Inventory;
+use tailgate_model::{Catalog, Gpu, Predictor, Tenant};
 
 use crate::{
     args::{Named, gpu_profile},

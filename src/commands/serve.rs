@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use tailgate_policies::units::Span;
+use tailgate_api::units::Span;
 use tailgate_webhook::Options;
 
 use crate::{

@@ -4,8 +4,8 @@ use std::{fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use itertools::Itertools;
+use tailgate_api::units::{Metric, Percentile, rounded, rounded_up};
 use tailgate_cluster::Inventory;
-use tailgate_policies::units::{Metric, Percentile, rounded, rounded_up};
 use tailgate_profiler::{
     capture::{Capture, Kind},
     fit::fit_without_mixes,

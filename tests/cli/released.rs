@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tailgate_policies::{
+use tailgate_api::{
     budget::DegradationBudget,
-    facts::AgentReport,
     ledger::GpuLedger,
     profile::{GpuProfile, WorkloadProfile},
+    report::GpuReport,
 };
 use tailgate_profiler::capture::Capture;
 use tailgate_sandbox::{Promises, Ran, lost};
@@ -161,7 +161,7 @@ fn stored_resources_open_whole() -> Result<()> {
             "DegradationBudget" => again::<DegradationBudget>(object),
             "GpuLedger" => again::<GpuLedger>(object),
             "GpuProfile" => again::<GpuProfile>(object),
-            "GpuReport" => again::<AgentReport>(object),
+            "GpuReport" => again::<GpuReport>(object),
             "WorkloadProfile" => again::<WorkloadProfile>(object),
             _ => bail!("{kind} is no resource of ours"),
         };

@@ -1,7 +1,7 @@
 //! Pods that are not what their profile was measured with, and the shipped classes that can be mistaken.
 
 use serde_json::{Value, json};
-use tailgate_policies::profile::CommandDigest;
+use tailgate_api::profile::CommandDigest;
 use tailgate_sandbox::{GpuNode, TestPod, assert_says, deployment, find, server_profile};
 
 use crate::harness::{H200, ask, budget, node, on, run, small_capture, tailgate};

@@ -5,8 +5,8 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
+use tailgate_api::Name;
 use tailgate_cluster::{object::PodObject, stacks::dra::ClaimObject};
-use tailgate_policies::Name;
 
 use crate::{Server, is_object_name, status_of, steering::unless_overtaken};
 

@@ -15,7 +15,7 @@ use kube::{
     api::{ObjectMeta, PostParams},
 };
 use parking_lot::Mutex;
-use tailgate_policies::{keys, pod::Pod};
+use tailgate_api::{keys, pod::Pod};
 
 use crate::Server;
 

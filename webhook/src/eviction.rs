@@ -5,7 +5,7 @@ use kube::{
     Api, Client,
     api::{DeleteParams, EvictParams, Preconditions},
 };
-use tailgate_policies::pod::Pod;
+use tailgate_api::pod::Pod;
 
 /// Returns false if the pod is protected. `client` must not retry, or that takes minutes.
 pub async fn send(client: &Client, pod: &Pod, dry_run: bool) -> kube::Result<bool> {

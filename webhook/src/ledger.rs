@@ -6,15 +6,12 @@ use std::{
 };
 
 use kube::{Api, Resource, api::PostParams, core::DeserializeGuard};
+use tailgate_api::ledger::{GpuLedger, LedgerSpec};
 use tailgate_cluster::{
     index::Ledger,
     object::{NodeObject, Version, owned_by},
 };
-use tailgate_policies::{
-    ledger::{GpuLedger, LedgerSpec},
-    rules::Rules,
-    snapshot::Site,
-};
+use tailgate_verdict::{rules::Rules, site::Site};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{Server, status_of};

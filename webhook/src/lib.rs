@@ -30,7 +30,8 @@ use std::sync::Arc;
 use kube::Client;
 pub use serve::{Options, ServeError, serve};
 use tailgate_cluster::watch::Watched;
-use tailgate_policies::{model::Predictor, rules::Rules, verdict::Judge};
+use tailgate_model::Predictor;
+use tailgate_verdict::{judge::Judge, rules::Rules};
 use tokio::sync::Semaphore;
 
 use crate::metrics::Metrics;

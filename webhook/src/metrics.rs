@@ -12,8 +12,9 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+use tailgate_api::pod::Pod;
 use tailgate_cluster::watch::{Health, Watched};
-use tailgate_policies::{pod::Pod, rules::Rules};
+use tailgate_verdict::rules::Rules;
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];
 type ByClass = Family<[(&'static str, String); 1], Gauge>;
@@ -23,7 +24,7 @@ pub const UNPROFILED: &str = "unprofiled";
 
 /// The value of the label `class` for a pod.
 pub fn class_label(rules: &Rules, pod: &Pod) -> String {
-    let class = rules.terms(&pod.template).declared.class.clone();
+    let class = rules.policy(&pod.template).declared.class.clone();
     let class = class.filter(|class| rules.catalog().classes().any(|known| known == class));
     class.map_or(UNPROFILED.into(), |class| class.to_string())
 }

@@ -10,15 +10,11 @@ use kube::{
     Api, Client,
     api::{ListParams, PostParams},
 };
+use tailgate_api::{Name, ledger::GpuLedger, pod::Pod};
 use tailgate_cluster::{Cluster, Install, LiveError, describe_error, object::PodObject};
-use tailgate_policies::{
-    Name,
-    ledger::GpuLedger,
-    model::Predictor,
-    plan::{Move, World},
-    pod::Pod,
-    verdict::Judge,
-};
+use tailgate_model::Predictor;
+use tailgate_plan::Move;
+use tailgate_verdict::{judge::Judge, world::World};
 use tokio::time::sleep;
 
 use crate::{
@@ -34,7 +30,6 @@ const STARTING: Duration = Duration::from_secs(900);
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum MoveError {
     #[error("no replacement would be steered to its place: {0}")]
     NotGuarded(&'static str),
@@ -94,7 +89,7 @@ impl Mover {
             if let Some(first) = self
                 .starts
                 .first()
-                .filter(|_| self.starts.len() >= world.rules.planning().moves_per_minute as usize)
+                .filter(|_| self.starts.len() >= world.rules.settings().moves_per_minute as usize)
             {
                 sleep(MINUTE.saturating_sub(first.elapsed())).await;
                 began = Instant::now();

@@ -13,8 +13,8 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
+use tailgate_api::{Name, keys};
 use tailgate_cluster::object::Controller;
-use tailgate_policies::{Name, keys};
 
 use crate::{Server, events::Reason};
 

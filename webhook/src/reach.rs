@@ -16,8 +16,8 @@ use kube::{
     api::{ApiResource, DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
+use tailgate_api::{keys, ledger::GpuLedger};
 use tailgate_cluster::Install;
-use tailgate_policies::{keys, ledger::GpuLedger};
 
 use crate::Server;
 

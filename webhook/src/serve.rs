@@ -10,7 +10,7 @@ use std::{
 use kube::Config;
 use tailgate_certs::Serving;
 use tailgate_cluster::{ConnectError, connect, watch::Watched};
-use tailgate_policies::model::Predictor;
+use tailgate_model::Predictor;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},

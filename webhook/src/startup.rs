@@ -10,9 +10,9 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tailgate_api::{keys, profile::SHIPPED_LABEL, units::Span};
 use tailgate_certs::{Lifetimes, Source};
 use tailgate_cluster::{describe_error, shipped};
-use tailgate_policies::{keys, profile::SHIPPED_LABEL, units::Span};
 
 use crate::{ServeError, status_of};
 
@@ -58,7 +58,7 @@ pub async fn tls_settings(client: &Client, namespace: &str) -> Result<TlsSetting
 
 /// Helm installs CRDs but never upgrades them, so the server does.
 pub async fn apply_crds(client: &Client) {
-    for crd in tailgate_policies::crds() {
+    for crd in tailgate_api::crds() {
         apply_or_warn::<CustomResourceDefinition>(client, &crd).await;
     }
 }

@@ -5,8 +5,8 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
+use tailgate_api::{Name, keys, pod::Pod};
 use tailgate_cluster::{object::PodObject, stacks::hami};
-use tailgate_policies::{Name, keys, pod::Pod};
 
 use crate::status_of;
 

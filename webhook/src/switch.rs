@@ -14,8 +14,8 @@ use kube::{
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams},
 };
 use serde_json::{Value, json};
+use tailgate_api::keys;
 use tailgate_cluster::{Install, LiveError, object::PodObject, stacks::hami, watch::Watched};
-use tailgate_policies::keys;
 
 use crate::steering::{lift_gate, set_avoidance, set_nomination};
 

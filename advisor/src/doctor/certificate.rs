@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client};
 use serde_json::Value;
-use tailgate_policies::keys;
+use tailgate_api::keys;
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName, pem::Pem};
 
 use super::{Finding, Findings, Installed};

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use kube::Client;
+use tailgate_api::{keys, list, report::ChoosingState};
 use tailgate_cluster::choosing::{self, ChoosingNode};
-use tailgate_policies::{facts::ChoosingState, keys, words::list};
 
 use super::{Finding, Findings};
 use crate::Advisor;

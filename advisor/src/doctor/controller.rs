@@ -1,7 +1,7 @@
 //! Whether a replica leads, and whether the kinds that it writes exist.
 
 use kube::{Client, Resource};
-use tailgate_policies::ledger::GpuLedger;
+use tailgate_api::ledger::GpuLedger;
 
 use super::{Finding, Findings, Installed};
 
@@ -23,7 +23,7 @@ pub(super) async fn definitions(client: &Client) -> Findings {
         Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
         listed => listed?.resources,
     };
-    let plurals = tailgate_policies::crds().into_iter().map(|definition| definition.spec.names.plural);
+    let plurals = tailgate_api::crds().into_iter().map(|definition| definition.spec.names.plural);
     let finding = |plural| {
         Finding::new(
             format!("The CRD {plural}.tailgate.dev is missing, and tailgate does not work without it."),

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use tailgate_cluster::IdleBudget;
-use tailgate_policies::{
-    keys, nearest,
+use tailgate_api::{
+    keys, list, nearest,
     node::Node,
-    settings::Exempt,
-    stale::Aspect,
+    settings::{Aspect, Exempt},
     units::{Class, GpuModel},
-    words::list,
 };
+use tailgate_cluster::IdleBudget;
 
 use super::Finding;
 use crate::{Advisor, shape};
@@ -149,7 +147,7 @@ fn shared_models(node: &Node) -> impl Iterator<Item = GpuModel> {
 fn classes(advisor: &Advisor) -> BTreeMap<Class, Vec<String>> {
     let pods = advisor.shown_pods();
     grouped(pods.filter_map(|pod| {
-        Some((advisor.snapshot.rules.terms(&pod.template).declared.class.clone()?, shape::workload(pod)))
+        Some((advisor.world.rules.policy(&pod.template).declared.class.clone()?, shape::workload(pod)))
     }))
 }
 

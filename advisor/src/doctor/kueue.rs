@@ -14,8 +14,9 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 use serde_json::Value;
+use tailgate_api::{list, pod::Pod};
 use tailgate_cluster::{each, object::is_gpu_resource};
-use tailgate_policies::{pod::Pod, verdict::Decision, words::list};
+use tailgate_verdict::judge::Decision;
 
 use super::{Finding, Findings, Skipped};
 use crate::{Advisor, shape};
@@ -40,9 +41,8 @@ pub(super) async fn check(advisor: &Advisor, client: &Client) -> Findings {
 
     let is_queued = |pod: &&Pod| pod.template.labels.keys().any(|label| label.starts_with("kueue.x-k8s.io/"));
     let waiting = advisor.inventory.waiting().filter(is_queued).unique_by(|pod| shape::workload(pod));
-    let held = waiting.filter(|pod| {
-        advisor.judge().verdict(&advisor.snapshot, pod).decision.once_created() == Decision::Held
-    });
+    let held = waiting
+        .filter(|pod| advisor.judge().verdict(&advisor.world, pod).decision.once_created() == Decision::Held);
     let held = held.map(shape::workload).collect_vec();
     let now = if held.is_empty() { String::new() } else { format!(" Held now: {}.", list(&held)) };
     Ok(vec![Finding::new(

@@ -15,8 +15,8 @@ mod webhook;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::{Api, Client};
 use serde::Serialize;
+use tailgate_api::keys;
 use tailgate_cluster::Install;
-use tailgate_policies::keys;
 
 use crate::Advisor;
 

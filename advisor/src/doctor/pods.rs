@@ -2,11 +2,11 @@
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceQuota};
 use kube::{Api, Client, ResourceExt};
+use tailgate_api::{list, units::parse_quantity};
 use tailgate_cluster::{
     each,
     object::{PodObject, is_gpu_resource},
 };
-use tailgate_policies::{units::parse_quantity, words::list};
 
 use super::{Finding, Findings, Installed, Skipped};
 use crate::Advisor;
@@ -33,14 +33,14 @@ impl Scan {
             if !advisor.examines(installed, namespace) {
                 return;
             }
-            let is_guarded = |(pod, _): (tailgate_policies::pod::Pod, _)| {
-                !pod.terminating && !advisor.snapshot.rules.terms(&pod.template).unguarded
+            let is_guarded = |(pod, _): (tailgate_api::pod::Pod, _)| {
+                !pod.terminating && !advisor.world.rules.policy(&pod.template).unguarded
             };
             match object.node() {
                 None if object.steering_key().is_none() && object.gpu_pod().is_some_and(is_guarded) => {
                     scan.unsteered.push(format!("{namespace}/{name}"));
                 }
-                Some(node) if advisor.snapshot.sites.contains_key(node) && !object.uses_a_stack() => {
+                Some(node) if advisor.world.site(node).is_some() && !object.uses_a_stack() => {
                     scan.stowaways
                         .extend(unrequested_access(&pod).map(|way| (way, format!("{namespace}/{name}"))));
                 }

@@ -4,8 +4,8 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::{Api, Client, api::PostParams};
+use tailgate_api::{keys, settings::Rebalancing};
 use tailgate_cluster::stacks::dra::DRIVER;
-use tailgate_policies::{keys, settings::Rebalancing};
 
 use super::{Finding, Findings, Installed};
 use crate::Advisor;
@@ -75,7 +75,7 @@ const FOR_DRA: [Right; 5] = [
 pub(super) async fn check(advisor: &Advisor, client: &Client, installed: &Installed) -> Findings {
     let namespace = &installed.install.namespace;
     let rights = ALWAYS.iter().chain(FOR_PREEMPTION.iter().filter(|_| advisor.inventory.settings.preemption));
-    let moves = advisor.snapshot.rules.planning().rebalance != Rebalancing::Never;
+    let moves = advisor.world.rules.settings().rebalance != Rebalancing::Never;
     let rights = rights.chain(moves.then_some(&FOR_MOVES));
     let has_dra =
         advisor.inventory.nodes.iter().any(|node| node.stack().is_some_and(|s| s.resource == DRIVER));

@@ -3,8 +3,8 @@
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use serde_json::json;
+use tailgate_api::keys;
 use tailgate_cluster::Install;
-use tailgate_policies::keys;
 
 use super::{Finding, Findings, Installed, Skipped};
 use crate::Advisor;

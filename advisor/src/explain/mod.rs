@@ -13,14 +13,13 @@ use itertools::Itertools;
 pub use remedies::{Change, Raised, Remedy};
 use serde::Serialize;
 pub use stakes::{Neighbour, Stake};
-use tailgate_policies::{
-    Name,
-    plan::WaitingPod,
-    pod::Pod,
-    rehearsal::{Placement, Rehearsal},
-    snapshot::{Site, Snapshot},
-    verdict::{Judge, NodeVerdict},
+use tailgate_api::{Name, pod::Pod};
+use tailgate_plan::{DryRun, Placement};
+use tailgate_verdict::{
+    judge::{Judge, NodeVerdict},
+    site::Site,
     words::{NODES_SHOWN, Ruling, Words},
+    world::{WaitingPod, World},
 };
 
 use crate::{Advisor, in_parallel, shape};
@@ -79,16 +78,16 @@ impl Advisor {
         let known: HashSet<_> = self.world.waiting.iter().map(|waiting| &waiting.pod.uid).collect();
         let new = pods.iter().filter(|pod| pod.node.is_none() && !known.contains(&pod.uid));
         waiting.extend(new.map(|pod| WaitingPod::new(Arc::new(pod.clone()))));
-        let mut rehearsal = Rehearsal::of(&judge, &self.world);
+        let mut dry_run = DryRun::of(&judge, &self.world);
         let uids = waiting.iter().map(|waiting| &waiting.pod.uid);
-        let placements: HashMap<_, _> = uids.zip(rehearsal.place_all(&waiting)).collect();
+        let placements: HashMap<_, _> = uids.zip(dry_run.place_all(&waiting)).collect();
 
         let case = |pod: &'p Pod| {
             let Some(node) = &pod.node else {
                 let Placement { verdict, node, explanation, .. } = placements.get(&pod.uid)?.clone();
                 return Some(Case { pod, verdict, node, explanation });
             };
-            let (verdict, explanation) = on_its_node(&judge, self.snapshot.sites.get(node)?, pod);
+            let (verdict, explanation) = on_its_node(&judge, self.world.site(node)?, pod);
             Some(Case {
                 pod,
                 verdict,
@@ -103,21 +102,19 @@ impl Advisor {
             let case =
                 cases.remove(cases.iter().position(|case| case.verdict != Ruling::Admitted).unwrap_or(0));
             // A waiting pod finds the cluster with the other waiting pods in their places.
-            let mut snapshot =
-                if case.pod.node.is_some() { &self.snapshot } else { rehearsal.snapshot() }.clone();
+            let mut world = if case.pod.node.is_some() { &self.world } else { dry_run.world() }.clone();
             let own = case.node.as_ref().filter(|_| case.pod.node.is_none());
-            if let Some(site) = own.and_then(|node| snapshot.sites.get_mut(node)) {
-                *site = Arc::new(site.without(|resident| resident.uid == case.pod.uid));
+            if let Some(site) = own.and_then(|node| world.site(node)) {
+                world.set_site(site.without(|resident| resident.uid == case.pod.uid));
             }
-            self.detail(case, &snapshot, cases.iter().map(|other| other.verdict).collect(), every_node)
+            self.detail(case, &world, cases.iter().map(|other| other.verdict).collect(), every_node)
         };
         workloads.iter().filter_map(|workload| by_workload.remove(workload)).map(explain).collect()
     }
 
-    fn detail(&self, case: Case, snapshot: &Snapshot, others: Vec<Ruling>, every_node: bool) -> Explanation {
+    fn detail(&self, case: Case, world: &World, others: Vec<Ruling>, every_node: bool) -> Explanation {
         let Case { pod, verdict, node, explanation } = case;
-        let sites =
-            snapshot.sites.values().filter(|site| pod.node.as_ref().is_none_or(|own| *own == site.node.name));
+        let sites = world.sites().filter(|site| pod.node.as_ref().is_none_or(|own| *own == site.node.name));
         let mut judged: Vec<(&Site, NodeVerdict)> = in_parallel(sites, |site| match pod.node {
             Some(_) => (&**site, self.judge().binding(site, pod)),
             None => (&**site, self.judge().node(site, pod)),
@@ -140,8 +137,7 @@ impl Advisor {
             }
         });
         let cautions = self.judge().cautions(pod, self.inventory.nodes.iter());
-        let is_pending =
-            verdict == Ruling::Admitted && pod.node.is_none() && pod.created != Default::default();
+        let is_pending = verdict == Ruling::Admitted && pod.node.is_none() && pod.created.is_some();
         let pending = is_pending.then(|| {
             "it has no node yet, and tailgate does not hold it; if it stays Pending, `kubectl describe` has the \
              scheduler's reason"
@@ -158,7 +154,7 @@ impl Advisor {
             nodes,
             suggestions: match verdict {
                 Ruling::Admitted => Vec::new(),
-                _ => remedies::find(self, snapshot, pod, &judged),
+                _ => remedies::find(self, world, pod, &judged),
             },
             warnings: cautions.iter().map(ToString::to_string).chain(pending).collect(),
         }

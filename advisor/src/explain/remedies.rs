@@ -5,16 +5,18 @@ use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     budget::Budget,
-    keys, nearest,
+    keys, list, nearest,
     node::{Node, Pool, Taint},
     pod::{Constraints, Declared, Pod},
-    snapshot::{Site, Snapshot},
     units::{Class, Df, Memory, MemoryNeed, Metric, Rate, Span},
-    verdict::{Breach, Harm, Judge, NodeVerdict},
-    words::list,
+};
+use tailgate_verdict::{
+    judge::{Breach, Harm, Judge, NodeVerdict},
+    site::Site,
+    world::World,
 };
 
 use super::what_if::WhatIf;
@@ -67,12 +69,12 @@ pub struct Raised {
 /// `judged` has the nodes nearest to open first.
 pub fn find<'a>(
     advisor: &'a Advisor,
-    snapshot: &Snapshot,
+    world: &World,
     pod: &Pod,
     judged: &[(&Site, NodeVerdict)],
 ) -> Vec<Remedy> {
     let near = judged.iter().filter(|(_, verdict)| verdict.obstacle.is_none()).take(NODES_TRIED);
-    let budgets = snapshot.rules.budgets().map(|budget| Budget::clone(budget)).collect_vec();
+    let budgets = world.rules.budgets().map(|budget| Budget::clone(budget)).collect_vec();
     let what_if = |(site, _): &(&Site, _)| WhatIf {
         advisor,
         budgets: budgets.clone(),
@@ -85,13 +87,13 @@ pub fn find<'a>(
     };
     let remedies = [
         judged.iter().find_map(|(site, _)| uncordon(&advisor.judge(), site, pod)),
-        unpin(&advisor.judge(), snapshot, pod),
+        unpin(&advisor.judge(), world, pod),
         what_ifs.iter().find_map(WhatIf::profile),
         lightest(WhatIf::lower_rate),
         lightest(WhatIf::lower_memory),
         lightest(WhatIf::raise_budgets),
-        what_ifs.iter().find_map(|what_if| what_if.move_one(snapshot)),
-        one_more_gpu(&advisor.judge(), snapshot, pod).filter(|_| !names_its_node(snapshot, pod)),
+        what_ifs.iter().find_map(|what_if| what_if.move_one(world)),
+        one_more_gpu(&advisor.judge(), world, pod).filter(|_| !names_its_node(world, pod)),
     ];
     remedies.into_iter().flatten().collect()
 }
@@ -134,7 +136,7 @@ impl WhatIf<'_> {
             self.highest(&gibibytes, |gib| Declared { gpu_memory: Some(need(gib)), ..Declared::default() })?;
         let place = self.place_of(keys::GPU_MEMORY, "gpuMemory", |declared| declared.gpu_memory.is_some());
         // A declaration changes what counts, and not what an engine takes.
-        let how = if self.pod.template.engines().is_some() { ", by lowering its engine's share" } else { "" };
+        let how = if self.pod.template.engines.is_some() { ", by lowering its engine's share" } else { "" };
         let text = format!("Keep it within {} of GPU memory{how}, and say so in {place}", need(most));
         Some((-(most as f64), self.remedy(Change::Memory { memory: need(most) }, text)))
     }
@@ -205,7 +207,7 @@ impl WhatIf<'_> {
             passes.then(|| self.remedy(Change::Profile { like: Class::clone(like) }, text))
         };
         let renewal = || {
-            let rules = &self.advisor.snapshot.rules;
+            let rules = &self.advisor.world.rules;
             let stale =
                 rules.staleness(&self.pod, Some(&self.site.node)).filter(|stale| stale.counts_as_unknown)?;
             let text = format!(
@@ -221,12 +223,12 @@ impl WhatIf<'_> {
             .or_else(|| classes.iter().find_map(supposition))
     }
 
-    fn move_one(&self, snapshot: &Snapshot) -> Option<Remedy> {
+    fn move_one(&self, world: &World) -> Option<Remedy> {
         let judge = self.advisor.judge();
         self.site.residents.iter().sorted_by_key(|other| other.uid == self.pod.uid).find_map(|other| {
             let is_own = other.uid == self.pod.uid;
             let rest = Self { site: self.site.without(|resident| resident.uid == other.uid), ..self.clone() };
-            let to = (is_own || rest.passes()).then(|| destination(&judge, snapshot, other))??;
+            let to = (is_own || rest.passes()).then(|| destination(&judge, world, other))??;
             let (change, text) =
                 (Change::Move { pod: other.to_string(), to: to.clone() }, format!("Move {other} to {to}"));
             Some(match is_own {
@@ -238,10 +240,9 @@ impl WhatIf<'_> {
 }
 
 /// Another node that takes the pod within every limit; the fullest, so that empty GPUs stay empty.
-fn destination(judge: &Judge, snapshot: &Snapshot, pod: &Pod) -> Option<Name> {
+fn destination(judge: &Judge, world: &World, pod: &Pod) -> Option<Name> {
     let newcomer = Pod { node: None, started: false, ..pod.clone() };
-    let others =
-        snapshot.sites.values().filter(|site| site.resident(&pod.uid).is_none() && !site.lacks_slots(pod));
+    let others = world.sites().filter(|site| site.resident(&pod.uid).is_none() && !site.lacks_slots(pod));
     let mut fullest_first = others.sorted_by_key(|site| std::cmp::Reverse(site.residents.len()));
     fullest_first.find(|site| is_clear(&judge.node(site, &newcomer))).map(|site| site.node.name.clone())
 }
@@ -255,18 +256,15 @@ fn uncordon(judge: &Judge, site: &Site, pod: &Pod) -> Option<Remedy> {
 }
 
 /// It has a `nodeName`, and has yet to be created.
-fn names_its_node(snapshot: &Snapshot, pod: &Pod) -> bool {
-    pod.node
-        .as_ref()
-        .and_then(|node| snapshot.sites.get(node))
-        .is_some_and(|site| site.resident(&pod.uid).is_none())
+fn names_its_node(world: &World, pod: &Pod) -> bool {
+    pod.node.as_ref().and_then(|node| world.site(node)).is_some_and(|site| site.resident(&pod.uid).is_none())
 }
 
 /// Lets the scheduler choose where the pod's own spec does not.
-fn unpin(judge: &Judge, snapshot: &Snapshot, pod: &Pod) -> Option<Remedy> {
+fn unpin(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
     let Constraints { tolerations, node_selector, node_affinity } = &*pod.constraints;
     let pins = [
-        (names_its_node(snapshot, pod), "nodeName"),
+        (names_its_node(world, pod), "nodeName"),
         (pod.node.is_none() && !node_selector.is_empty(), "nodeSelector"),
         (pod.node.is_none() && node_affinity.is_some(), "node affinity"),
     ];
@@ -277,12 +275,12 @@ fn unpin(judge: &Judge, snapshot: &Snapshot, pod: &Pod) -> Option<Remedy> {
         None => Arc::new(Constraints { tolerations: tolerations.clone(), ..Constraints::default() }),
     };
     let free = Pod { node: None, constraints, ..pod.clone() };
-    let node = snapshot.sites.iter().find(|(_, site)| is_clear(&judge.node(site, &free)))?.0;
+    let node = &world.sites().find(|site| is_clear(&judge.node(site, &free)))?.node.name;
     let text = format!("Remove its {pins}: then it fits on {node}.");
     Some(Remedy { change: Change::Unpin, node: Some(node.clone()), text })
 }
 
-fn one_more_gpu(judge: &Judge, snapshot: &Snapshot, pod: &Pod) -> Option<Remedy> {
+fn one_more_gpu(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
     let fresh = |node: &Node, gpus: u32| {
         let pool = |pool: &Pool| Pool {
             gpus: gpus.min(pool.gpus),
@@ -301,8 +299,8 @@ fn one_more_gpu(judge: &Judge, snapshot: &Snapshot, pod: &Pod) -> Option<Remedy>
     };
     let newcomer = Pod { node: None, ..pod.clone() };
     // A pod that names its GPUs, or shares a claim, would not go there.
-    let booking = pod.template.booking();
-    let mut sites = snapshot.sites.values().filter(|_| booking.claim().is_none() && booking.only.is_empty());
+    let gpu_request = &pod.template.gpu_request;
+    let mut sites = world.sites().filter(|_| gpu_request.claim().is_none() && gpu_request.only.is_empty());
     let (node, gpus) = sites.find_map(|site| {
         let most = site.node.pools.iter().map(|pool| pool.gpus).max()?;
         Some((

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_policies::{
+use tailgate_api::{
     budget::Budget,
     node::{Node, Pool},
     pod::Pod,
-    snapshot::Site,
     units::rounded_up,
-    verdict::{Breach, Forecast, Harm, Judge, NodeVerdict},
+};
+use tailgate_model::Limit;
+use tailgate_verdict::{
+    judge::{Breach, Forecast, Harm, Judge, NodeVerdict},
+    site::Site,
     words,
 };
 
@@ -54,7 +57,7 @@ pub fn budgets(judge: &Judge, site: &Site, pod: &Pod, verdict: &NodeVerdict) -> 
         Stake {
             budget: budget.to_string(),
             pod: subject.to_string(),
-            allows: allowance(budget.limit()),
+            allows: allowance(Limit::of(budget)),
             df_without: before.map(words::df),
             df: forecast.map(Forecast::df).or(standing.df()).map(words::df),
             upper_df: forecast.and_then(|forecast| forecast.prediction.upper_df()).map(rounded_up),
@@ -66,7 +69,7 @@ pub fn budgets(judge: &Judge, site: &Site, pod: &Pod, verdict: &NodeVerdict) -> 
     let stakes = subjects.flat_map(|subject| {
         judge
             .rules()
-            .terms(&subject.template)
+            .policy(&subject.template)
             .budgets
             .iter()
             .map(|budget| stake(subject, budget))

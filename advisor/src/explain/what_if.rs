@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use tailgate_policies::{
+use tailgate_api::{
     budget::Budget,
     pod::{Declared, Pod},
+    settings::Settings,
+};
+use tailgate_verdict::{
+    judge::{Judge, NodeVerdict},
     rules::Rules,
-    snapshot::Site,
-    tenancy::Tenancy,
-    verdict::{Judge, NodeVerdict},
+    site::Site,
 };
 
 use crate::{Advisor, is_clear};
@@ -24,20 +26,19 @@ pub struct WhatIf<'a> {
 
 impl WhatIf<'_> {
     pub fn verdict(&self) -> NodeVerdict {
-        self.verdict_under(self.advisor.snapshot.rules.tenancy().clone())
+        self.verdict_under(self.advisor.world.rules.settings().clone())
     }
 
     pub fn passes_with_stale_profiles(&self) -> bool {
-        let mut tenancy = self.advisor.snapshot.rules.tenancy().clone();
-        tenancy.profiles_must_match.clear();
-        is_clear(&self.verdict_under(tenancy))
+        let mut settings = self.advisor.world.rules.settings().clone();
+        settings.profiles_must_match.clear();
+        is_clear(&self.verdict_under(settings))
     }
 
-    fn verdict_under(&self, tenancy: Tenancy) -> NodeVerdict {
+    fn verdict_under(&self, settings: Settings) -> NodeVerdict {
         let inventory = &self.advisor.inventory;
-        let rules = Rules::new(inventory.catalog.clone(), self.budgets.clone(), inventory.settings.clone());
-        let rules =
-            rules.with_tenancy(tenancy).with_unprotected(self.advisor.snapshot.rules.unprotected().clone());
+        let rules = Rules::new(inventory.catalog.clone(), self.budgets.clone(), settings);
+        let rules = rules.with_unprotected(self.advisor.world.rules.unprotected().clone());
         Judge::thorough(&rules, &self.advisor.predictor).binding(&self.site, &self.pod)
     }
 
@@ -46,7 +47,7 @@ impl WhatIf<'_> {
     }
 
     pub fn declared(&self, pod: &Pod) -> Declared {
-        self.advisor.snapshot.rules.terms(&pod.template).declared.clone()
+        self.advisor.world.rules.policy(&pod.template).declared.clone()
     }
 
     /// Declares something of a pod, and of its replicas here; also in each budget that says otherwise.

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use tailgate_policies::{
+use tailgate_api::{
     Labels,
     budget::{Budget, BudgetSpec, Selector},
-    pod::{Declared, Inputs, Pod},
-    rules::Rules,
+    pod::{Declared, Pod, TemplateSpec},
     settings::Settings,
     units::{Df, Measure, Memory, Rate, Span, milliseconds},
-    verdict::{Breach, Forecast, Judge},
+};
+use tailgate_verdict::{
+    judge::{Breach, Forecast, Judge},
+    rules::Rules,
 };
 
 use super::{Bottleneck, Mig, Question, Rung};
@@ -58,7 +60,8 @@ impl<'a> Ladder<'a> {
         let pod = |declared: Declared| {
             let is_budgeted = if has_server { serves(&declared) } else { answers(&declared) };
             let labels = if is_budgeted { budgeted.clone() } else { Labels::new() };
-            let inputs = Inputs { labels, declared, ..Inputs::one_replica("nvidia.com/gpu".into()) };
+            let inputs =
+                TemplateSpec { labels, declared, ..TemplateSpec::one_replica("nvidia.com/gpu".into()) };
             let pod = Pod::new("".into(), "".into(), Arc::new(inputs.into()));
             Pod { name: shape::label(&rules, &pod).into(), ..pod }
         };

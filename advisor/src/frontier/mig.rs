@@ -3,12 +3,12 @@
 use std::fmt;
 
 use serde::Serialize;
-use tailgate_cluster::products::Product;
-use tailgate_policies::{
+use tailgate_api::{
     pod::Pod,
     units::{GpuModel, Memory, milliseconds, rounded},
-    verdict::Judge,
 };
+use tailgate_cluster::products::Product;
+use tailgate_verdict::judge::Judge;
 
 use super::Question;
 use crate::{Hardware, single_gpu::SingleGpu};

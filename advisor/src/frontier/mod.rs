@@ -9,11 +9,11 @@ pub use mig::Mig;
 pub use modes::Mode;
 use serde::Serialize;
 pub use sharing::Sharing;
-use tailgate_policies::{
-    model::Limit,
+use tailgate_api::{
     pod::{Declared, Pod},
     units::{Df, GpuModel, Measure, Memory, rounded, rounded_up},
 };
+use tailgate_model::Limit;
 
 use self::ladder::Ladder;
 use crate::{Advisor, Hardware, allowance, counted, in_parallel, pack::Price};
@@ -169,7 +169,7 @@ impl Advisor {
     /// How many of the cluster's pods have the class, and the rate if one is given.
     pub fn pods_like(&self, like: &Declared) -> usize {
         let is_like = |pod: &&Pod| {
-            let declared = &self.snapshot.rules.terms(&pod.template).declared;
+            let declared = &self.world.rules.policy(&pod.template).declared;
             declared.class == like.class && declared.rate.zip(like.rate).is_none_or(|(a, b)| a == b)
         };
         self.shown_pods().filter(is_like).count()

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_policies::{
+use tailgate_api::{
     pod::Declared,
     units::{SharingMode, rounded},
 };
@@ -20,7 +20,6 @@ enum Kind {
 /// One way to share the GPU.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Mode {
     #[serde(skip)]
     kind: Kind,

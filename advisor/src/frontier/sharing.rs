@@ -1,7 +1,7 @@
 //! A way to share a GPU, in the forms that the three usual installers take it.
 
 use serde::Serialize;
-use tailgate_policies::units::GpuModel;
+use tailgate_api::units::GpuModel;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

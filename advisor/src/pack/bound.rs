@@ -10,7 +10,8 @@
 use std::{cmp::Reverse, iter::repeat_n};
 
 use itertools::Itertools;
-use tailgate_policies::{pod::Pod, rules::Rules, snapshot::Site};
+use tailgate_api::pod::Pod;
+use tailgate_verdict::{rules::Rules, site::Site};
 
 use crate::{Advisor, in_parallel, single_gpu::SingleGpu};
 
@@ -35,7 +36,7 @@ struct Need<'p> {
 pub fn is_spread(rules: &Rules, pods: &[&Pod]) -> bool {
     let mut pairs = pods.iter().map(|pod| &pod.template).tuple_windows();
     pairs.any(|(a, b)| a.is_sibling(b) && !a.is_other_revision(b))
-        && !rules.terms(&pods[0].template).budgets.is_empty()
+        && !rules.policy(&pods[0].template).budgets.is_empty()
 }
 
 pub fn lower_bound(advisor: &Advisor, gpu: &SingleGpu, replicas: u32, shapes: &[Vec<&Pod>]) -> usize {

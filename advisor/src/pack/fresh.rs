@@ -3,13 +3,16 @@
 use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
-use tailgate_policies::{
-    budget::Action,
-    plan::{Fate, NodeState, WaitingPod, rehearse},
-    pod::{Booking, Pod, Strength, Template, Wishes},
-    rules::Rules,
+use tailgate_api::{
+    budget::{Action, Budget},
+    pod::{GpuRequest, Pod, Scheduling, Strength, Template},
     settings::{Exempt, Mode, Settings},
-    verdict::Judge,
+};
+use tailgate_plan::{Fate, rehearse};
+use tailgate_verdict::{
+    judge::Judge,
+    rules::Rules,
+    world::{NodeState, WaitingPod},
 };
 
 use crate::{Advisor, single_gpu::SingleGpu};
@@ -45,39 +48,36 @@ impl Advisor {
 
     /// A plan keeps every budget, also those that the cluster only records.
     fn enforced_rules(&self) -> Rules {
-        let inventory = &self.inventory;
-        let mut budgets = inventory.budgets.clone();
+        let rules = &self.world.rules;
+        let mut budgets = rules.budgets().map(|budget| Budget::clone(budget)).collect_vec();
         for budget in &mut budgets {
             budget.spec.action = Action::Hold;
             budget.observed_over.clear();
         }
         let settings =
-            Settings { mode: Mode::Enforce, exempt: Exempt::default(), ..inventory.settings.clone() };
-        Rules::new(inventory.catalog.clone(), budgets, settings)
-            .with_planning(*self.snapshot.rules.planning())
-            .with_tenancy(self.snapshot.rules.tenancy().clone())
+            Settings { mode: Mode::Enforce, exempt: Exempt::default(), ..rules.settings().clone() };
+        Rules::new(rules.catalog().clone(), budgets, settings)
     }
 }
 
 /// The template without what ties it to the nodes that the cluster has.
 fn unbound(template: &Template) -> Template {
-    let mut wishes = Wishes::default();
-    wishes.apart = template.wishes().apart.filter(|_| template.owner.is_some());
+    let mut scheduling = Scheduling::default();
+    scheduling.apart = template.scheduling().apart.filter(|_| template.owner.is_some());
     let edited = template.edited(|inputs| {
         let is_whole = |resource: &str| resource.starts_with(SingleGpu::RESOURCE);
         let slots =
             inputs.slots.iter().filter(|(resource, _)| is_whole(resource)).map(|(_, slots)| slots).sum();
         let used =
-            inputs.containers.iter().filter(|_| template.booking().is_shared()).map(|c| c.replicas).sum();
+            inputs.containers.iter().filter(|_| template.gpu_request.is_shared()).map(|c| c.replicas).sum();
         inputs.slots = vec![(SingleGpu::RESOURCE.into(), u32::max(slots, used))];
         inputs.priority = 0;
         // Each pod of a DaemonSet has a node of its own.
         if let Some(owner) = inputs.owner.as_mut().filter(|owner| &*owner.kind == "DaemonSet") {
-            (owner.kind, wishes.apart) = ("Daemons".into(), Some(Strength::Required));
+            (owner.kind, scheduling.apart) = ("Daemons".into(), Some(Strength::Required));
         }
+        let GpuRequest { memory, sharing, lowers_mps_cap, .. } = template.gpu_request.clone();
+        inputs.gpu_request = GpuRequest { memory, sharing, lowers_mps_cap, ..GpuRequest::default() };
     });
-    let mut booking = Booking::default();
-    (booking.memory, booking.sharing) = (template.booking().memory, template.booking().sharing.clone());
-    booking.lowers_mps_cap = template.booking().lowers_mps_cap;
-    edited.booked(booking).wishing(Arc::new(wishes))
+    edited.with_scheduling(Arc::new(scheduling))
 }

@@ -12,12 +12,9 @@ use std::{
 use itertools::Itertools;
 pub use moves::{Move, Relief, Stuck};
 use serde::Serialize;
-use tailgate_policies::{
-    pod::Pod,
-    units::GpuModel,
-    verdict::Breach,
-    words::{Words, list},
-};
+use tailgate_api::{list, pod::Pod, units::GpuModel};
+use tailgate_model::Limit;
+use tailgate_verdict::{judge::Breach, words::Words};
 
 use crate::{Advisor, Hardware, counted, in_parallel, shape, single_gpu::SingleGpu};
 
@@ -104,7 +101,7 @@ impl Advisor {
     /// Packs the pods onto GPUs of one model, with at most `replicas` on each. Under MPS the mode sets that number.
     pub fn pack(&self, hardware: &Hardware, replicas: u32, price: Option<Price>) -> Plan {
         let replicas = hardware.mps_replicas().unwrap_or(replicas);
-        let (gpu, rules) = (SingleGpu::shared(hardware, replicas), &*self.snapshot.rules);
+        let (gpu, rules) = (SingleGpu::shared(hardware, replicas), &*self.world.rules);
         let staying = self.shown_pods().filter(|pod| !pod.terminating);
         let (pods, on_mig): (Vec<_>, Vec<_>) = staying.partition(|pod| gpu.slots(pod) > 0);
         let shapes = shape::group(rules, pods.iter().copied());
@@ -224,9 +221,9 @@ impl Strategy {
     fn count(&mut self, advisor: &Advisor, pods: &[&Pod], breaches: &[Vec<Breach>]) {
         for (pod, breaches) in pods.iter().zip(breaches) {
             let broken =
-                breaches.iter().filter_map(Breach::budget).map(|b| (b.measure(), b.limit())).collect_vec();
-            let terms = advisor.snapshot.rules.terms(&pod.template);
-            let own = terms.budgets.iter().filter(|b| broken.contains(&(b.measure(), b.limit())));
+                breaches.iter().filter_map(Breach::budget).map(|b| (b.measure(), Limit::of(b))).collect_vec();
+            let policy = advisor.world.rules.policy(&pod.template);
+            let own = policy.budgets.iter().filter(|b| broken.contains(&(b.measure(), Limit::of(b))));
             self.budgets_broken.extend(own.map(ToString::to_string));
             self.pods_over_budget += usize::from(!broken.is_empty());
             self.pods_out_of_memory += usize::from(breaches.iter().any(Breach::is_memory));

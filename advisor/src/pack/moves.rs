@@ -3,13 +3,9 @@
 use std::{fmt, iter::repeat_n, sync::Arc};
 
 use serde::Serialize;
-use tailgate_policies::{
-    Name,
-    node::Node,
-    plan::{self, NodeState, rebalance},
-    snapshot::Site,
-    words::list,
-};
+use tailgate_api::{Name, list, node::Node};
+use tailgate_plan::rebalance;
+use tailgate_verdict::{site::Site, world::NodeState};
 
 use crate::Advisor;
 
@@ -69,7 +65,7 @@ impl Advisor {
         });
         world.nodes = within.nodes.iter().cloned().chain(new).collect();
         let beyond = rebalance(&self.judge(), &world, &goal);
-        let listed = |step: plan::Move| Move {
+        let listed = |step: tailgate_plan::Move| Move {
             pod: step.pod.to_string(),
             from: step.from,
             to: Some(step.to).filter(|to| &**to != NEW),
@@ -82,8 +78,8 @@ impl Advisor {
     }
 }
 
-impl From<plan::Unmended> for Stuck {
-    fn from(unmended: plan::Unmended) -> Self {
+impl From<tailgate_plan::Unmended> for Stuck {
+    fn from(unmended: tailgate_plan::Unmended) -> Self {
         Self { node: unmended.node, reason: unmended.reason }
     }
 }

@@ -1,7 +1,7 @@
 //! One frontier as SVG. The chart has only numbers and words of our own, so nothing in it needs escaping.
 
 use plotters::prelude::*;
-use tailgate_policies::units::{milliseconds, rounded};
+use tailgate_api::units::{milliseconds, rounded};
 
 use crate::frontier::{Advice, Rung};
 

@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tailgate_policies::units::rounded;
+use tailgate_api::units::rounded;
+use tailgate_model::Limit;
 
 use crate::{
     Advisor, Hardware, allowance, counted,
@@ -50,14 +51,14 @@ impl Advisor {
     }
 
     fn frontiers(&self, hardware: &Hardware) -> Vec<(String, Advice)> {
-        let rules = &self.snapshot.rules;
+        let rules = &self.world.rules;
         let shapes = shape::group(rules, self.shown_pods());
         let frontiers = shapes.iter().sorted_by_key(|pods| Reverse(pods.len())).filter_map(|pods| {
-            let terms = rules.terms(&pods[0].template);
-            let budget = terms.budgets.first()?;
-            let profile = rules.catalog().workload(terms.declared.class.as_ref()?, &hardware.model)?;
+            let policy = rules.policy(&pods[0].template);
+            let budget = policy.budgets.first()?;
+            let profile = rules.catalog().workload(policy.declared.class.as_ref()?, &hardware.model)?;
             rules.catalog().gpu(&hardware.model).filter(|_| profile.has(budget.measure().metric))?;
-            let (mix, measure, limit) = (vec![terms.declared.clone()], budget.measure(), budget.limit());
+            let (mix, measure, limit) = (vec![policy.declared.clone()], budget.measure(), Limit::of(budget));
             Some((
                 budget.to_string(),
                 self.replicas(&Question { hardware: hardware.clone(), mix, measure, limit }),

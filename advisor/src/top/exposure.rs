@@ -4,7 +4,8 @@ use std::fmt;
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_policies::{Name, pod::Pod, snapshot::Site, units::Rate, verdict::Standing, words};
+use tailgate_api::{Name, list, pod::Pod, units::Rate};
+use tailgate_verdict::{judge::Standing, site::Site, words};
 
 use crate::{Advisor, shape};
 
@@ -32,7 +33,7 @@ impl Advisor {
     /// A server whose budget holds is left out.
     pub(super) fn exposures(&self, site: &Site, standings: &[Standing]) -> Vec<Exposure> {
         let exposure = |(pod, standing): (&Pod, &Standing)| {
-            let budgeted = !self.snapshot.rules.terms(&pod.template).budgets.is_empty();
+            let budgeted = !self.world.rules.policy(&pod.template).budgets.is_empty();
             let is_safe = budgeted && standing.breaches.is_empty();
             let batch = standing.neighbours.iter().filter(|other| self.role(other) == Some(Role::Batch));
             let batch = batch.map(ToString::to_string).collect_vec();
@@ -53,10 +54,10 @@ impl Advisor {
     pub(super) fn role(&self, pod: &Pod) -> Option<Role> {
         const SERVERS: [&str; 6] =
             ["Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "Rollout", "LeaderWorkerSet"];
-        let terms = self.snapshot.rules.terms(&pod.template);
+        let policy = self.world.rules.policy(&pod.template);
         let owner = pod.template.owner.as_ref().map_or("", |owner| &owner.kind);
-        match terms.declared.rate {
-            _ if !terms.budgets.is_empty() => Some(Role::Server),
+        match policy.declared.rate {
+            _ if !policy.budgets.is_empty() => Some(Role::Server),
             _ if shape::is_job(pod) => Some(Role::Batch),
             Some(rate) if rate == Rate::MAX => Some(Role::Batch),
             Some(_) => Some(Role::Server),
@@ -68,7 +69,7 @@ impl Advisor {
 impl fmt::Display for Exposure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shares = if self.certain { "shares" } else { "may share" };
-        write!(f, "{}: {} {shares} a GPU with {}", self.node, self.server, words::list(&self.batch))?;
+        write!(f, "{}: {} {shares} a GPU with {}", self.node, self.server, list(&self.batch))?;
         self.df.iter().try_for_each(|df| write!(f, " (DF {df})"))
     }
 }

@@ -14,7 +14,9 @@ pub use exposure::Exposure;
 use itertools::Itertools;
 pub use namespaces::NamespaceUsage;
 pub use stale::StaleWorkload;
-use tailgate_policies::{budget::Budget, node::Pool, pod::Pod, snapshot::Site, verdict::Standing};
+use tailgate_api::{budget::Budget, node::Pool, pod::Pod};
+use tailgate_model::Limit;
+use tailgate_verdict::{judge::Standing, site::Site};
 pub use unprofiled::{AssumedWait, Limiter, Unprofiled};
 pub use view::{Modes, Room, Row, Slot, Tenant, Top, Totals};
 
@@ -36,7 +38,7 @@ impl Advisor {
 
     pub fn top(&self) -> Top {
         let pods = self.shown_pods();
-        let shapes = shape::group(&self.snapshot.rules, pods);
+        let shapes = shape::group(&self.world.rules, pods);
         let commonest =
             shapes.iter().sorted_by_key(|pods| Reverse(pods.len())).take(SAMPLES).map(|pods| pods[0]);
         let widest =
@@ -45,7 +47,7 @@ impl Advisor {
 
         let is_shown =
             |site: &Site| self.namespace.is_none() || site.residents.iter().any(|pod| self.shows(pod));
-        let assessed = in_parallel(self.snapshot.sites.values().filter(|site| is_shown(site)), |site| {
+        let assessed = in_parallel(self.world.sites().filter(|site| is_shown(site)), |site| {
             let judge = self.judge();
             let standings = site.residents.iter().map(|pod| judge.standing(site, pod)).collect_vec();
             let rows = site.node.pools.iter().map(|pool| self.row(site, pool, &standings, &samples));
@@ -104,10 +106,10 @@ impl Advisor {
     }
 
     fn tenant(&self, site: &Site, pool: &Pool, pod: &Pod, standing: &Standing) -> Tenant {
-        let (judge, terms) = (self.judge(), self.snapshot.rules.terms(&pod.template));
+        let (judge, policy) = (self.judge(), self.world.rules.policy(&pod.template));
         let is_tight = |budget: &Budget| {
             let prediction = judge.standing_by(site, pod, budget.measure()).forecast?.prediction;
-            let limit = budget.limit();
+            let limit = Limit::of(budget);
             let by_df = limit.df.zip(prediction.upper_df()).map(|(most, df)| df / most.get());
             let by_latency =
                 limit.latency.zip(prediction.shared).map(|(most, is)| is.upper.div_duration_f64(most));
@@ -115,22 +117,21 @@ impl Advisor {
         };
         let state = if !standing.breaches.is_empty() {
             Slot::OverBudget
-        } else if terms.budgets.is_empty() {
+        } else if policy.budgets.is_empty() {
             Slot::NoBudget
-        } else if terms.budgets.iter().any(|budget| is_tight(budget) == Some(true)) {
+        } else if policy.budgets.iter().any(|budget| is_tight(budget) == Some(true)) {
             Slot::Tight
         } else {
             Slot::WithinBudget
         };
         let reported = site.facts.iter().filter_map(|facts| facts.pods.get(&pod.uid));
         let chosen = site.gpus_of(pod).into_iter().flat_map(|gpus| gpus.indexes().to_vec());
-        let chosen =
-            chosen.filter_map(|index| Some(site.node.choosing()?.gpus.get(usize::from(index))?.uuid.clone()));
+        let chosen = chosen.filter_map(|index| Some(site.node.gpus()?.get(usize::from(index))?.uuid.clone()));
         let given = pod.template.devices();
-        let mut budgets = terms.budgets.iter().map(|budget| allowance(budget.limit()));
+        let mut budgets = policy.budgets.iter().map(|budget| allowance(Limit::of(budget)));
         Tenant {
             pod: pod.to_string(),
-            class: shape::label(&self.snapshot.rules, pod),
+            class: shape::label(&self.world.rules, pod),
             slots: pod.template.replicas_in(pool).min(pool.slots),
             devices: reported
                 .flat_map(|facts| facts.devices.values().flatten().cloned())

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tailgate_policies::{Name, tenancy::Usage};
+use tailgate_api::Name;
+use tailgate_verdict::tenancy::Usage;
 
 use crate::{Advisor, in_parallel};
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct NamespaceUsage {
     pub namespace: Name,
     #[serde(flatten)]
@@ -18,8 +18,7 @@ pub struct NamespaceUsage {
 impl Advisor {
     /// By name.
     pub fn namespaces(&self) -> Vec<NamespaceUsage> {
-        let sites =
-            self.snapshot.sites.values().filter(|site| site.residents.iter().any(|pod| self.shows(pod)));
+        let sites = self.world.sites().filter(|site| site.residents.iter().any(|pod| self.shows(pod)));
         let mut totals = BTreeMap::<Name, Usage>::new();
         for (namespace, usage) in in_parallel(sites, |site| self.judge().usage(site)).into_iter().flatten() {
             *totals.entry(namespace).or_default() += usage;

@@ -4,12 +4,11 @@ use std::fmt;
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_policies::stale::Staleness;
+use tailgate_verdict::stale::Staleness;
 
 use crate::{Advisor, counted, shape};
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct StaleWorkload {
     pub workload: String,
     pub pods: usize,
@@ -21,7 +20,7 @@ pub struct StaleWorkload {
 impl Advisor {
     /// By name.
     pub fn stale(&self) -> Vec<StaleWorkload> {
-        let rules = &self.snapshot.rules;
+        let rules = &self.world.rules;
         let pods = self.shown_pods().filter(|pod| !pod.terminating);
         let stale = pods.filter_map(|pod| {
             let node = self.site_of(pod).map(|site| &*site.node);

@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_cluster::shipped;
-use tailgate_policies::{
+use tailgate_api::{
     node::{Allocation, Pool},
     pod::Pod,
-    snapshot::Site,
     units::{GpuModel, MemoryNeed},
 };
+use tailgate_cluster::shipped;
+use tailgate_verdict::site::Site;
 
 use super::{ASSUMED_REPLICAS, exposure::Role};
 use crate::{Advisor, in_parallel, shape, single_gpu::SingleGpu};
@@ -16,7 +16,6 @@ use crate::{Advisor, in_parallel, shape, single_gpu::SingleGpu};
 /// A server that has no profile, and so keeps its latency only on a GPU of its own.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Unprofiled {
     pub workload: String,
     pub model: Option<GpuModel>,
@@ -32,7 +31,6 @@ pub struct Unprofiled {
 /// What is left to limit the sharing of a workload that is light.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Limiter {
     Slots,
     /// Its GPUs are not shared yet, so [`ASSUMED_REPLICAS`] stands for their slots.
@@ -43,7 +41,6 @@ pub enum Limiter {
 /// What each host sync of a request waits, if every neighbour is always busy.
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct AssumedWait {
     pub ms: f64,
     pub neighbours: usize,
@@ -64,8 +61,7 @@ impl Advisor {
         let pods = self.shown_pods().filter(|pod| !pod.terminating);
         let servers = pods.filter(|pod| self.role(pod) != Some(Role::Batch));
         let lacking = servers.filter_map(|pod| self.locate(pod)).filter(|Located { pod, site, pool }| {
-            let counts =
-                |model| self.snapshot.rules.profile(&pod.template, &model, site.node.driver.as_deref());
+            let counts = |model| self.world.rules.profile(&pod.template, &model, site.node.driver.as_deref());
             pool.profiled_models().next().and_then(counts).is_none()
         });
         let groups =
@@ -81,7 +77,7 @@ impl Advisor {
                     / 100.0,
                 limited_by: limiters[0],
                 assumed_wait: waits.max_by_key(|wait| wait.neighbours),
-                command: shape::profile_command(&self.snapshot.rules, pods[0].pod, pods[0].pool.sharing()),
+                command: shape::profile_command(&self.world.rules, pods[0].pod, pods[0].pool.sharing()),
             }
         });
         found.sort_by(|a, b| {
@@ -98,11 +94,12 @@ impl Advisor {
                 site.node.pools.iter().filter(|pool| pool.resource.starts_with(SingleGpu::RESOURCE));
             Some(Located { pod, site, pool: whole.find(|pool| pod.template.replicas_in(pool) > 0)? })
         };
-        let sites = &self.snapshot.sites;
+
         match &pod.node {
-            Some(node) => on(sites.get(node)?),
-            None => sites
-                .values()
+            Some(node) => on(self.world.site(node)?),
+            None => self
+                .world
+                .sites()
                 .filter(|site| pod.constraints.obstacle(&site.node).is_none())
                 .find_map(|site| on(site)),
         }
@@ -116,8 +113,8 @@ impl Advisor {
         };
         let slots = f64::from(pod.template.replicas_in(pool)) / f64::from(replicas);
         let total = pool.memory.or_else(|| self.hardware(pool.models.first()?).memory);
-        let declared = self.snapshot.rules.terms(&pod.template).declared.gpu_memory;
-        let memory = match declared.or(pod.template.booking().memory) {
+        let declared = self.world.rules.policy(&pod.template).declared.gpu_memory;
+        let memory = match declared.or(pod.template.gpu_request.memory) {
             Some(MemoryNeed::Share(hundredths)) => f64::from(hundredths) / 1e4,
             Some(MemoryNeed::Amount(amount)) => {
                 total.map_or(0.0, |total| amount.mib() as f64 / total.mib() as f64)
@@ -131,7 +128,7 @@ impl Advisor {
         site.resident(&pod.uid).filter(|_| !pool.mps)?;
         let possible = self.judge().standing(site, pod).neighbours.len();
         // Where it is not known which GPU a pod has, it can meet any other, but not all of them.
-        let is_spread = pool.allocation == Allocation::Distributed && site.node.choosing().is_none();
+        let is_spread = pool.allocation == Allocation::Distributed && site.node.gpus().is_none();
         let tenants = match (site.gpus_of(pod), is_spread) {
             (Some(_), _) => u32::MAX,
             (None, true) => site.taken(&pool.resource).div_ceil(pool.gpus),

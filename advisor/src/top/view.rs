@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_policies::{
-    Name,
+use tailgate_api::{
+    Name, list,
     units::{GpuModel, Memory, SharingMode, rounded_up},
-    words,
 };
+use tailgate_verdict::words;
 
 use super::Exposure;
 use crate::counted;
@@ -195,7 +195,7 @@ impl Row {
         let room =
             self.room.iter().filter(|room| room.pods > 0).map(|room| format!("{} {}", room.pods, room.like));
         match room.collect_vec() {
-            room if !room.is_empty() => words::list(&room),
+            room if !room.is_empty() => list(&room),
             _ if self.cordoned => "none: cordoned".into(),
             _ if self.free_slots > self.unusable_slots => counted(self.free_slots as usize, "slot"),
             _ => "none".into(),

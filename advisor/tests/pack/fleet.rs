@@ -6,14 +6,13 @@ use rand::{RngExt, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 use tailgate_advisor::{Advisor, pack::Plan};
-use tailgate_cluster::Inventory;
-use tailgate_policies::{
-    model::Predictor,
+use tailgate_api::{
     node::{Node, Pool},
     pod::Pod,
-    snapshot::Site,
-    verdict::Judge,
 };
+use tailgate_cluster::{Cluster, Inventory};
+use tailgate_model::Predictor;
+use tailgate_verdict::{judge::Judge, site::Site};
 
 const GPU: &str = "NVIDIA-H200";
 const REPLICAS: u32 = 10;
@@ -75,7 +74,7 @@ pub fn gpu<'p>(pods: impl Iterator<Item = &'p Pod>) -> Site {
 
 /// Panics unless the plan has each pod once, and breaks no limit.
 pub fn verify(inventory: &Inventory, plan: &Plan, predictor: &Predictor) {
-    let rules = inventory.snapshot().rules;
+    let rules = Cluster::from(inventory.clone()).world().rules;
     let mut pods: HashMap<_, _> = inventory.pods.iter().map(|pod| (pod.to_string(), pod)).collect();
     for planned in &plan.gpus {
         let site = gpu(planned.pods.iter().map(|name| pods.remove(name).expect("each pod is planned once")));
@@ -91,13 +90,13 @@ pub fn verify(inventory: &Inventory, plan: &Plan, predictor: &Predictor) {
 /// The fewest GPUs, over every partition of the pods that has each service on two. Every group is judged, unless a
 /// part of it is out of memory or a third over a budget: that is more than twice the error that the planner allows for.
 pub fn exhaustive(inventory: &Inventory, predictor: &Predictor) -> usize {
-    let (rules, pods) = (inventory.snapshot().rules, &inventory.pods);
+    let (rules, pods) = (Cluster::from(inventory.clone()).world().rules, &inventory.pods);
     let judge = Judge::thorough(&rules, predictor);
     let members = |set: usize| (0..pods.len()).filter(move |pod| set >> pod & 1 == 1);
     let replicas_of = |pod: &Pod| -> usize {
         (0..pods.len()).filter(|&other| pods[other].template.is_sibling(&pod.template)).map(|n| 1 << n).sum()
     };
-    let budgeted = pods.iter().filter(|pod| !rules.terms(&pod.template).budgets.is_empty());
+    let budgeted = pods.iter().filter(|pod| !rules.policy(&pod.template).budgets.is_empty());
     let services: Vec<_> = budgeted.map(replicas_of).filter(|replicas| replicas.count_ones() > 1).collect();
     let (mut hopeful, mut fits, mut fewest) = (vec![true], vec![true], vec![0]);
     for set in 1..1usize << pods.len() {

@@ -4,7 +4,7 @@ mod fleet;
 
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use tailgate_policies::model::Predictor;
+use tailgate_model::Predictor;
 
 #[test]
 fn a_small_fleet_gets_the_fewest_gpus_and_a_true_bound() {

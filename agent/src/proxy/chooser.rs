@@ -6,7 +6,7 @@
 
 use std::{cell::LazyCell, collections::BTreeSet, path::PathBuf, time::Duration};
 
-use tailgate_policies::Name;
+use tailgate_api::Name;
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, sleep, timeout_at},

@@ -19,7 +19,7 @@ use std::{
     time::Duration,
 };
 
-use tailgate_policies::facts::Choosing;
+use tailgate_api::keys;
 use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -41,7 +41,7 @@ impl Proxy {
     /// Waits until no other agent works in the folder. After a forced deletion, two overlap.
     pub async fn lock(folder: &Path) -> io::Result<Self> {
         // A restarting kubelet deletes the files in its folder, but spares subfolders.
-        let own = folder.join(Choosing::FOLDER);
+        let own = folder.join(keys::PLUGIN_FOLDER);
         let lock = std::fs::create_dir_all(&own)
             .and_then(|()| File::create(own.join("lock")))
             .map_err(|error| io::Error::other(format!("cannot write in {}: {error}", own.display())))?;
@@ -72,7 +72,7 @@ impl Proxy {
         status: &watch::Sender<ProxyStatus>,
     ) -> io::Result<()> {
         let (sender, mut registrations) = mpsc::unbounded_channel();
-        let socket = self.folder.join(Choosing::FOLDER).join(KUBELET_SOCKET);
+        let socket = self.folder.join(keys::PLUGIN_FOLDER).join(KUBELET_SOCKET);
         let _server = registration::serve(&socket, sender)?;
         let mut relays = BTreeMap::new();
         while let Some(registration) = registrations.recv().await {

@@ -11,7 +11,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use tailgate_policies::{Name, facts::Choosing};
+use tailgate_api::{Name, keys};
 
 use super::api::ContainerRequest;
 use crate::{
@@ -32,7 +32,7 @@ pub(super) enum Doubt {
     Several(Vec<Name>),
     #[error("NVML lists no GPUs")]
     NoGpus,
-    #[error("{pod}: the annotation {} is {value:?}, but must be indices below {gpus}", Choosing::ANNOTATION)]
+    #[error("{pod}: the annotation {} is {value:?}, but must be indices below {gpus}", keys::CHOSEN_GPUS)]
     BadAnnotation { pod: Name, value: String, gpus: usize },
     #[error("{pod}: {gpu} is unhealthy, full or not on the pod's NUMA node")]
     NotAvailable { pod: Name, gpu: Name },

@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    facts::{Choosing, ChoosingState, ReportedGpu},
+    report::{Choosing, ChoosingState, ReportedGpu},
 };
 use tokio::sync::watch;
 
@@ -47,7 +47,7 @@ impl ProxyStatus {
     pub fn choosing(&self, uuids: &[Name], obstacle: Option<&str>, now: Instant) -> Choosing {
         let reported = |uuid: &Name| {
             let offer = self.offers.values().find(|offer| offer.healthy.contains(uuid));
-            ReportedGpu::new(uuid.clone(), offer.map(|offer| offer.resource.clone()))
+            ReportedGpu { uuid: uuid.clone(), resource: offer.map(|offer| offer.resource.clone()) }
         };
         let gpus: Vec<_> = uuids.iter().map(reported).collect();
         let may_be_restarting = now < self.disconnected + RESTART_TIME;
@@ -66,7 +66,7 @@ impl ProxyStatus {
         } else {
             (ChoosingState::Working, "")
         };
-        Choosing::new(state, reason, gpus)
+        Choosing { state, reason: reason.into(), gpus }
     }
 }
 

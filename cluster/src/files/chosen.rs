@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tailgate_policies::{
-    facts::{Choosing, ChoosingState, ReportedGpu},
+use tailgate_api::{
     keys,
     node::{Node, Pool},
+    picker::{ListedGpu, Picker},
     pod::Pod,
 };
 
@@ -18,20 +18,22 @@ pub(super) fn by_label(mut node: Node) -> Node {
     if policy.is_some_and(|policy| policy.eq_ignore_ascii_case("chosen")) {
         let is_whole = |pool: &&Pool| !pool.resource.starts_with("nvidia.com/mig-");
         let pools = node.pools.iter().filter(is_whole).flat_map(|pool| (0..pool.gpus).map(move |_| pool));
-        let gpu = |(index, pool): (u8, &Pool)| {
-            ReportedGpu::new(index.to_string().into(), Some(pool.resource.clone()))
+        let gpu = |(index, pool): (u8, &Pool)| ListedGpu {
+            uuid: index.to_string().into(),
+            resource: Some(pool.resource.clone()),
+            memory: None,
         };
         let gpus = (0..=u8::MAX).zip(pools).map(gpu).collect();
-        node.set_choosing(Some(Arc::new(Choosing::new(ChoosingState::Working, "", gpus))));
+        node.picker = Picker::Agent { gpus, is_restarting: false };
     }
     node
 }
 
 /// A pod that has its node is on the GPUs that its annotation names. What a waiting pod brings there is ignored.
 pub(super) fn by_annotation(document: &Document, object: &PodObject, pod: Pod) -> Result<Pod, ReadError> {
-    let text = object.metadata.annotations().get(Choosing::ANNOTATION).filter(|_| pod.node.is_some());
+    let text = object.metadata.annotations().get(keys::CHOSEN_GPUS).filter(|_| pod.node.is_some());
     let gpus = text.map(|text| text.parse()).transpose();
     let gpus =
-        gpus.map_err(|cause| document.error(&["metadata", "annotations", Choosing::ANNOTATION], cause))?;
+        gpus.map_err(|cause| document.error(&["metadata", "annotations", keys::CHOSEN_GPUS], cause))?;
     Ok(if gpus.is_some() { Pod { template: Arc::new(pod.template.on(gpus)), ..pod } } else { pod })
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
-use tailgate_policies::{Name, pod::Pod};
+use tailgate_api::{Name, pod::Pod};
 
 use super::{
     ReadError,

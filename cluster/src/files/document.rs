@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::de;
 use serde_json::Value;
 use serde_path_to_error::Segment;
-use tailgate_policies::{nearest, printable};
+use tailgate_api::{nearest, printable};
 
 use super::{ReadError, field::Field, lines::line_of, source::Source};
 

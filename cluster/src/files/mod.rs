@@ -23,7 +23,7 @@ use std::{
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     budget::{Budget, DegradationBudget},
     keys, nearest,
@@ -143,8 +143,7 @@ impl Inventory {
             ["DegradationBudget", "GpuProfile", "WorkloadProfile", "GpuLedger", "GpuReport"];
         if document.is("", "ConfigMap") && document.name() == keys::NAME {
             if let Some(text) = document.value["data"][SETTINGS].as_str() {
-                (self.settings, details.planning, details.tenancy) =
-                    parse_settings(text).map_err(|e| document.error(&["data"], e))?;
+                self.settings = parse_settings(text).map_err(|e| document.error(&["data"], e))?;
             }
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use serde::Deserialize;
-use tailgate_policies::pod::Pod;
+use tailgate_api::pod::Pod;
 
 use super::{ReadError, document::Document};
 use crate::Cluster;
@@ -32,10 +32,10 @@ impl Cluster {
         // Replicas go on sharing one template.
         let mut resolved = HashMap::new();
         let resolve = |pod: &mut Pod| {
-            let class = pod.template.wishes().unresolved_priority_class.as_ref();
+            let class = pod.template.scheduling().unresolved_priority_class.as_ref();
             let Some(&priority) = class.and_then(|class| classes.get(class)) else { return };
             let (_, template) = resolved.entry(Arc::as_ptr(&pod.template)).or_insert_with(|| {
-                (pod.template.clone(), Arc::new(pod.template.edited(|inputs| inputs.priority = priority)))
+                (pod.template.clone(), Arc::new(pod.template.edited(|spec| spec.priority = priority)))
             });
             pod.template = template.clone();
         };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tailgate_policies::pod::Pod;
+use tailgate_api::pod::Pod;
 
 use super::{ReadError, document::Document, field::Field};
 

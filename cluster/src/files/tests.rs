@@ -147,14 +147,14 @@ proptest! {
     }
 
     #[test]
-    fn any_annotation_is_read_or_reported(text in "[0-9]{0,40}[.,]?[0-9]{0,40}([eE][-+]?[0-9]{1,3}|[KMGTPE]i?|[mun%]|\\PC{0,3})", key in prop::sample::select(&tailgate_policies::keys::DECLARED[1..])) {
+    fn any_annotation_is_read_or_reported(text in "[0-9]{0,40}[.,]?[0-9]{0,40}([eE][-+]?[0-9]{1,3}|[KMGTPE]i?|[mun%]|\\PC{0,3})", key in prop::sample::select(&tailgate_api::keys::DECLARED[1..])) {
         let spec = serde_json::json!({ "containers": [{ "resources": { "limits": { "nvidia.com/gpu": 1 } } }] });
         let object = serde_json::json!({ "metadata": { "annotations": { key: text } }, "spec": spec });
         let (pod, errors) = serde_json::from_value::<PodObject>(object).unwrap().gpu_pod().unwrap();
         prop_assert!(!errors.is_empty() || pod.template.declared != Default::default());
         // What the ledger stores, another replica must read back the same.
         let stored = serde_json::to_value(&pod.template).unwrap();
-        let read: tailgate_policies::pod::Template = serde_json::from_value(stored).unwrap();
-        prop_assert_eq!(&read.wishing(pod.template.wishes().clone()), &*pod.template);
+        let read: tailgate_api::pod::Template = serde_json::from_value(stored).unwrap();
+        prop_assert_eq!(&read.with_scheduling(pod.template.scheduling().clone()), &*pod.template);
     }
 }

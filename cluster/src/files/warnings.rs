@@ -1,7 +1,7 @@
 //! Manifests that Kubernetes takes, and that tailgate would not read as their author meant.
 
 use itertools::Itertools;
-use tailgate_policies::{keys, words::list};
+use tailgate_api::{keys, list};
 
 use super::{
     document::{Document, dotted},

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     node::Node,
     pod::{Constraints, NodeRequirement, NodeTerm, Owner, Pod, Toleration},

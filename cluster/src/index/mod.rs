@@ -22,7 +22,8 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 pub use nodes::{Ledger, Record};
 pub use pods::{Marker, Notes, Tracked, UncoveredPod};
 pub use rulebook::{BudgetRecord, Rulebook};
-use tailgate_policies::{Name, rules::Rules, snapshot::Site};
+use tailgate_api::Name;
+use tailgate_verdict::{rules::Rules, site::Site};
 
 use crate::{Install, stacks::Stacks};
 
@@ -49,7 +50,7 @@ pub struct Index {
 
     /// The GPU pods that have not finished, by UID.
     pods: HashMap<Name, Tracked>,
-    waiting: HashMap<Name, world::Scheduling>,
+    waiting: HashMap<Name, world::Pending>,
     /// By UID, the node of each pod that is in a ledger and is not seen bound.
     reservations: HashMap<Name, Name>,
     /// The UIDs of the GPU pods that are bound and not Ready.

@@ -6,15 +6,18 @@ use std::{
 };
 
 use kube::core::DeserializeGuard;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    facts::{Choosing, Facts},
     ledger::{GpuLedger, LedgerSpec, LedgerStatus},
     node::Node,
-    plan::{Capacity, NodeState},
+    picker::Picker,
     pod::Pod,
-    snapshot::Site,
+    report::Facts,
     units::GpuModel,
+};
+use tailgate_verdict::{
+    site::Site,
+    world::{Capacity, NodeState},
 };
 
 use super::{Index, NodeId};
@@ -40,7 +43,7 @@ pub struct Record {
     ledger: Option<Arc<Ledger>>,
     facts: Option<Arc<Facts>>,
     /// What a fresh report of its agent says.
-    choosing: Option<Arc<Choosing>>,
+    picker: Picker,
     site: Option<Arc<Site>>,
     pub(super) capacity: Arc<Capacity>,
     /// Made when the planner first reads the node after a change.
@@ -94,12 +97,12 @@ impl Record {
             match self.bound.iter().find(|pod| pod.uid == entry.uid) {
                 None => site.residents.push(Arc::new(Pod { node: Some(self.name.clone()), ..entry.pod() })),
                 Some(pod) if !entry.describes(pod) => {
-                    site.edits.push(Arc::new(Pod { template: entry.inputs.clone(), ..Pod::clone(pod) }));
+                    site.edits.push(Arc::new(Pod { template: entry.template.clone(), ..Pod::clone(pod) }));
                 }
                 Some(_) => {}
             }
             if let Some(position) = self.bound.iter().position(|pod| pod.uid == entry.uid)
-                && let Some(placed) = placed_as(&self.bound[position], &entry.inputs)
+                && let Some(placed) = placed_as(&self.bound[position], &entry.template)
             {
                 site.residents[position] = Arc::new(placed);
             }
@@ -180,7 +183,7 @@ impl Index {
             }
         }
         if is_labelled {
-            node.set_choosing(record.choosing.clone());
+            node.picker = record.picker.clone();
             self.stacks.divide(&mut node);
         }
         *known = Arc::new(node);
@@ -208,7 +211,7 @@ impl Index {
             return;
         }
         for entry in &mut spec.tenants {
-            entry.inputs = self.interner.stored_template(&entry.inputs);
+            entry.template = self.interner.stored_template(&entry.template);
         }
         let uid = metadata.uid.unwrap_or_default().into();
         self.records[id].ledger = Some(Arc::new(Ledger { uid, version, spec, status }));
@@ -233,10 +236,10 @@ impl Index {
     }
 
     /// Call [`Self::set_facts`] next. That keeps the record of a node that is not known yet, or frees it.
-    pub(super) fn set_choosing(&mut self, node: &str, choosing: Option<Choosing>) {
+    pub(super) fn set_picker(&mut self, node: &str, picker: Picker) {
         let id = self.id_for(node);
-        if self.records[id].choosing.as_deref() != choosing.as_ref() {
-            self.records[id].choosing = choosing.map(Arc::new);
+        if self.records[id].picker != picker {
+            self.records[id].picker = picker;
             self.describe(id);
         }
     }

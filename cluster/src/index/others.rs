@@ -7,7 +7,7 @@ use std::{
 };
 
 use kube::runtime::watcher::Event;
-use tailgate_policies::{Name, resources::Resources};
+use tailgate_api::{Name, resources::Resources};
 
 use super::{Index, pods::intern};
 use crate::object::PodObject;

@@ -6,13 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use tailgate_policies::{
+use tailgate_api::{
     Labels, Name, keys,
-    pod::{Constraints, Pod, Template, Wishes},
-    words,
+    pod::{Constraints, Pod, Scheduling, Template},
 };
+use tailgate_verdict::words;
 
-use super::{Index, world::Scheduling};
+use super::{Index, world::Pending};
 use crate::{
     object::{Controller, PodObject, Uncovered, Version},
     stacks::hami,
@@ -121,8 +121,7 @@ impl Index {
         self.spared.add_pod(&pod.uid, object);
         let Some(node) = &pod.node else {
             let nominated = object.nominated().map(Name::from);
-            let scheduling =
-                Scheduling { nominated, avoided: hami::avoided(meta), attempt: object.attempt() };
+            let scheduling = Pending { nominated, avoided: hami::avoided(meta), attempt: object.attempt() };
             self.waiting.insert(pod.uid.clone(), scheduling);
             return true;
         };
@@ -227,7 +226,7 @@ impl Index {
 pub(super) struct Interner {
     /// By [`key`]. Those with one key differ in their wishes or their GPUs.
     templates: HashMap<u64, Vec<Arc<Template>>>,
-    wishes: HashSet<Arc<Wishes>>,
+    scheduling: HashSet<Arc<Scheduling>>,
     constraints: HashSet<Arc<Constraints>>,
     controllers: HashSet<Arc<Controller>>,
     keys: HashSet<Name>,
@@ -238,11 +237,11 @@ impl Interner {
         let known = self.templates.entry(key(template)).or_default();
         known
             .iter()
-            .find(|known| known.wishes() == template.wishes() && known.gpus() == template.gpus())
+            .find(|known| known.scheduling() == template.scheduling() && known.gpus() == template.gpus())
             .cloned()
             .unwrap_or_else(|| {
-                let wishes = intern(&mut self.wishes, template.wishes().clone());
-                let template = Arc::new(Template::clone(template).wishing(wishes));
+                let scheduling = intern(&mut self.scheduling, template.scheduling().clone());
+                let template = Arc::new(Template::clone(template).with_scheduling(scheduling));
                 known.push(template.clone());
                 template
             })
@@ -264,7 +263,7 @@ impl Interner {
             known.retain(|template| Arc::strong_count(template) > 1);
             !known.is_empty()
         });
-        self.wishes.retain(|wishes| Arc::strong_count(wishes) > 1);
+        self.scheduling.retain(|scheduling| Arc::strong_count(scheduling) > 1);
         self.constraints.retain(|constraints| Arc::strong_count(constraints) > 1);
         self.controllers.retain(|controller| Arc::strong_count(controller) > 1);
         self.keys.retain(|key| Arc::strong_count(key) > 1);

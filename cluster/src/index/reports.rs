@@ -7,9 +7,10 @@ use std::{collections::HashMap, time::Instant};
 
 use jiff::Timestamp;
 use kube::core::DeserializeGuard;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    facts::{AgentReport, AgentReportSpec, ChoosingState, Facts},
+    picker::Picker,
+    report::{ChoosingState, Facts, GpuReport},
 };
 
 use super::Index;
@@ -34,17 +35,15 @@ impl Renewals {
 }
 
 impl Index {
-    pub(crate) fn apply_report(&mut self, node: &Name, report: DeserializeGuard<AgentReport>, now: Instant) {
-        let Ok(AgentReport { spec: AgentReportSpec { seen: spec, choosing, .. }, .. }) =
-            report.0.inspect_err(|bad| {
-                tracing::warn!(%node, problem = bad.error, "a node agent's report cannot be read");
-            })
-        else {
+    pub(crate) fn apply_report(&mut self, node: &Name, report: DeserializeGuard<GpuReport>, now: Instant) {
+        let Ok(GpuReport { spec, .. }) = report.0.inspect_err(|bad| {
+            tracing::warn!(%node, problem = bad.error, "a node agent's report cannot be read");
+        }) else {
             return self.remove_report(node);
         };
         let fresh_until = match self.renewals.0.get(node) {
             // An upgrade restarts the server with the agent, and believing this only makes pods wait.
-            None if choosing.as_ref().is_some_and(|c| c.state == ChoosingState::Restarting) => {
+            None if spec.choosing.as_ref().is_some_and(|c| c.state == ChoosingState::Restarting) => {
                 Some(now + spec.lifetime())
             }
             // A report that is seen for the first time may be of any age.
@@ -54,13 +53,14 @@ impl Index {
         };
         self.renewals.0.insert(node.clone(), Renewal { stamp: spec.renewed, fresh_until });
         let facts = Facts { pods: spec.pods };
-        self.set_choosing(node, choosing.filter(|_| fresh_until.is_some()));
+        let choosing = spec.choosing.filter(|_| fresh_until.is_some());
+        self.set_picker(node, choosing.as_ref().map(Picker::reported).unwrap_or_default());
         self.set_facts(node, Some(if fresh_until.is_some() { facts } else { facts.stale() }));
     }
 
     pub(crate) fn remove_report(&mut self, node: &Name) {
         self.renewals.0.remove(node);
-        self.set_choosing(node, None);
+        self.set_picker(node, Picker::Kubelet);
         self.set_facts(node, None);
     }
 
@@ -73,7 +73,7 @@ impl Index {
             tracing::warn!(%node, "a node agent's report is stale; assuming the worst case");
             self.renewals.0.entry(node.clone()).and_modify(|renewal| renewal.fresh_until = None);
             let facts = self.site(&node).and_then(|site| site.facts.as_deref()).cloned();
-            self.set_choosing(&node, None);
+            self.set_picker(&node, Picker::Kubelet);
             self.set_facts(&node, facts.map(Facts::stale));
         }
     }

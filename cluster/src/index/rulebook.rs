@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt, api::DynamicObject};
 use serde::{Deserialize, de::DeserializeOwned};
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     budget::{Budget, BudgetStatus, DegradationBudget},
-    profile::{Catalog, DETAILS_ANNOTATION, GpuProfile, WorkloadProfile},
-    rules::Rules,
-    settings::{Planning, Settings},
-    tenancy::Tenancy,
+    profile::{DETAILS_ANNOTATION, GpuProfile, WorkloadProfile},
+    settings::Settings,
 };
+use tailgate_model::Catalog;
+use tailgate_verdict::rules::Rules;
 
 use crate::{object::last_edit, shipped};
 
@@ -24,8 +24,6 @@ pub struct Rulebook {
     gpus: BTreeMap<Name, GpuProfile>,
     workloads: BTreeMap<Name, WorkloadProfile>,
     settings: Settings,
-    planning: Planning,
-    tenancy: Tenancy,
     /// By kind and name, why an object is ignored.
     problems: BTreeMap<(&'static str, Name), String>,
     /// `None` after a profile has changed.
@@ -96,10 +94,9 @@ impl Rulebook {
     pub(crate) fn set_settings(&mut self, map: &ConfigMap) {
         let read = crate::live::settings(map);
         self.report("ConfigMap", &map.name_any().into(), read.as_ref().err().cloned());
-        if let Ok((settings, planning, tenancy)) = read {
-            self.published &=
-                settings == self.settings && planning == self.planning && tenancy == self.tenancy;
-            (self.settings, self.planning, self.tenancy) = (settings, planning, tenancy);
+        if let Ok(settings) = read {
+            self.published &= settings == self.settings;
+            self.settings = settings;
         }
     }
 
@@ -132,7 +129,7 @@ impl Rulebook {
         let budgets = self.budgets.values().filter_map(|record| record.budget.clone());
         let rules = Rules::new(catalog.clone(), budgets, self.settings.clone());
         let edits = self.budgets.iter().map(|(key, record)| (key.clone(), record.edited)).collect();
-        Some(rules.with_planning(self.planning).with_tenancy(self.tenancy.clone()).with_edits(edits))
+        Some(rules.with_edits(edits))
     }
 }
 

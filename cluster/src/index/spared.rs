@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tailgate_policies::{Name, plan::Attempt};
+use tailgate_api::Name;
+use tailgate_verdict::world::Attempt;
 
 use super::Index;
 use crate::object::{PodObject, Token};

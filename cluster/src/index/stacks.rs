@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
-use tailgate_policies::Name;
+use tailgate_api::Name;
 
 use super::Index;
 use crate::{
@@ -130,7 +130,7 @@ impl Index {
         self.list_anew(&node);
         self.claimants.unread_nodes.extend(self.other_nodes.get(&node).cloned());
         // A waiting pod may name a GPU by its UUID.
-        let is_fixed = |uid: &&Name| self.pods[*uid].pod.template.booking().is_fixed;
+        let is_fixed = |uid: &&Name| self.pods[*uid].pod.template.gpu_request.is_fixed;
         self.resolve_again(self.waiting.keys().filter(is_fixed).cloned().collect());
         true
     }

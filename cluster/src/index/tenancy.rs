@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use tailgate_policies::{Name, rules::Rules};
+use tailgate_api::Name;
+use tailgate_verdict::rules::Rules;
 
 use super::Index;
 

@@ -1,7 +1,7 @@
 use kube::core::DeserializeGuard;
 use serde::Deserialize;
 use serde_json::json;
-use tailgate_policies::ledger::{Entry, GpuLedger, LedgerSpec};
+use tailgate_api::ledger::{Entry, GpuLedger, LedgerSpec};
 
 use super::*;
 use crate::object::{NodeObject, PodObject};

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use tailgate_policies::{
-    Name,
-    plan::{Attempt, NodeState, WaitingPod, World},
-};
+use tailgate_api::Name;
+use tailgate_verdict::world::{Attempt, NodeState, WaitingPod, World};
 
 use super::{Index, Record, Tracked};
 
 /// What the scheduler has written on a pod that has no node.
-pub(super) struct Scheduling {
+pub(super) struct Pending {
     pub nominated: Option<Name>,
     pub avoided: Vec<Name>,
     pub attempt: Option<Attempt>,
@@ -66,7 +64,7 @@ impl Index {
         (pod.key, pod.reserved) = (tracked.key.clone(), self.reservations.get(uid).cloned());
         (pod.gated, pod.gated_by_others) = (tracked.gated_by_us, tracked.gated_by_others);
         (pod.verdict, pod.notes) = (tracked.verdict.0, tracked.notes.0);
-        if let Some(Scheduling { nominated, avoided, attempt }) = self.waiting.get(uid) {
+        if let Some(Pending { nominated, avoided, attempt }) = self.waiting.get(uid) {
             (pod.nominated, pod.avoided, pod.attempt) = (nominated.clone(), avoided.clone(), attempt.clone());
         }
         pod

@@ -1,7 +1,7 @@
 //! The ResourceClaims that a pod names.
 
 use serde::Deserialize;
-use tailgate_policies::Name;
+use tailgate_api::Name;
 
 use super::PodObject;
 use crate::stacks::dra::Claimed;

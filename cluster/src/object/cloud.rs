@@ -1,6 +1,6 @@
 //! What a cloud's node labels tell of the GPUs. They stand in where NVIDIA's feature discovery does not run.
 
-use tailgate_policies::{
+use tailgate_api::{
     node::NodeLabels,
     units::{GpuModel, Memory},
 };

@@ -3,7 +3,7 @@
 //! Labels can be late or wrong, and the capacity is what the scheduler acts on. So the capacity decides how many
 //! replicas there are, and they are put on as few GPUs as the evidence allows.
 
-use tailgate_policies::keys;
+use tailgate_api::keys;
 
 /// More GPUs than any one machine has.
 const MOST_GPUS: u32 = 16;

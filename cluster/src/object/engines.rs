@@ -1,7 +1,7 @@
 //! Recognises the engines that take a share of the GPU's memory at their start, and reads that share.
 
 use itertools::Itertools;
-use tailgate_policies::{pod::Engines, units::MemoryNeed};
+use tailgate_api::{pod::Engines, units::MemoryNeed};
 
 use super::launch::Launch;
 
@@ -248,9 +248,9 @@ mod tests {
         let spec = json!({ "containers": containers.iter().map(with_gpu).collect::<Vec<_>>() });
         let (pod, _) = PodObject::deserialize(json!({ "spec": spec })).unwrap().gpu_pod().unwrap();
         let stored = serde_json::to_value(&pod.template).unwrap();
-        let read: tailgate_policies::pod::Template = serde_json::from_value(stored).unwrap();
-        assert_eq!(read.wishing(pod.template.wishes().clone()), *pod.template);
-        pod.template.engines().map(|engines| engines.share / 100)
+        let read: tailgate_api::pod::Template = serde_json::from_value(stored).unwrap();
+        assert_eq!(read.with_scheduling(pod.template.scheduling().clone()), *pod.template);
+        pod.template.engines.as_ref().map(|engines| engines.share / 100)
     }
 
     #[test]

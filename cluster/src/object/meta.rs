@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use serde::{Deserialize, Deserializer, de};
-use tailgate_policies::{Labels, Name};
+use tailgate_api::{Labels, Name};
 
 /// Metadata without its managed fields, which are most of its bytes.
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -14,9 +14,9 @@ mod offers;
 mod pod;
 mod pools;
 mod requests;
+mod scheduling;
 mod steering;
 mod validator;
-mod wishes;
 
 pub(crate) use claims::ClaimUse;
 pub use meta::{Controller, Meta, Version};

@@ -2,17 +2,18 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
-use tailgate_policies::{
+use tailgate_api::{
     node::{Node, Taint},
-    plan::Capacity,
+    picker::Picker,
     settings::Settings,
 };
+use tailgate_verdict::world::Capacity;
 
 use super::{
     meta::{Meta, Text, nullable, stands_for},
     offers::{NodeStatus, Offer},
     pools,
-    wishes::other_resources,
+    scheduling::other_resources,
 };
 use crate::stacks::{Listing, Stacks};
 
@@ -57,7 +58,7 @@ impl Hardware {
     pub fn describe(&self, mut node: Node, settings: &Settings) -> Node {
         node.warnings.clear();
         if node.stack().is_some() {
-            node.set_choosing(None);
+            node.picker = Picker::Kubelet;
         }
         let read = |offer| pools::read(offer, &self.offers, &node.labels, settings, &mut node.warnings);
         node.pools = self.offers.iter().map(read).collect();

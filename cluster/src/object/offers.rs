@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tailgate_policies::{Name, node::NodeLabels};
+use tailgate_api::{Name, node::NodeLabels};
 
 use super::{
     meta::Text,

@@ -5,18 +5,21 @@ use std::{collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-use tailgate_policies::{
+use tailgate_api::{
     Name, keys,
-    plan::Attempt,
-    pod::{Constraints, Declared, DeclaredError, Inputs, NodeTerm, Owner, Pod, Template, Toleration},
+    pod::{
+        Constraints, Declared, DeclaredError, Engines, NodeTerm, Owner, Pod, Template, TemplateSpec,
+        Toleration,
+    },
 };
+use tailgate_verdict::world::Attempt;
 
 use super::{
     claims::{LimitClaim, PodClaim},
     meta::{Meta, Text, nullable, plain, stands_for},
     requests::{ContainerSpec, Resources},
+    scheduling::{AnyTerms, PreferredNodes, Terms, Volume},
     steering_key,
-    wishes::{AnyTerms, PreferredNodes, Terms, Volume},
 };
 use crate::stacks::{Request, dra::Claimed, is_placement_label};
 
@@ -205,27 +208,30 @@ impl PodObject {
     pub fn gpu_pod(&self) -> Option<(Pod, Vec<DeclaredError>)> {
         let plain_request = || Some(Request { inputs: self.requests()?, ..Request::default() });
         let mut request = self.stack_request().or_else(plain_request)?;
-        request.booking.lowers_mps_cap = self.sets_variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+        request.gpu_request.lowers_mps_cap = self.sets_variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
         let meta = &self.metadata;
         let (mut declared, errors) = Declared::read(meta.labels(), meta.annotations());
         // An engine takes its share of what the stack shows it.
         let engines = self.engines(&request.inputs).filter(|_| request.memory_cap.is_none());
-        declared.gpu_memory = declared.gpu_memory.or(request.memory_cap);
+        let engines = engines.map(|engines| Engines { overruled: declared.gpu_memory.is_some(), ..engines });
+        declared.gpu_memory =
+            declared.gpu_memory.or(request.memory_cap).or(engines.as_ref().map(Engines::need));
         let mut labels = meta.labels().clone();
         labels.retain(|key, _| !is_placement_label(key));
-        let inputs = Inputs {
+        let inputs = TemplateSpec {
             namespace: meta.namespace().into(),
             labels,
             declared,
             priority: self.spec.priority.unwrap_or(0),
             owner: self.owner(),
+            engines,
+            gpu_request: request.gpu_request,
+            commands: self.commands(&request.inputs),
             ..request.inputs
         };
-        let mut wishes = self.wishes();
-        wishes.other_scheduler &= !request.is_steerable;
-        let commands = self.commands(&inputs);
-        let template = Template::from(inputs).with_commands(commands).running(engines);
-        let template = template.booked(request.booking).wishing(wishes.into());
+        let mut scheduling = self.scheduling();
+        scheduling.other_scheduler &= !request.is_steerable;
+        let template = Template::from(inputs).with_scheduling(scheduling.into());
         let template = template.given(if self.node().is_some() { &request.devices } else { &[] });
         let node_affinity =
             self.spec.affinity.as_ref().and_then(|a| a.node_affinity.as_ref()?.required.as_ref());
@@ -242,7 +248,7 @@ impl PodObject {
             node: self.node().map(Name::from),
             started: self.status.start_time.is_some() || self.status.phase.as_deref() == Some("Running"),
             terminating: meta.0.deletion_timestamp.is_some(),
-            created: meta.0.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
+            created: meta.0.creation_timestamp.as_ref().map(|time| time.0),
             ..Pod::new(meta.uid(), meta.name().into(), Arc::new(template))
         };
         Some((pod, errors))

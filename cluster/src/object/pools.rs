@@ -9,7 +9,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use tailgate_policies::{
+use tailgate_api::{
     keys,
     node::{Allocation, NodeLabels, Pool},
     settings::{NodeDescription, Settings},

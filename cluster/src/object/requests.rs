@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, fmt};
 
 use itertools::Itertools;
 use serde::Deserialize;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    pod::{Container, Engines, Inputs},
+    pod::{Container, Engines, TemplateSpec},
     profile::CommandDigest,
     units::parse_quantity,
 };
@@ -182,7 +182,7 @@ impl PodObject {
     }
 
     /// Of the tenants that have a command or arguments, by name.
-    pub(super) fn commands(&self, tenants: &Inputs) -> Vec<(Name, CommandDigest)> {
+    pub(super) fn commands(&self, tenants: &TemplateSpec) -> Vec<(Name, CommandDigest)> {
         let of = |tenant: &Container| {
             let spec = self.containers().find(|spec| *spec.name() == *tenant.name)?;
             let mut line = spec.command.iter().chain(&spec.args).flatten().map(|word| &word.0).peekable();
@@ -193,7 +193,7 @@ impl PodObject {
     }
 
     /// What its engines take. Init containers count only where nothing else uses the GPU, and run one at a time.
-    pub(super) fn engines(&self, tenants: &Inputs) -> Option<Engines> {
+    pub(super) fn engines(&self, tenants: &TemplateSpec) -> Option<Engines> {
         let of = |specs: &[&ContainerSpec]| {
             let mut found = Engines::default();
             for ContainerSpec { image, command, args, env, env_from, .. } in specs {
@@ -220,8 +220,8 @@ impl PodObject {
 
     /// The containers that are tenants, and the slots that the scheduler counts: the most that the pod needs
     /// at once, which is either its apps and sidecars, or an init container and the sidecars before it.
-    pub(crate) fn requests(&self) -> Option<Inputs> {
-        let (mut inputs, mut slots) = (Inputs::default(), BTreeMap::<Name, u32>::new());
+    pub(crate) fn requests(&self) -> Option<TemplateSpec> {
+        let (mut inputs, mut slots) = (TemplateSpec::default(), BTreeMap::<Name, u32>::new());
         let running = |containers: &[Container], resource: &Name| {
             containers
                 .iter()

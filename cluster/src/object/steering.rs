@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Value, json};
-use tailgate_policies::keys;
+use tailgate_api::keys;
 
 /// The term for one key. It names our namespace, so that a tenant's pod cannot pose as a marker.
 pub fn steering_term(key: &str, namespace: &str) -> Value {

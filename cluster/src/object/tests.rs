@@ -1,7 +1,7 @@
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tailgate_policies::{node::Node, settings::Settings};
+use tailgate_api::{node::Node, settings::Settings};
 
 use super::*;
 

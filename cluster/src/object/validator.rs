@@ -1,7 +1,7 @@
 //! The pod with which NVIDIA's GPU Operator tests a node. Its init container uses the GPU for a moment, so it is let
 //! through, and is nobody's neighbour.
 
-use tailgate_policies::settings::Settings;
+use tailgate_api::settings::Settings;
 
 use super::PodObject;
 

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    node::{Stack, Steering},
+    picker::{Stack, Steering},
     pod::Container,
     units::{Memory, MemoryNeed},
 };
@@ -109,11 +109,12 @@ pub(super) fn request(pod: &PodObject) -> Option<Request> {
     // A container that books no memory gets all.
     let each: Option<Vec<_>> = specs.iter().map(memory).collect();
     request.memory_cap = each.and_then(|each| each.into_iter().max_by_key(|need| need.of(TYPICAL)));
-    request.booking.memory = request.memory_cap;
-    request.booking.cores =
+    request.gpu_request.memory = request.memory_cap;
+    request.gpu_request.cores =
         specs.iter().filter_map(|spec| spec.count(CORES)).max().map(|cores| cores.min(100));
-    request.booking.needs = is_hamis.then(|| MEMORY.into());
-    (request.booking.only, request.booking.never) = (list(&pod.metadata, USE), own_avoidance(&pod.metadata));
+    request.gpu_request.needs = is_hamis.then(|| MEMORY.into());
+    (request.gpu_request.only, request.gpu_request.never) =
+        (list(&pod.metadata, USE), own_avoidance(&pod.metadata));
 
     let is_current = annotations.get(NODE).zip(pod.node()).is_none_or(|(meant, node)| meant == node);
     if let Some(text) = annotations.get(ALLOCATED).filter(|_| is_current && pod.node().is_some()) {

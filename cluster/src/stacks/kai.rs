@@ -1,9 +1,9 @@
 //! KAI. A pod asks for a fraction of a GPU by an annotation, and is labelled with the group that stands for its GPU.
 
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    facts::Choosing,
-    node::{Node, Stack},
+    node::Node,
+    picker::{Picker, Stack},
     pod::Holder,
     settings::Settings,
     units::{Memory, MemoryNeed},
@@ -24,7 +24,7 @@ pub(super) const GROUP: &str = "runai-gpu-group";
 const RESERVATIONS: [&str; 2] = ["kai-resource-reservation", "runai-reservation"];
 
 /// For a node whose GPUs nothing else divides.
-pub(super) fn choosing(node: &Node) -> Option<Choosing> {
+pub(super) fn picker(node: &Node) -> Option<Picker> {
     let pool = node.pool(GPU).filter(|pool| pool.replicas == 1 && node.stack().is_none())?;
     Some(anonymous(Stack::new("KAI", FRACTION), pool))
 }
@@ -53,7 +53,7 @@ pub(super) fn request(pod: &PodObject) -> Option<Request> {
         annotations.get(CONTAINER).and_then(named).or(pod.spec.containers.iter().flatten().next());
     request.inputs.containers = vec![container?.using(GPU, count)];
     request.inputs.slots = vec![(GPU.into(), 0)];
-    (request.booking.memory, request.booking.holder) = (memory, Some(Holder::Reservation));
+    (request.gpu_request.memory, request.gpu_request.holder) = (memory, Some(Holder::Reservation));
 
     let several = labels.keys().filter_map(|key| key.strip_prefix(GROUP)?.strip_prefix('/'));
     let mut groups: Vec<_> = several.map(Name::from).collect();

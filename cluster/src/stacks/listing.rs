@@ -1,13 +1,10 @@
 //! A node's GPUs as a stack lists them, and how they become a pool.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
-use tailgate_policies::{
-    Name,
-    facts::{Choosing, ReportedGpu},
-    keys,
-    node::{Allocation, Node, Pool, Stack},
+use tailgate_api::{
+    Name, keys,
+    node::{Allocation, Node, Pool},
+    picker::{ListedGpu, Picker, Stack},
     settings::Settings,
     units::{GpuModel, Memory},
 };
@@ -50,24 +47,24 @@ impl Listing {
         if self.devices.is_empty() {
             node.warnings.extend(self.warnings.iter().cloned());
             let pool = labelled.map(|position| &mut node.pools[position]);
-            let choosing = pool.map(|pool| {
+            let picker = pool.map(|pool| {
                 pool.allocation = Allocation::Packed;
                 anonymous(self.stack.clone(), pool)
             });
-            return node.set_choosing(choosing.map(Arc::new));
+            node.picker = picker.unwrap_or_default();
+            return;
         }
         let labelled = labelled.map(|position| node.pools.remove(position));
         node.warnings.clone_from(&self.warnings);
         let mut pool = self.pool(node, labelled.as_ref(), settings);
         pool.slots = labelled.filter(|_| self.has_capacity).map_or(pool.slots, |l| l.slots.min(pool.slots));
-        let gpu = |device: &Device| {
-            let mut gpu =
-                ReportedGpu::new(device.name.clone(), device.is_offered.then(|| pool.resource.clone()));
-            gpu.memory = device.memory.or(pool.memory);
-            gpu
+        let gpu = |device: &Device| ListedGpu {
+            uuid: device.name.clone(),
+            resource: device.is_offered.then(|| pool.resource.clone()),
+            memory: device.memory.or(pool.memory),
         };
-        let stack = self.stack.clone();
-        node.set_choosing(Some(Arc::new(Choosing::of_stack(stack, self.devices.iter().map(gpu).collect()))));
+        node.picker =
+            Picker::Stack { gpus: self.devices.iter().map(gpu).collect(), stack: self.stack.clone() };
         node.pools.insert(0, pool);
     }
 
@@ -126,12 +123,12 @@ impl Listing {
 }
 
 /// The pool's GPUs, for a stack that does not list them.
-pub(super) fn anonymous(mut stack: Stack, pool: &Pool) -> Choosing {
-    stack.is_anonymous = true;
-    let gpu = |index: u8| {
-        let mut gpu = ReportedGpu::new(index.to_string().into(), Some(pool.resource.clone()));
-        gpu.memory = pool.memory;
-        gpu
+pub(super) fn anonymous(stack: Stack, pool: &Pool) -> Picker {
+    let gpu = |index: u8| ListedGpu {
+        uuid: index.to_string().into(),
+        resource: Some(pool.resource.clone()),
+        memory: pool.memory,
     };
-    Choosing::of_stack(stack, (0..=u8::MAX).take(pool.gpus as usize).map(gpu).collect())
+    let gpus = (0..=u8::MAX).take(pool.gpus as usize).map(gpu).collect();
+    Picker::Stack { gpus, stack: Stack { is_anonymous: true, ..stack } }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    facts::Facts,
     node::Node,
     pod::{Gpus, Pod},
-    snapshot::Site,
+    report::Facts,
 };
+use tailgate_verdict::site::Site;
 
 use super::GPU;
 
@@ -51,7 +51,7 @@ pub fn located(site: &Site, pod: &Pod) -> Pod {
 /// By index. An anonymous GPU has no name until a pod has it.
 fn names(node: &Node) -> Vec<Option<Name>> {
     let is_listed = node.stack().is_some_and(|stack| !stack.is_anonymous);
-    let gpus = node.choosing().into_iter().flat_map(|choosing| &choosing.gpus);
+    let gpus = node.gpus().into_iter().flatten();
     gpus.map(|gpu| is_listed.then(|| gpu.uuid.clone())).collect()
 }
 

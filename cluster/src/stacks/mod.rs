@@ -9,15 +9,13 @@ mod kai;
 mod listing;
 mod locate;
 
-use std::sync::Arc;
-
 pub(crate) use listing::Listing;
 pub(crate) use locate::locate_residents;
 pub use locate::located;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     node::Node,
-    pod::{Booking, Inputs, NodeTerm},
+    pod::{GpuRequest, NodeTerm, TemplateSpec},
     settings::Settings,
     units::MemoryNeed,
 };
@@ -40,8 +38,8 @@ pub struct Stacks {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Request {
     /// Only the containers and the slots are set.
-    pub inputs: Inputs,
-    pub booking: Booking,
+    pub inputs: TemplateSpec,
+    pub gpu_request: GpuRequest,
     /// The most that the stack lets it take of a GPU.
     pub memory_cap: Option<MemoryNeed>,
     /// The GPU of each replica. It means nothing until the pod is bound, or about to be.
@@ -90,8 +88,8 @@ impl Stacks {
 
     /// Lets KAI divide the node's GPUs, if it runs here and nothing else does.
     pub(crate) fn divide(&self, node: &mut Node) {
-        if let Some(choosing) = self.has_fractions.then(|| kai::choosing(node)).flatten() {
-            node.set_choosing(Some(Arc::new(choosing)));
+        if let Some(picker) = self.has_fractions.then(|| kai::picker(node)).flatten() {
+            node.picker = picker;
         }
     }
 }

@@ -20,7 +20,7 @@ use kube::{
 };
 use parking_lot::{RwLock, RwLockReadGuard};
 use serde::de::DeserializeOwned;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     budget::DegradationBudget,
     keys,

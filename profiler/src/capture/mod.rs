@@ -12,7 +12,7 @@ use std::fmt;
 pub use read::ReadError;
 pub use rows::{Pause, Request, Sample};
 use serde::{Deserialize, Serialize};
-use tailgate_policies::{
+use tailgate_api::{
     profile::CommandDigest,
     units::{Burst, Class, GpuModel, Memory, ParseError, Rate, SharingMode},
 };

@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use tailgate_policies::units::SharingMode;
+use tailgate_api::units::SharingMode;
 
 use super::{
     Capture, FORMAT, Kind, MANIFEST, MPS_FORMAT, Run, Tenant,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use tailgate_policies::units::Metric;
+use tailgate_api::units::Metric;
 
 /// One answered request, on the host's clock from the run's start. A server's requests may overlap.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

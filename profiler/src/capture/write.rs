@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tailgate_policies::units::SharingMode;
+use tailgate_api::units::SharingMode;
 
 use super::{Capture, Device, MANIFEST, Run, rows::Row};
 

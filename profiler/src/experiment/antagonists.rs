@@ -6,7 +6,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use tailgate_policies::units::{Rate, SharingMode};
+use tailgate_api::units::{Rate, SharingMode};
 
 use super::{Member, Plan, PlanError, plan::Step};
 use crate::{

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use tailgate_policies::units::Rate;
+use tailgate_api::units::Rate;
 use tokio::time::Instant;
 
 use super::{Event, ExperimentError, Member, POLL, Timing, plan::Step, pool::Pool, warnings};

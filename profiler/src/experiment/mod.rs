@@ -19,7 +19,7 @@ pub use mps::{MpsDaemon, MpsError};
 pub use plan::{Member, Plan, PlanError, Timing};
 use pool::Pool;
 pub use site::{Conditions, Link, Site, SiteError};
-use tailgate_policies::units::{Class, Memory, Rate};
+use tailgate_api::units::{Class, Memory, Rate};
 
 use crate::{
     capture::{Capture, Kind, Run, WriteError, Writer},

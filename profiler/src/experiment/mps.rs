@@ -31,7 +31,6 @@ rm -r "$folder"
 "#;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum MpsError {
     #[error(
         "MPS cannot be had on this machine: {CONTROL} did not start{0}\nIt comes with NVIDIA's driver for Linux. In a \

@@ -9,7 +9,7 @@
 use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use tailgate_policies::units::{Class, ParseError, Rate, SharingMode};
+use tailgate_api::units::{Class, ParseError, Rate, SharingMode};
 
 use crate::{
     capture::{Kind, PROBE},

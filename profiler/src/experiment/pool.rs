@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use tailgate_policies::units::{Class, Memory, SharingMode};
+use tailgate_api::units::{Class, Memory, SharingMode};
 use tokio::sync::mpsc::error::TryRecvError;
 
 use super::{Conditions, Event, ExperimentError, Link, Member, Plan, Site};

@@ -3,7 +3,7 @@
 //! Its pass is one segment, and it runs them back to back. Of a job that goes through phases, it is the heaviest.
 
 use itertools::Itertools;
-use tailgate_policies::profile::{GpuProfileSpec, Histogram, Pass};
+use tailgate_api::profile::{GpuProfileSpec, Histogram, Pass};
 
 use super::{
     pass::line,

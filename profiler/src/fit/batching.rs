@@ -3,10 +3,8 @@
 //! A pool of threads is a batch whose growth is near 1: its requests save no work, but wait for their turns together.
 
 use itertools::Itertools;
-use tailgate_policies::{
-    model::{Gpu, calibration::Draft},
-    profile::{Batching, Details, Histogram, WorkloadProfileSpec},
-};
+use tailgate_api::profile::{Batching, Details, Histogram, WorkloadProfileSpec};
+use tailgate_model::{Gpu, calibration::Draft};
 
 use super::replay::{self, Replay};
 use crate::stats::{best, round};

@@ -1,7 +1,7 @@
 //! What a class suffers and causes under MPS, from its runs beside antagonists.
 
 use itertools::Itertools;
-use tailgate_policies::{
+use tailgate_api::{
     profile::{Contention, Interference},
     units::{Class, Rate},
 };

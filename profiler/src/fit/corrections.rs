@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tailgate_policies::{
-    model::{Gpu, Predictor, Tenant, Workload},
+use tailgate_api::{
     profile::{Correction, MAX_EVIDENCE},
     units::{Burst, Measure, Metric, Percentile, milliseconds},
 };
+use tailgate_model::{Gpu, Predictor, Tenant, Workload};
 
 use crate::{
     capture::{Capture, Kind, Request},

@@ -1,7 +1,7 @@
 //! What a profile keeps of the runs that it can be held against.
 
 use itertools::Itertools;
-use tailgate_policies::{
+use tailgate_api::{
     profile::{MAX_EVIDENCE, MeasuredMix, Solo},
     units::{Class, Measure, Metric, Rate, rounded},
 };

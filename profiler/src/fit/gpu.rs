@@ -2,7 +2,7 @@
 //!
 //! A probe runs for a quantum. Beside k others it is then paused for k quanta and k + 1 switches.
 
-use tailgate_policies::profile::GpuProfileSpec;
+use tailgate_api::profile::GpuProfileSpec;
 
 use super::{FitError, workload::cut};
 use crate::{

@@ -35,11 +35,11 @@ mod workload;
 
 use itertools::Itertools;
 use kube::ResourceExt;
-use tailgate_policies::{
-    model::Gpu,
-    profile::{Catalog, GpuProfile, ProfileError, SHIPPED_LABEL, WorkloadProfile, object_name},
+use tailgate_api::{
+    profile::{GpuProfile, ProfileError, SHIPPED_LABEL, WorkloadProfile, object_name},
     units::{Class, GpuModel, ParseError},
 };
+use tailgate_model::{Catalog, Gpu};
 
 use crate::capture::{Capture, Kind};
 

@@ -3,11 +3,11 @@
 //! Nothing waits for a turn there, so a pass need not be divided into GPU work and host time. It stretches as a whole.
 
 use itertools::Itertools;
-use tailgate_policies::{
-    model::Gpu,
+use tailgate_api::{
     profile::{Details, Histogram, Pass, Stream, WorkloadProfileSpec},
     units::{Class, Rate},
 };
+use tailgate_model::Gpu;
 
 use super::{
     ClassError,

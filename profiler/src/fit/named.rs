@@ -1,7 +1,7 @@
 //! Tells the rates that the user named from the loads that the profiler chose.
 
 use itertools::Itertools;
-use tailgate_policies::units::{Class, Rate};
+use tailgate_api::units::{Class, Rate};
 
 use crate::capture::{Capture, Kind};
 

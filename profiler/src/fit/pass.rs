@@ -4,7 +4,7 @@
 //! a host that is not steady. The probe sees only the first, so comparing the two spreads tells them apart.
 
 use itertools::Itertools;
-use tailgate_policies::profile::{Histogram, Line, Pass};
+use tailgate_api::profile::{Histogram, Line, Pass};
 
 use super::turns::ObservedPass;
 use crate::stats::{Sorted, mean, median, regression, round};

@@ -4,10 +4,8 @@
 //! the draft, cancels out.
 
 use itertools::Itertools;
-use tailgate_policies::{
-    model::calibration::Draft,
-    units::{Class, Metric, Rate},
-};
+use tailgate_api::units::{Class, Metric, Rate};
+use tailgate_model::calibration::Draft;
 
 use crate::{
     capture::{Capture, Kind, Request, Tenant},

@@ -4,7 +4,7 @@
 //! sleep. Taking that out leaves service times that hold at any rate.
 
 use itertools::Itertools;
-use tailgate_policies::{profile::WakeUp, units::Rate};
+use tailgate_api::{profile::WakeUp, units::Rate};
 
 use crate::{
     capture::{Request, Tenant},

@@ -5,10 +5,8 @@
 //! With one probe there is a weaker sign: syncs are the same in every request, and other turns come and go.
 
 use itertools::Itertools;
-use tailgate_policies::{
-    model::{Gpu, calibration::Draft},
-    profile::{Details, Pass, WorkloadProfileSpec},
-};
+use tailgate_api::profile::{Details, Pass, WorkloadProfileSpec};
+use tailgate_model::{Gpu, calibration::Draft};
 
 use super::{pass::line, turns::ObservedPass};
 use crate::stats::{Sorted, best, mean, round};

@@ -2,11 +2,11 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use tailgate_policies::{
-    model::{self, Predictor},
+use tailgate_api::{
     profile::{Details, WorkloadProfileSpec},
     units::{Burst, Measure, Memory, Rate},
 };
+use tailgate_model::Predictor;
 
 use super::*;
 use crate::capture::{Device, PROBE, Pause, Request, Run, Sample, Tenant};
@@ -136,7 +136,7 @@ fn a_server_that_batches_is_found_out_and_keeps_up_where_it_did() {
 
     let (catalog, model) = (profiles.catalog(), &profiles.gpu.spec.gpu_model);
     let workload = catalog.workload(&"mine".parse().unwrap(), model).unwrap();
-    let tenant = model::Tenant::profiled(workload.clone(), workload.default_rate(), Burst::POISSON);
+    let tenant = tailgate_model::Tenant::profiled(workload.clone(), workload.default_rate(), Burst::POISSON);
     assert_eq!(workload.default_rate().per_second(), Some(800.0));
     assert!(
         Predictor::default()

@@ -4,7 +4,7 @@
 //! shorter than a quantum is one that it gave up, because it had nothing more queued.
 
 use itertools::Itertools;
-use tailgate_policies::profile::GpuProfileSpec;
+use tailgate_api::profile::GpuProfileSpec;
 
 use crate::{
     capture::{Request, Run, Tenant},

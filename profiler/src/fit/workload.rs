@@ -1,13 +1,13 @@
 //! Puts one class's profile together.
 
 use itertools::Itertools;
-use tailgate_policies::{
-    model::{Gpu, Workload},
+use tailgate_api::{
     profile::{
         Details, GpuProfileSpec, Histogram, Pass, Source, Stream, WorkloadProfileSpec, command_outline,
     },
     units::{Class, Rate},
 };
+use tailgate_model::{Gpu, Workload};
 
 use super::{
     ClassError, batch,

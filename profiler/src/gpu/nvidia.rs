@@ -13,7 +13,7 @@ use nvml_wrapper::{
     error::NvmlError,
     gpm::{GpmSample, gpm_metrics_get},
 };
-use tailgate_policies::units::Memory;
+use tailgate_api::units::Memory;
 
 use super::{Gpu, GpuError, Identity, Probe, Process, Work, cuda};
 use crate::{

@@ -22,7 +22,7 @@ pub use apply::apply;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
 use kube::{Api, Client, ResourceExt, api::PostParams};
 pub use node::release;
-use tailgate_policies::{node::Pool, units::Class};
+use tailgate_api::{node::Pool, units::Class};
 use tokio::sync::mpsc::unbounded_channel;
 use worker_job::WorkerJob;
 

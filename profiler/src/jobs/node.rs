@@ -10,8 +10,8 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use serde_json::json;
+use tailgate_api::{node::Pool, settings::Settings, units::SharingMode};
 use tailgate_cluster::object::{NodeObject, PodObject};
-use tailgate_policies::{node::Pool, settings::Settings, units::SharingMode};
 
 use super::{JobsError, failed};
 

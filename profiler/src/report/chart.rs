@@ -7,7 +7,7 @@ use plotters::{
     coord::ranged1d::{DefaultFormatting, KeyPointHint},
     prelude::*,
 };
-use tailgate_policies::units::rounded;
+use tailgate_api::units::rounded;
 
 pub type DrawError = DrawingAreaErrorKind<std::io::Error>;
 

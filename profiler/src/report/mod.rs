@@ -8,7 +8,7 @@ use chart::{GREY, colour};
 use figures::Shown;
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tailgate_policies::units::{Metric, Millis, rounded};
+use tailgate_api::units::{Metric, Millis, rounded};
 
 use crate::{
     capture::{Capture, Kind, Run, Sample},

@@ -12,7 +12,7 @@ pub use estimate::Estimate;
 use itertools::Itertools;
 use serde::Serialize;
 pub use short::short_runs;
-use tailgate_policies::units::{Class, Memory, Metric, Rate};
+use tailgate_api::units::{Class, Memory, Metric, Rate};
 
 use crate::{
     capture::{Capture, Device, Kind, Request, Run, Tenant},

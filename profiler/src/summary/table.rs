@@ -1,6 +1,6 @@
 //! A summary in words and rounded numbers, the same in the terminal and in the report.
 
-use tailgate_policies::units::{Metric, rounded};
+use tailgate_api::units::{Metric, rounded};
 
 use super::{BatchCommand, Row};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use tailgate_policies::units::{Measure, Percentile, milliseconds};
+use tailgate_api::units::{Measure, Percentile, milliseconds};
 
 use super::{Comparison, Finding};
 use crate::{
@@ -20,7 +20,6 @@ const SLACK: f64 = 1.05;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Check {
     #[serde(flatten)]
     pub comparison: Comparison,
@@ -33,7 +32,6 @@ pub struct Check {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Standing {
     Holds,
     /// Its latency or its DF is over the bound by more than noise, or an overload was missed.
@@ -46,7 +44,6 @@ pub enum Standing {
 /// A tenant's latency alone, which its DF divides by.
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Baseline {
     /// `None` when it is predicted not to keep up.
     pub predicted_ms: Option<f64>,

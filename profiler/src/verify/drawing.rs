@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use plotters::prelude::*;
-use tailgate_policies::units::rounded;
+use tailgate_api::units::rounded;
 
 use super::{Comparison, Finding};
 

@@ -1,7 +1,7 @@
 //! What one tenant measured, pooled over the repeats of its run.
 
 use serde::Serialize;
-use tailgate_policies::units::Measure;
+use tailgate_api::units::Measure;
 
 use crate::{
     capture::{Capture, Kind, Request, Run, Tenant},

@@ -15,11 +15,8 @@ pub use measured::Measured;
 pub(crate) use measured::repeats;
 pub use review::{Budgets, Review, Verdict};
 use serde::Serialize;
-use tailgate_policies::{
-    model::{Predictor, Tenant},
-    profile::Catalog,
-    units::{Burst, Class, GpuModel, Measure, Metric, Percentile, Rate, milliseconds},
-};
+use tailgate_api::units::{Burst, Class, GpuModel, Measure, Metric, Percentile, Rate, milliseconds};
+use tailgate_model::{Catalog, Predictor, Tenant};
 
 use crate::{
     capture::{self, Capture, Kind},

@@ -7,7 +7,6 @@ use super::{Check, GROSS, Standing, Summary, TOLERATED};
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Review {
     /// Its `bounds_hold` covers the DFs as well.
     #[serde(flatten)]
@@ -25,7 +24,6 @@ pub struct Review {
 /// What the upper DFs would have decided, had each measurement had each of [`Self::MAX_DFS`] as its budget.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Budgets {
     /// A run that is too short to tell proves no breach.
     pub breaches: usize,
@@ -60,7 +58,6 @@ impl Budgets {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Verdict {
     Holds,
     /// A few bounds were exceeded, and none by much.

@@ -35,7 +35,7 @@ use pace::Pace;
 use parking_lot::Mutex;
 pub(crate) use protocol::Warning;
 pub use protocol::{Done, Found, Line, Order, Report, RunOrder, Watched};
-use tailgate_policies::units::{Span, milliseconds};
+use tailgate_api::units::{Span, milliseconds};
 use tenant::Tenant;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;

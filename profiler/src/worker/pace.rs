@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use tailgate_policies::units::milliseconds;
+use tailgate_api::units::milliseconds;
 
 use super::RunOrder;
 

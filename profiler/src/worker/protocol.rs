@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tailgate_policies::units::Rate;
+use tailgate_api::units::Rate;
 
 use crate::{
     capture::{Pause, Request, Sample},

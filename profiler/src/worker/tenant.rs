@@ -3,7 +3,7 @@
 use std::{net::TcpListener, sync::Arc, time::Instant};
 
 use nix::sys::signal::Signal;
-use tailgate_policies::units::milliseconds;
+use tailgate_api::units::milliseconds;
 
 use super::{
     Context, Done, Log, Report, RunOrder, WorkerError, http::Caller, pace::Pace, program::Running, watch,

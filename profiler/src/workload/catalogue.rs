@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use tailgate_api::units::{Class, Rate};
 use tailgate_cluster::shipped::BUILTIN;
-use tailgate_policies::units::{Class, Rate};
 
 use super::{Builtin, Definition, Workload, WorkloadError};
 use crate::{capture::PROBE, experiment::Member};

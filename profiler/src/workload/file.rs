@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
-use tailgate_policies::units::{Class, Span};
+use tailgate_api::units::{Class, Span};
 
 use super::{Definition, Endpoint, PORT, Program, Prompts, Server, Workload, WorkloadError};
 

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 pub use openai::Prompts;
 pub(crate) use openai::{Endpoint, Recipe};
 use serde::{Deserialize, Serialize};
-use tailgate_policies::{
+use tailgate_api::{
     profile::{CommandDigest, command_outline},
     units::{Class, ParseError},
 };

@@ -22,7 +22,6 @@ const WORDS: [&str; 64] = [
 
 /// What the user may say about the requests.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Prompts {
     /// Without it, the server is asked.
     pub model: Option<String>,

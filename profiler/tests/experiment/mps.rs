@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 
-use tailgate_policies::units::{Memory, SharingMode};
+use tailgate_api::units::{Memory, SharingMode};
 use tailgate_profiler::{
     capture::{Device, Kind},
     experiment::{MpsDaemon, MpsError},

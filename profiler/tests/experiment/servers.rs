@@ -19,7 +19,7 @@ use axum::{
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 use serde_json::{Value, json};
-use tailgate_policies::units::Metric;
+use tailgate_api::units::Metric;
 use tailgate_profiler::{
     capture::{Kind, Run},
     summary::{Summary, short_runs},

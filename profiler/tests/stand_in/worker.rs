@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use tailgate_policies::units::Memory;
+use tailgate_api::units::Memory;
 use tailgate_profiler::{
     capture::{Device, Pause, Sample},
     gpu::{Gpu, GpuError, Identity, Probe, Process, Work},

@@ -7,11 +7,11 @@ use tailgate_advisor::{
     Advisor, allowance, counted,
     frontier::{Advice, Bottleneck, Cost, Mode, Question, Rung, Sharing},
 };
-use tailgate_policies::{
-    model::Limit,
+use tailgate_api::{
     pod::Declared,
     units::{Df, Measure, MemoryNeed, Metric, Percentile, SharingMode, Span, rounded},
 };
+use tailgate_model::Limit;
 
 use crate::{
     args::{FleetArgs, GpuArgs, Named, Source, gpu_profile},

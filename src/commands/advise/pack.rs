@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use tailgate_advisor::pack::{Move, Plan, Relief, Strategy};
-use tailgate_policies::words::list;
+use tailgate_api::list;
 
 use crate::{
     args::{FleetArgs, GpuArgs, Source},

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use itertools::Itertools;
 use tailgate_advisor::{pack::Price, rebalance::Rebalance};
-use tailgate_policies::plan::Move;
+use tailgate_plan::Move;
 use tailgate_webhook::moves::{MoveError, Mover};
 
 use crate::{

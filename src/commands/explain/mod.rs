@@ -7,7 +7,8 @@ use std::collections::HashSet;
 use anyhow::ensure;
 use itertools::Itertools;
 use tailgate_advisor::explain::{Explanation, NodeReport, Stake};
-use tailgate_policies::words::{ASK_EXPLAIN, Ruling, list};
+use tailgate_api::list;
+use tailgate_verdict::words::{ASK_EXPLAIN, Ruling};
 
 use super::own_namespace;
 use crate::{

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use anyhow::{Context, bail};
 use itertools::Itertools;
 use kube::{Api, api::DynamicObject};
+use tailgate_api::{nearest, pod::Pod};
 use tailgate_cluster::{Inventory, WorkloadKind};
-use tailgate_policies::{nearest, pod::Pod};
 
 use crate::args::{Reading, Source, block_on};
 

@@ -4,7 +4,7 @@ use std::{num::NonZeroU16, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
-use tailgate_policies::units::{Class, SharingMode, Span};
+use tailgate_api::units::{Class, SharingMode, Span};
 use tailgate_profiler::{
     experiment::{Member, Plan, Timing},
     jobs::copy::{Original, Target},

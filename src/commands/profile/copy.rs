@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::ensure;
+use tailgate_api::settings::Mode;
 use tailgate_cluster::Cluster;
-use tailgate_policies::settings::Mode;
 use tailgate_profiler::jobs::copy::{
     CopyOptions, Loan, Original, Target, WORKERS_TAKE, WorkloadCopy, server_image,
 };

@@ -4,12 +4,12 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::Context;
 use tailgate_advisor::{counted, saving::Saving};
-use tailgate_cluster::Cluster;
-use tailgate_policies::{
+use tailgate_api::{
     budget::{Budget, BudgetSpec, DegradationBudget, Selector},
     keys,
     units::Rate,
 };
+use tailgate_cluster::Cluster;
 use tailgate_profiler::{fit::Profiles, jobs::copy::Original};
 
 use super::{Args, results};

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::Context;
-use tailgate_policies::units::SharingMode;
+use tailgate_api::units::SharingMode;
 use tailgate_profiler::{
     capture::Capture,
     fit::{Profiles, fit},

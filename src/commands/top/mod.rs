@@ -6,7 +6,8 @@ use std::io::IsTerminal;
 
 use itertools::Itertools;
 use tailgate_advisor::top::{Modes, NamespaceUsage, Row, Slot, StaleWorkload, Tenant, Top, Unprofiled};
-use tailgate_policies::{rehearsal::Placement, words::list};
+use tailgate_api::list;
+use tailgate_plan::Placement;
 
 use super::own_namespace;
 use crate::{
@@ -121,7 +122,7 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
             "Servers that share a GPU with batch jobs:\n  {}\n\
              A batch job takes every turn on the GPU in full, and each request waits for it, so a server's tail \
              latency can multiply while both pods look healthy. {advice}",
-            tailgate_policies::printable(&top.exposed.iter().join("\n  "))
+            tailgate_api::printable(&top.exposed.iter().join("\n  "))
         ));
     }
     parts.join("\n\n")

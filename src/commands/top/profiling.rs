@@ -5,7 +5,7 @@ use tailgate_advisor::{
     counted,
     top::{ASSUMED_REPLICAS, Limiter, StaleWorkload, Unprofiled},
 };
-use tailgate_policies::printable;
+use tailgate_api::printable;
 
 use crate::output;
 

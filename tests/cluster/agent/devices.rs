@@ -8,7 +8,7 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
-use tailgate_policies::facts::GpuReport;
+use tailgate_api::report::GpuReport;
 use tailgate_sandbox::{GpuNode, Signal, TestPod, assert_says, client_for};
 
 use super::AGENTS;

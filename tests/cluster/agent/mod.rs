@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use kube::{Api, ResourceExt, api::ListParams};
-use tailgate_policies::facts::{GpuReport, ReportSpec};
+use tailgate_api::report::{GpuReport, ReportSpec};
 use tailgate_sandbox::{eventually, node_of};
 
 use crate::harness::Cluster;

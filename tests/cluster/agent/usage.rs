@@ -20,16 +20,17 @@ use anyhow::{Context, Result};
 use kube::ResourceExt;
 use serde_json::json;
 use tailgate_agent::{Meter, Options, Reading, Sensor};
-use tailgate_cluster::Inventory;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    facts::{PodFacts, Usage},
-    model::Workload,
     node::Pool,
     pod::Declared,
+    report::{PodFacts, Usage},
     units::Memory,
 };
+use tailgate_cluster::Inventory;
+use tailgate_model::Workload;
 use tailgate_sandbox::{TestPod, assert_says, client_for};
+use tailgate_verdict::excess;
 
 use crate::harness::Cluster;
 
@@ -65,7 +66,8 @@ fn profile(declared: &Declared) -> Result<Option<Arc<Workload>>> {
 
 fn corrected(declared: serde_json::Value, usage: Vec<Usage>) -> Result<Option<Declared>> {
     let declared = serde_json::from_value(declared)?;
-    Ok(PodFacts { usage, ..PodFacts::default() }.corrected(
+    Ok(excess::corrected(
+        &PodFacts { usage, ..PodFacts::default() },
         &declared,
         profile(&declared)?.as_deref(),
         &h200()?,

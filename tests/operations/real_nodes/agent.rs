@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
+use tailgate_api::report::GpuReport;
 use tailgate_cluster::Inventory;
-use tailgate_policies::facts::GpuReport;
 use tailgate_sandbox::{
     DevicePlugin, GpuNode, Options, RealCluster, RealNode, TestPod, eventually, gpu_uuid, output,
 };

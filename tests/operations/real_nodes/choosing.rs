@@ -9,7 +9,10 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use tailgate_policies::facts::{AgentReport, AgentReportSpec, Choosing, ChoosingState};
+use tailgate_api::{
+    keys,
+    report::{Choosing, ChoosingState, GpuReport, ReportSpec},
+};
 use tailgate_sandbox::{
     DevicePlugin, GpuNode, NAMESPACE, Options, RealCluster, RealNode, TestPod, assert_says, eventually, find,
     gpu_uuid, output,
@@ -141,7 +144,7 @@ impl Test {
         let agent = self.cluster.pods("tailgate-agent").list(&Default::default()).await?.items.remove(0);
         self.node.shell(&format!("kill -KILL {}", self.node.pid_of(&agent, "agent")?)).await?;
         eventually("a new agent chooses", || async {
-            let (back, renewed) = (made()?, SystemTime::from(self.until_it_works().await?.seen.renewed));
+            let (back, renewed) = (made()?, SystemTime::from(self.until_it_works().await?.renewed));
             ensure!(before < back && back < renewed, "the report is the old agent's");
             Ok(())
         })
@@ -200,11 +203,11 @@ impl Test {
         Ok(())
     }
 
-    async fn report(&self) -> Result<AgentReportSpec> {
-        Ok(Api::<AgentReport>::all(self.cluster.client()).get("gpu-1").await?.spec)
+    async fn report(&self) -> Result<ReportSpec> {
+        Ok(Api::<GpuReport>::all(self.cluster.client()).get("gpu-1").await?.spec)
     }
 
-    async fn until(&self, what: &str, test: impl Fn(&Choosing) -> bool) -> Result<AgentReportSpec> {
+    async fn until(&self, what: &str, test: impl Fn(&Choosing) -> bool) -> Result<ReportSpec> {
         eventually(what, || async {
             let report = self.report().await?;
             ensure!(report.choosing.as_ref().is_some_and(&test), "{:?}", report.choosing);
@@ -213,7 +216,7 @@ impl Test {
         .await
     }
 
-    async fn until_it_works(&self) -> Result<AgentReportSpec> {
+    async fn until_it_works(&self) -> Result<ReportSpec> {
         self.until("choosing works", |choosing| choosing.state == ChoosingState::Working).await
     }
 
@@ -228,11 +231,11 @@ fn values() -> Value {
 }
 
 fn pod<'a>(name: &str, chosen: &str, containers: impl IntoIterator<Item = (&'a str, u32)>) -> TestPod {
-    TestPod::with_containers(name, containers).annotate(Choosing::ANNOTATION, chosen)
+    TestPod::with_containers(name, containers).annotate(keys::CHOSEN_GPUS, chosen)
 }
 
-fn reported(report: &AgentReportSpec, pod: &str, container: &str) -> Vec<String> {
-    let facts = report.seen.pods.values().find(|facts| *facts.name == format!("default/{pod}"));
+fn reported(report: &ReportSpec, pod: &str, container: &str) -> Vec<String> {
+    let facts = report.pods.values().find(|facts| *facts.name == format!("default/{pod}"));
     facts
         .and_then(|facts| facts.devices.get(container))
         .into_iter()

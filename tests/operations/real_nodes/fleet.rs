@@ -5,7 +5,7 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
-use tailgate_policies::facts::Choosing;
+use tailgate_api::keys;
 use tailgate_sandbox::{
     DevicePlugin, GpuNode, Options, RealCluster, TestPod, assert_says, eventually, gpu_uuid, output,
     repository,
@@ -25,7 +25,7 @@ async fn the_example_fleet_runs_on_one_node_within_its_budgets() -> Result<()> {
     node.until_it_offers(DevicePlugin::RESOURCE, 80, 80).await?;
 
     // What a pod brings is replaced, and it cannot be edited before the kubelet has read it.
-    let forged = cluster.run(&TestPod::gpu("forged").annotate(Choosing::ANNOTATION, "5")).await?;
+    let forged = cluster.run(&TestPod::gpu("forged").annotate(keys::CHOSEN_GPUS, "5")).await?;
     assert_eq!(node.gpus_of(&forged, "main")?, [gpu_uuid(0)]);
     cluster.create(&TestPod::gpu("waiting").only_on("nowhere")).await?;
     let edit = cluster.kubectl(&["annotate", "pod", "waiting", "tailgate.dev/gpu=5"]).await;
@@ -59,7 +59,7 @@ async fn the_example_fleet_runs_on_one_node_within_its_budgets() -> Result<()> {
     let one_gpu = |index| GpuNode { replicas: 10, ..GpuNode::new(gpu_uuid(index)) }.manifest();
     let mut objects = (0..8).map(one_gpu).collect_vec();
     for pod in &pods {
-        let (got, chosen) = (node.gpus_of(pod, "main")?, pod.annotations().get(Choosing::ANNOTATION));
+        let (got, chosen) = (node.gpus_of(pod, "main")?, pod.annotations().get(keys::CHOSEN_GPUS));
         assert_eq!(got, [gpu_uuid(chosen.context("no GPU was chosen")?.parse()?)], "{}", pod.name_any());
         let mut pod = serde_json::to_value(pod)?;
         pod["spec"]["nodeName"] = got[0].clone().into();

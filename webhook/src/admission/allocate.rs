@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use json_patch::{Patch, PatchOperation, ReplaceOperation, jsonptr::PointerBuf};
 use kube::Api;
+use tailgate_api::{Name, picker::Steering, pod::Pod, settings::Mode};
 use tailgate_cluster::{
     object::PodObject,
     stacks::{
@@ -14,7 +15,6 @@ use tailgate_cluster::{
         dra::{ClaimObject, DeviceResult},
     },
 };
-use tailgate_policies::{Name, node::Steering, pod::Pod, settings::Mode};
 
 use super::{
     Admission,
@@ -78,18 +78,17 @@ impl Admission {
         let site = edit.site.clone();
         let full = self.server.watched.read().stacks().dra().full_gpus(&site, claim);
         let mut devices = pod.template.devices().to_vec();
-        if site.node.steers(&pod) && !edit.rules.terms(&pod.template).unguarded {
-            let mut booking = pod.template.booking().clone();
-            booking.never.clone_from(&full);
-            let template = Arc::new(pod.template.on(None).given(&[]).booked(booking));
+        if site.node.steers(&pod) && !edit.rules.policy(&pod.template).unguarded {
+            let mut gpu_request = pod.template.gpu_request.clone();
+            gpu_request.never.clone_from(&full);
+            let template =
+                Arc::new(pod.template.on(None).given(&[]).edited(|spec| spec.gpu_request = gpu_request));
             let (there, unplaced) = (site.clone(), Pod { template, ..pod.clone() });
             let chosen =
                 self.server.ask(edit.rules.clone(), move |judge| judge.locate(&there, &unplaced)).await;
-            let gpus = chosen.and_then(|chosen| chosen.template.gpus()).zip(site.node.choosing());
-            let (gpus, choosing) =
-                gpus.ok_or_else(|| Answer::refuse("held: no GPU of the node has room."))?;
-            devices =
-                gpus.indexes().iter().map(|&gpu| choosing.gpus[usize::from(gpu)].uuid.clone()).collect();
+            let gpus = chosen.and_then(|chosen| chosen.template.gpus()).zip(site.node.gpus());
+            let (gpus, listed) = gpus.ok_or_else(|| Answer::refuse("held: no GPU of the node has room."))?;
+            devices = gpus.indexes().iter().map(|&gpu| listed[usize::from(gpu)].uuid.clone()).collect();
         }
         refuse_full(&devices, &full)?;
         Ok(stacks::located(&site, &Pod { template: Arc::new(pod.template.on(None).given(&devices)), ..pod }))
@@ -108,7 +107,7 @@ fn refuse_full(devices: &[Name], full: &[Name]) -> Result<(), Answer> {
 /// The patch that gives the claim the pod's GPUs. A pod that may not be steered has the scheduler's picks.
 pub(super) fn rewrite(claim: &ClaimObject, pod: &Pod) -> Patch {
     let results = claim.results().iter().enumerate().filter(|(_, result)| result.is_nvidias());
-    let devices = if pod.template.booking().is_fixed { &[] } else { pod.template.devices() };
+    let devices = if pod.template.gpu_request.is_fixed { &[] } else { pod.template.devices() };
     let moved = results.zip(devices.iter().cycle()).filter(|((_, result), device)| result.name() != **device);
     let replace = |((position, _), device): ((usize, _), &Name)| {
         let position = position.to_string();

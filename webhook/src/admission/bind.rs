@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use kube::Api;
 use serde::Deserialize;
+use tailgate_api::pod::Pod;
 use tailgate_cluster::{
     object::{Meta, PodObject},
     stacks::dra::{ClaimObject, DRIVER},
 };
-use tailgate_policies::pod::Pod;
 
 use super::{
     Admission, Remark,
@@ -121,5 +121,5 @@ impl Admission {
 /// It gets its GPUs through DRA claims. The CREATE webhooks fail open for such a pod, so a binding that causes a
 /// breach is refused even if the pod has no steering term.
 pub(super) fn is_by_claims(pod: &Pod) -> bool {
-    pod.template.booking().needs.as_deref() == Some(DRIVER)
+    pod.template.gpu_request.needs.as_deref() == Some(DRIVER)
 }

@@ -30,7 +30,7 @@ use http::{HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde::de::DeserializeOwned;
-use tailgate_policies::Name;
+use tailgate_api::Name;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;

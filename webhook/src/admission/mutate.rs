@@ -7,7 +7,7 @@ use std::{
 };
 
 use tailgate_cluster::object::{PodObject, Token};
-use tailgate_policies::{verdict::Decision, words::Ruling};
+use tailgate_verdict::{judge::Decision, words::Ruling};
 
 use super::{
     Admission,
@@ -29,7 +29,7 @@ impl Admission {
         };
         let Some((pod, _)) = object.gpu_pod() else { return self.steer_in_case(object) };
         let rules = self.server.watched.read().rules().clone();
-        if pod.node.is_some() || rules.terms(&pod.template).unguarded {
+        if pod.node.is_some() || rules.policy(&pod.template).unguarded {
             return Answer::allow().patched(patch(object, Marks::default()));
         }
 
@@ -46,7 +46,7 @@ impl Admission {
         let is_crowded = self.is_crowded(&request);
         let is_contested =
             preview.is_none_or(|preview| preview.needs_markers || preview.decision != Decision::Admitted);
-        let is_ours_to_gate = !pod.template.wishes().other_scheduler;
+        let is_ours_to_gate = !pod.template.scheduling().other_scheduler;
         let marks = Marks {
             verdict: Some(verdict),
             term: Some(Token::random().term(&pod.template.steering_key(), &self.server.namespace)),

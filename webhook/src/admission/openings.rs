@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tailgate_cluster::index::{Cursor, Index, NodeId};
-use tailgate_policies::{snapshot::Site, verdict::Opening};
+use tailgate_verdict::{judge::Opening, site::Site};
 
 #[derive(Default)]
 pub struct Openings {

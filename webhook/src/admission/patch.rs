@@ -2,8 +2,8 @@
 
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json};
+use tailgate_api::keys;
 use tailgate_cluster::object::{PodObject, steering_key};
-use tailgate_policies::{facts::Choosing, keys};
 
 /// What the pod is to carry. Whatever else of ours it came with, as a copy of a running pod does, is removed.
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub fn patch(pod: &PodObject, marks: Marks) -> Patch {
         }
         (Some(annotations), _) => {
             let written = keys::WRITTEN.into_iter().zip([verdict, None, explanation.as_deref()]);
-            for (key, wanted) in written.chain([(Choosing::ANNOTATION, None)]) {
+            for (key, wanted) in written.chain([(keys::CHOSEN_GPUS, None)]) {
                 if annotations.get(key).map(String::as_str) != wanted {
                     set(&["metadata", "annotations", key], wanted.map(Value::from));
                 }

@@ -12,11 +12,11 @@ use std::{
 };
 
 use quick_cache::sync::Cache;
+use tailgate_api::pod::Pod;
 use tailgate_cluster::index::NodeId;
-use tailgate_policies::{
-    pod::Pod,
+use tailgate_verdict::{
+    judge::{Decision, Judge, Tally},
     rules::Rules,
-    verdict::{Decision, Judge, Tally},
     words::{NODES_SHOWN, Words, telling},
 };
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};

@@ -9,16 +9,19 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
+use tailgate_api::{
+    keys,
+    ledger::{Entry, Exception},
+    picker::Picker,
+    pod::Pod,
+};
 use tailgate_cluster::{
     object::PodObject,
     stacks::{self, dra::ClaimObject},
 };
-use tailgate_policies::{
-    facts::Choosing,
-    ledger::{Entry, Exception},
-    pod::Pod,
-    snapshot::Site,
-    verdict::{Breach, Judge},
+use tailgate_verdict::{
+    judge::{Breach, Judge},
+    site::Site,
     words::Words,
 };
 
@@ -68,7 +71,7 @@ impl Admission {
                 return self.without_gpus(node, pod, &occasion).await;
             };
             // A loan is written by a user who may write ledgers, and already gives the pod its place.
-            if edit.site.resident(&pod.uid).is_some_and(|own| own.template.booking().is_loan) {
+            if edit.site.resident(&pod.uid).is_some_and(|own| own.template.gpu_request.is_loan) {
                 return Answer::allow();
             }
             let located = match self.locate(&edit, pod, &occasion).await {
@@ -96,7 +99,7 @@ impl Admission {
                 .filter(|_| matches!(occasion, Occasion::Edit(_))));
             let at_create = matches!(occasion, Occasion::Create);
             edit.spec.tenants.push(Entry { at_create, ..Entry::new(pod, exception, Timestamp::now()) });
-            let has_agent = edit.site.node.choosing().is_some_and(|choosing| choosing.stack.is_none());
+            let has_agent = matches!(edit.site.node.picker, Picker::Agent { .. });
             let tells_agent = matches!(occasion, Occasion::Binding { .. }) && has_agent;
             match server.commit(edit).await {
                 Ok(Commit::Done) if tells_agent => {
@@ -123,7 +126,9 @@ impl Admission {
 
     /// The pod with its GPUs, where they are told apart. One that comes with a `nodeName` cannot be told any.
     async fn locate(&self, edit: &LedgerEdit, pod: &Pod, occasion: &Occasion) -> Result<Option<Pod>, Answer> {
-        let Some(choosing) = edit.site.node.choosing() else { return Ok(None) };
+        if edit.site.node.picker == Picker::Kubelet {
+            return Ok(None);
+        }
         let (site, pod) = (edit.site.clone(), pod.clone());
         Ok(match occasion {
             Occasion::Allocation { claim, .. } => {
@@ -133,7 +138,7 @@ impl Admission {
                 template: Arc::new(pod.template.placed_as(&resident.template)),
                 ..pod
             }),
-            _ if choosing.stack.is_some() => Some(stacks::located(&site, &pod)),
+            _ if site.node.stack().is_some() => Some(stacks::located(&site, &pod)),
             Occasion::Binding { .. } => {
                 self.server.ask(edit.rules.clone(), move |judge| judge.locate(&site, &pod)).await
             }
@@ -143,14 +148,14 @@ impl Admission {
 
     /// Writes the annotation that the node's agent reads. It is there before the pod has its node.
     async fn name_gpus(&self, pod: &Pod) -> kube::Result<()> {
-        let annotations = json!({ Choosing::ANNOTATION: pod.template.gpus() });
+        let annotations = json!({ keys::CHOSEN_GPUS: pod.template.gpus() });
         let patch = Patch::Merge(json!({ "metadata": { "uid": pod.uid, "annotations": annotations } }));
         let pods = Api::<PodObject>::namespaced(self.server.client.clone(), pod.namespace());
         pods.patch_metadata(&pod.name, &PatchParams::default(), &patch).await.map(drop)
     }
 
     fn is_unguarded(&self, pod: &Pod) -> bool {
-        self.server.watched.read().rules().terms(&pod.template).unguarded
+        self.server.watched.read().rules().policy(&pod.template).unguarded
     }
 
     /// The node may get its GPUs a moment later, and the pod would then be on it unchecked. But DRA may give it

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use tailgate_cluster::object::PodObject;
-use tailgate_policies::{
-    facts::Choosing,
+use tailgate_api::{
     keys,
     pod::{Declared, DeclaredError, Pod},
-    verdict::{Decision, Judge},
+};
+use tailgate_cluster::object::PodObject;
+use tailgate_verdict::{
+    judge::{Decision, Judge},
     words::Words,
 };
 
@@ -37,7 +38,7 @@ impl Admission {
         let Some((pod, errors)) = object.gpu_pod() else {
             let old =
                 request.old_object.as_ref().filter(|old| !old.has_claims()).and_then(PodObject::gpu_pod);
-            return match old.filter(|(old, _)| !rules.terms(&old.template).unguarded) {
+            return match old.filter(|(old, _)| !rules.policy(&old.template).unguarded) {
                 Some(_) => Answer::refuse(
                     "rejected: the pod would keep its GPU, and no longer show that it has one.",
                 ),
@@ -45,9 +46,9 @@ impl Admission {
             };
         };
         if request.operation == "UPDATE" {
-            let chosen = |pod: &PodObject| pod.metadata.annotations().get(Choosing::ANNOTATION).cloned();
+            let chosen = |pod: &PodObject| pod.metadata.annotations().get(keys::CHOSEN_GPUS).cloned();
             if request.old_object.as_ref().is_some_and(|old| chosen(old) != chosen(object)) && !pod.started {
-                return Answer::refuse(format!("rejected: only tailgate sets {}.", Choosing::ANNOTATION));
+                return Answer::refuse(format!("rejected: only tailgate sets {}.", keys::CHOSEN_GPUS));
             }
             let Some((old, old_errors)) = request.old_object.as_ref().and_then(PodObject::gpu_pod) else {
                 return Answer::allow();
@@ -74,7 +75,7 @@ impl Admission {
     /// The warnings about what the pod declares; or a refusal, if some of it cannot be read.
     fn read_declaration(&self, pod: &Pod, errors: Vec<DeclaredError>) -> Result<Vec<String>, Answer> {
         let index = self.server.watched.read();
-        let unguarded = index.rules().terms(&pod.template).unguarded;
+        let unguarded = index.rules().policy(&pod.template).unguarded;
         // A class that cannot be read has a safe meaning, which is no class.
         if !unguarded && errors.iter().any(|error| error.key != keys::CLASS) {
             return Err(Answer::refuse(format!("rejected: {}.", errors.iter().join("; "))));
@@ -96,11 +97,11 @@ impl Admission {
             return self.reserve(node, pod, Occasion::Create, dry_run).await;
         }
         let rules = self.server.watched.read().rules().clone();
-        let terms = rules.terms(&pod.template);
-        if terms.unguarded {
+        let policy = rules.policy(&pod.template);
+        if policy.unguarded {
             return Answer::allow();
         }
-        let may_refuse = rules.has_reject_budget() || terms.declared.gpu_memory.is_some();
+        let may_refuse = rules.has_reject_budget() || policy.declared.gpu_memory.is_some();
         let deadline = if may_refuse { DEADLINE_TO_REFUSE } else { self.deadline() };
         let answer = match self.previews.get(&self.server, pod, deadline).await {
             None => Answer::unjudged().warning([UNJUDGED.to_owned()]),

@@ -18,8 +18,8 @@ pub async fn run(server: &Arc<Server>) {
             let index = server.watched.read();
             let pods = index
                 .waiting()
-                .filter(|tracked| index.is_guarding() && tracked.pod.template.booking().needs.is_some());
-            let pods = pods.filter(|tracked| !index.rules().terms(&tracked.pod.template).unguarded);
+                .filter(|tracked| index.is_guarding() && tracked.pod.template.gpu_request.needs.is_some());
+            let pods = pods.filter(|tracked| !index.rules().policy(&tracked.pod.template).unguarded);
             let pods =
                 pods.filter_map(|tracked| index.claimant(&tracked.pod.uid)).filter(|pod| pod.was_tried());
             let claims = pods.flat_map(|pod| {

@@ -9,7 +9,7 @@ use crate::{Server, startup};
 const PERIOD: Duration = Duration::from_secs(2);
 
 pub async fn run(server: &Server) {
-    let definitions = tailgate_policies::crds();
+    let definitions = tailgate_api::crds();
     loop {
         tokio::time::sleep(PERIOD).await;
         // An uninstall pauses tailgate first, so a CRD that is deleted during a pause is meant to go.

@@ -7,8 +7,8 @@ use kube::{
     Api,
     api::{DeleteParams, ListParams},
 };
+use tailgate_api::keys;
 use tailgate_cluster::object::PodObject;
-use tailgate_policies::keys;
 
 use crate::Server;
 

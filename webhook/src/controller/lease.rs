@@ -11,8 +11,8 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{Api, api::PostParams};
+use tailgate_api::keys;
 use tailgate_cluster::describe_error;
-use tailgate_policies::keys;
 use tokio::time::{sleep, timeout};
 
 use crate::{Server, backoff::is_overtaken};

@@ -14,14 +14,14 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::{Api, api::DeleteParams};
 use parking_lot::Mutex;
-use tailgate_cluster::{
-    index::Cursor,
-    object::{NodeObject, PodObject},
-};
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     ledger::{Entry, Exception, GpuLedger},
     pod::Pod,
+};
+use tailgate_cluster::{
+    index::Cursor,
+    object::{NodeObject, PodObject},
 };
 
 use super::{WRITERS, pace};
@@ -92,8 +92,10 @@ impl Reconciler<'_> {
                 }
                 Treatment::Remove => unconfirmed.push((entry, since)),
                 Treatment::Rewrite(pod) => {
-                    let pod =
-                        Pod { template: Arc::new(pod.template.placed_as(&entry.inputs)), ..Pod::clone(&pod) };
+                    let pod = Pod {
+                        template: Arc::new(pod.template.placed_as(&entry.template)),
+                        ..Pod::clone(&pod)
+                    };
                     kept.push(Entry::new(&pod, entry.exception.clone(), Timestamp::now()));
                     unconfirmed.push((entry, since));
                 }
@@ -124,19 +126,22 @@ impl Reconciler<'_> {
             // A pod is bound once, so the watch cannot be wrong about where.
             Some(pod) if pod.node.as_ref().is_some_and(|bound| bound != node) => return Treatment::Remove,
             Some(pod) if pod.node.is_some() && entry.describes(&pod) => return Treatment::Keep,
-            Some(pod) if pod.node.is_some() && rules.judges_alike(&pod.template, &entry.inputs) => {
+            Some(pod) if pod.node.is_some() && rules.judges_alike(&pod.template, &entry.template) => {
                 return Treatment::Rewrite(pod);
             }
             Some(_) if !is_overdue => return Treatment::Recheck,
             None if entry.at_create && !is_overdue => return Treatment::Recheck,
             _ => {}
         }
-        if !crate::is_object_name(&entry.name) || !crate::is_object_name(&entry.inputs.namespace) {
+        if !crate::is_object_name(&entry.name) || !crate::is_object_name(&entry.template.namespace) {
             return Treatment::Remove;
         }
-        let pods = Api::<PodObject>::namespaced(self.server.client.clone(), &entry.inputs.namespace);
-        let read =
-            self.server.attempt("ledger", (&entry.inputs.namespace, &entry.name), pods.get_opt(&entry.name));
+        let pods = Api::<PodObject>::namespaced(self.server.client.clone(), &entry.template.namespace);
+        let read = self.server.attempt(
+            "ledger",
+            (&entry.template.namespace, &entry.name),
+            pods.get_opt(&entry.name),
+        );
         let Some(read) = read.await else { return Treatment::Recheck };
         let live = read.filter(|object| object.metadata.uid() == entry.uid && !object.is_finished());
         let Some(mut object) = live else { return Treatment::Remove };

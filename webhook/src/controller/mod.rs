@@ -36,7 +36,7 @@ use std::{
 };
 
 use tailgate_cluster::index::NodeId;
-use tailgate_policies::{snapshot::Site, verdict::Judge};
+use tailgate_verdict::{judge::Judge, site::Site};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 

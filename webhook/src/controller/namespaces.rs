@@ -6,8 +6,9 @@ use std::{
     time::Duration,
 };
 
+use tailgate_api::Name;
 use tailgate_cluster::index::{Cursor, NodeId};
-use tailgate_policies::{Name, tenancy::Usage};
+use tailgate_verdict::tenancy::Usage;
 
 use super::count_nodes;
 use crate::{Server, is_object_name};

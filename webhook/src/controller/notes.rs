@@ -6,11 +6,12 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
+use tailgate_api::{keys, pod::Pod};
 use tailgate_cluster::{
     index::{Notes, Tracked},
     object::PodObject,
 };
-use tailgate_policies::{keys, pod::Pod, words::Ruling};
+use tailgate_verdict::words::Ruling;
 
 use crate::{
     Server,

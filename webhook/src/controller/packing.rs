@@ -5,10 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tailgate_policies::{
-    plan::{Goal, World, rebalance},
-    verdict::Judge,
-};
+use tailgate_plan::{Goal, rebalance};
+use tailgate_verdict::{judge::Judge, world::World};
 
 use crate::{Server, blocking};
 

@@ -9,8 +9,9 @@ use std::{
 };
 
 use itertools::Itertools;
+use tailgate_api::pod::Pod;
 use tailgate_cluster::index::{Cursor, Index, NodeId};
-use tailgate_policies::{pod::Pod, rules::Rules, snapshot::Site, verdict::Judge};
+use tailgate_verdict::{judge::Judge, rules::Rules, site::Site};
 
 use super::count_nodes;
 use crate::{Server, metrics::class_label};

@@ -12,7 +12,7 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use tailgate_policies::{Name, keys};
+use tailgate_api::{Name, keys};
 
 use super::pace;
 use crate::Server;

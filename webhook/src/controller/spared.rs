@@ -8,8 +8,8 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::{Map, Value, json};
+use tailgate_api::Name;
 use tailgate_cluster::{index::Index, object::PodObject};
-use tailgate_policies::Name;
 
 use super::{WRITERS, pace};
 use crate::Server;

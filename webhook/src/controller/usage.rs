@@ -8,8 +8,13 @@ use std::{
 };
 
 use itertools::Itertools;
+use tailgate_api::{Name, pod::Pod};
 use tailgate_cluster::index::Cursor;
-use tailgate_policies::{Name, facts::Excess, pod::Pod, rules::Rules, snapshot::Site};
+use tailgate_verdict::{
+    excess::{self, Excess},
+    rules::Rules,
+    site::Site,
+};
 
 use super::pace;
 use crate::{
@@ -52,7 +57,7 @@ fn excesses(rules: &Rules, site: &Site, pod: &Pod) -> Vec<Excess> {
     let Some(facts) = site.facts.as_ref().and_then(|facts| facts.pods.get(&pod.uid)) else {
         return Vec::new();
     };
-    let declared = &rules.terms(&pod.template).declared;
+    let declared = &rules.policy(&pod.template).declared;
     // A pod that has its GPU to itself may take all of it.
     let shared =
         site.node.pools.iter().filter(|pool| pool.may_share(pod) && pod.template.replicas_in(pool) > 0);
@@ -60,7 +65,7 @@ fn excesses(rules: &Rules, site: &Site, pod: &Pod) -> Vec<Excess> {
         let driver = site.node.driver.as_deref();
         let profile =
             pool.profiled_models().next().and_then(|model| rules.profile(&pod.template, &model, driver));
-        facts.excesses(declared, profile.map(|profile| &**profile), pool)
+        excess::excesses(facts, declared, profile.map(|profile| &**profile), pool)
     });
     on_pool.flatten().collect()
 }

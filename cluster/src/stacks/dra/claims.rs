@@ -1,9 +1,9 @@
 //! What a pod's ResourceClaims ask for. A pod only names them, so they have to be looked up.
 
 use itertools::Itertools;
-use tailgate_policies::{
+use tailgate_api::{
     Name, keys,
-    pod::{Booking, Holder, NodeTerm},
+    pod::{GpuRequest, Holder, NodeTerm},
     units::{Memory, MemoryNeed},
 };
 
@@ -34,7 +34,7 @@ struct Gpus {
     entry: String,
     /// By request: how many, and once they are allocated, which.
     requests: Vec<(String, u32, Vec<Name>)>,
-    booking: Booking,
+    gpu_request: GpuRequest,
     nodes: Option<Vec<NodeTerm>>,
     doubt: Option<String>,
 }
@@ -111,8 +111,8 @@ impl Dra {
         });
         let mut request =
             Request { devices: given.map(DeviceResult::name).collect(), inputs, ..Request::default() };
-        request.booking.sharing = sharing(allocated_config(claim));
-        request.booking.needs = pod.has_class_limit.then(|| DRIVER.into());
+        request.gpu_request.sharing = sharing(allocated_config(claim));
+        request.gpu_request.needs = pod.has_class_limit.then(|| DRIVER.into());
         Claimed::Gpus(request.into())
     }
 
@@ -153,21 +153,21 @@ impl Dra {
                 asked.push(exact);
             }
         }
-        let (first, booking) = (asked.first()?, &mut gpus.booking);
+        let (first, gpu_request) = (asked.first()?, &mut gpus.gpu_request);
 
         let wanted = |what: &str| {
             let of = |exact: &&Exact| amount(capacity(exact.capacity.as_ref()?.requests.as_ref()?, what)?);
             asked.iter().filter_map(of).max()
         };
-        booking.memory =
+        gpu_request.memory =
             wanted("memory").filter(|&b| b > 0).map(|b| MemoryNeed::Amount(Memory::from_bytes(b)));
-        booking.shares = wanted("shares").filter(|&n| n > 1).map(|n| n.try_into().unwrap_or(u32::MAX));
+        gpu_request.shares = wanted("shares").filter(|&n| n > 1).map(|n| n.try_into().unwrap_or(u32::MAX));
         let classes = asked.iter().filter_map(|exact| self.classes.get(&*exact.device_class_name));
         let of_classes = classes.flat_map(|class| class.config.iter().flatten());
-        booking.sharing =
+        gpu_request.sharing =
             sharing(of_classes.chain(spec.devices.config.iter().flatten()).chain(allocated_config(claim)));
         let selectors = first.selectors.as_deref().unwrap_or_default();
-        booking.is_fixed = asked.len() > 1
+        gpu_request.is_fixed = asked.len() > 1
             || first.device_class_name != DRIVER
             || first.name.is_some()
             || first.allocation_mode.as_deref() == Some("All")
@@ -175,13 +175,13 @@ impl Dra {
             || !selectors.is_empty()
             || spec.devices.constraints.as_ref().is_some_and(|constraints| !constraints.is_empty());
         let pinned = selectors.iter().filter(|_| asked.len() == 1).find_map(uuid_in);
-        booking.only.extend(pinned.and_then(|uuid| self.name_of_uuid(uuid)));
+        gpu_request.only.extend(pinned.and_then(|uuid| self.name_of_uuid(uuid)));
 
         if let Some(name) = entry.claim.filter(|_| entry.template.is_none()) {
-            booking.holder = Some(Holder::Claim(key(pod.metadata.namespace(), name)));
+            gpu_request.holder = Some(Holder::Claim(key(pod.metadata.namespace(), name)));
             let allocation = claim.and_then(|claim| claim.status.allocation.as_ref());
             if let Some(allocation) = allocation.filter(|_| pod.node().is_none()) {
-                booking.only = gpus.requests.iter().flat_map(|(.., devices)| devices.clone()).collect();
+                gpu_request.only = gpus.requests.iter().flat_map(|(.., devices)| devices.clone()).collect();
                 gpus.nodes = allocation.node_selector.as_ref().map(|nodes| nodes.node_selector_terms.clone());
             }
         }
@@ -216,13 +216,13 @@ impl Gpus {
             Some(template) => ("ResourceClaimTemplate", template),
             None => ("ResourceClaim", entry.claim.unwrap_or(entry.name)),
         };
-        let mut booking = Booking::default();
-        booking.is_fixed = true;
+        let mut gpu_request = GpuRequest::default();
+        gpu_request.is_fixed = true;
         let doubt = Some(format!("its {kind} {name} is missing, and counts as one GPU"));
         Self {
             entry: entry.name.into(),
             requests: vec![(String::new(), 1, Vec::new())],
-            booking,
+            gpu_request,
             nodes: None,
             doubt,
         }
@@ -231,7 +231,7 @@ impl Gpus {
 
 /// Each container that uses a claim is a tenant of its GPUs.
 fn combine(pod: &PodObject, all: Vec<Gpus>) -> Request {
-    let mut request = Request { booking: all[0].booking.clone(), ..Request::default() };
+    let mut request = Request { gpu_request: all[0].gpu_request.clone(), ..Request::default() };
     let first = pod.spec.containers.iter().flatten().next();
     let mut is_allocated = true;
     for container in pod.lasting_containers() {
@@ -252,23 +252,24 @@ fn combine(pod: &PodObject, all: Vec<Gpus>) -> Request {
     }
     request.devices.retain(|_| is_allocated);
 
-    let own = all.iter().filter(|gpus| gpus.booking.holder.is_none()).flat_map(|gpus| {
-        gpus.requests.iter().map(|(_, count, _)| count.saturating_mul(gpus.booking.shares.unwrap_or(1)))
+    let own = all.iter().filter(|gpus| gpus.gpu_request.holder.is_none()).flat_map(|gpus| {
+        gpus.requests.iter().map(|(_, count, _)| count.saturating_mul(gpus.gpu_request.shares.unwrap_or(1)))
     });
     request.inputs.slots = vec![(GPU.into(), own.fold(0, u32::saturating_add))];
-    let booking = &mut request.booking;
-    booking.needs = Some(DRIVER.into());
-    booking.shares = booking.shares.or((request.inputs.containers.len() > 1).then_some(1));
+    let gpu_request = &mut request.gpu_request;
+    gpu_request.needs = Some(DRIVER.into());
+    gpu_request.shares = gpu_request.shares.or((request.inputs.containers.len() > 1).then_some(1));
     if all.len() > 1 {
-        (booking.is_fixed, booking.only) = (true, Vec::new());
-        booking.sharing = all.iter().find_map(|gpus| gpus.booking.sharing.clone());
+        (gpu_request.is_fixed, gpu_request.only) = (true, Vec::new());
+        gpu_request.sharing = all.iter().find_map(|gpus| gpus.gpu_request.sharing.clone());
         // The other claims are not tied to the GPUs of a shared one.
-        booking.holder = all.iter().any(|gpus| gpus.booking.holder.is_some()).then_some(Holder::Reservation);
+        gpu_request.holder =
+            all.iter().any(|gpus| gpus.gpu_request.holder.is_some()).then_some(Holder::Reservation);
     }
     // Limits beside the claims are tenants too, on GPUs that are not followed.
     if let Some(limits) = pod.requests() {
         request.inputs.containers.extend(limits.containers);
-        (request.booking.is_fixed, request.devices) = (true, Vec::new());
+        (request.gpu_request.is_fixed, request.devices) = (true, Vec::new());
     }
     request.nodes = all.iter().find_map(|gpus| gpus.nodes.clone());
     request.doubts = all.into_iter().filter_map(|gpus| gpus.doubt).collect();

@@ -10,7 +10,7 @@ pub(crate) use claims::Claimed;
 pub(super) use claims::request;
 pub use objects::{ClaimObject, DeviceResult};
 pub(crate) use objects::{ClassObject, SliceObject, TemplateObject};
-use tailgate_policies::Name;
+use tailgate_api::Name;
 
 use self::objects::{ClaimSpec, ClassSpec, SliceSpec};
 use crate::object::Meta;

@@ -7,7 +7,7 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-use tailgate_policies::{Name, pod::NodeTerm, units::parse_quantity};
+use tailgate_api::{Name, pod::NodeTerm, units::parse_quantity};
 
 use super::DRIVER;
 use crate::object::{Meta, Text, nullable};
@@ -270,7 +270,7 @@ impl DeviceResult {
         self.driver == DRIVER && self.admin_access != Some(true)
     }
 
-    /// The name that the GPU has in a snapshot.
+    /// The name that the GPU has in a world.
     pub fn name(&self) -> Name {
         device_name(&self.pool, &self.device)
     }

@@ -1,13 +1,13 @@
 //! A node's GPUs, from its ResourceSlices, and what claims have taken of them.
 
 use itertools::Itertools;
-use tailgate_policies::{
+use tailgate_api::{
     Name,
-    node::{Stack, Steering},
+    picker::{Stack, Steering},
     pod::Pod,
-    snapshot::Site,
     units::Memory,
 };
+use tailgate_verdict::site::Site;
 
 use super::{
     ClaimObject, DRIVER, DeviceResult, Dra,
@@ -68,9 +68,11 @@ impl Dra {
         let is_full = |name: &Name, gpu: &SliceDevice, what: &str| {
             let taken = |result: &DeviceResult| amount(capacity(result.consumed_capacity.as_ref()?, what)?);
             let all = gpu.capacity(what)?;
-            let booked = |pod: &Pod| match (what, pod.template.booking()) {
-                ("shares", booking) => booking.shares.unwrap_or(1).into(),
-                (_, booking) => booking.memory.map_or(0, |need| need.of(Memory::from_bytes(all)).mib() << 20),
+            let booked = |pod: &Pod| match (what, &pod.template.gpu_request) {
+                ("shares", gpu_request) => gpu_request.shares.unwrap_or(1).into(),
+                (_, gpu_request) => {
+                    gpu_request.memory.map_or(0, |need| need.of(Memory::from_bytes(all)).mib() << 20)
+                }
             };
             let seen =
                 others.iter().flat_map(|other| other.results()).filter(|result| result.name() == *name);

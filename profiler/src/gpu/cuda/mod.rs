@@ -1,6 +1,6 @@
 //! The built-in workloads and the probe, on CUDA. This is the only unsafe code in tailgate.
 //!
-//! Inputs are a hash of their own position, made on the GPU. So loading takes no upload, and the host can
+//! TemplateSpec are a hash of their own position, made on the GPU. So loading takes no upload, and the host can
 //! work out any single result again to check it.
 #![allow(unsafe_code)]
 

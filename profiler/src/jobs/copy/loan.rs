@@ -10,18 +10,17 @@ use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kube::{Api, Client, api::PostParams};
 use serde_json::{from_value, json};
-use tailgate_cluster::{Cluster, Install};
-use tailgate_policies::{
-    Name,
-    facts::{Choosing, Facts, GpuReport},
+use tailgate_api::{
+    Name, keys,
     ledger::{Entry, GpuLedger, LedgerSpec},
+    list,
     node::{Node, Pool},
-    plan::NodeState,
-    pod::{Booking, Gpus, Pod},
-    snapshot::Site,
+    pod::{GpuRequest, Gpus, Pod},
+    report::{Facts, GpuReport},
     units::{GpuModel, SharingMode},
-    words::list,
 };
+use tailgate_cluster::{Cluster, Install};
+use tailgate_verdict::{site::Site, world::NodeState};
 
 use super::{CopyError, Original, POLL};
 use crate::jobs::{failed, node::PROFILING};
@@ -85,7 +84,7 @@ impl Loan {
         let homes = homes.map(|node| &node.site.node).collect_vec();
         let models = homes.iter().flat_map(|node| &node.pools).flat_map(|pool| &pool.models).collect_vec();
         let cost = |(tenants, obstacle, gpu): &(Vec<Pod>, Option<String>, Self)| {
-            let budgeted = tenants.iter().filter(|pod| !world.rules.terms(&pod.template).budgets.is_empty());
+            let budgeted = tenants.iter().filter(|pod| !world.rules.policy(&pod.template).budgets.is_empty());
             let is_usual = gpu.model.as_ref().is_some_and(|model| models.contains(&model));
             let is_home = homes.iter().any(|home| home.name == gpu.node.name);
             (tenants.len(), budgeted.count(), obstacle.is_some(), !is_usual, !is_home)
@@ -104,10 +103,10 @@ impl Loan {
 
     /// The node's GPUs that a pod can be sent to. The copy takes two replicas: its own, and the workers'.
     fn all(node: &Arc<Node>, pod: &Pod, mode: SharingMode) -> Vec<Self> {
-        let mut booking = pod.template.booking().clone();
+        let mut gpu_request = pod.template.gpu_request.clone();
         // An MPS cap of the pod's own has no effect on a time-sliced GPU.
-        booking.lowers_mps_cap &= !mode.is_time_slicing();
-        let is_plain = node.stack().is_none() && booking == Booking::default();
+        gpu_request.lowers_mps_cap &= !mode.is_time_slicing();
+        let is_plain = node.stack().is_none() && gpu_request == GpuRequest::default();
         let is_shared = |pool: &&Pool| {
             pool.sharing() == mode
                 && pool.replicas > 1
@@ -119,9 +118,9 @@ impl Loan {
             let (resource, model) = (pool.resource.clone(), pool.models.first().cloned());
             Self { node: node.clone(), index, uuid, resource, model }
         };
-        match node.choosing() {
-            Some(choosing) => (0..=u8::MAX)
-                .zip(&choosing.gpus)
+        match node.gpus() {
+            Some(gpus) => (0..=u8::MAX)
+                .zip(gpus)
                 .filter(|(_, gpu)| gpu.resource.as_ref() == Some(&pool.resource))
                 .map(|(index, reported)| gpu((index, Some(reported.uuid.clone()))))
                 .collect(),
@@ -165,7 +164,7 @@ impl Loan {
             }
         }
 
-        let annotations = self.uuid.as_ref().map(|_| json!({Choosing::ANNOTATION: self.index.to_string()}));
+        let annotations = self.uuid.as_ref().map(|_| json!({keys::CHOSEN_GPUS: self.index.to_string()}));
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
@@ -192,7 +191,7 @@ impl Loan {
     pub(super) async fn check(&self, client: &Client, uid: &str) -> Result<bool, CopyError> {
         let (_, site) = self.read(client).await?;
         let lost = |why| Err(CopyError::Lost(why));
-        if !site.resident(uid).is_some_and(|copy| copy.template.booking().is_loan) {
+        if !site.resident(uid).is_some_and(|copy| copy.template.gpu_request.is_loan) {
             return lost(format!("the ledger no longer has the loan of {self}"));
         }
         let is_other = |pod: &Pod| *pod.uid != *uid && site.resident(&pod.uid).is_some();

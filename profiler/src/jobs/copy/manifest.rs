@@ -1,8 +1,8 @@
 //! The Job that runs a copy of a pod template, with the workers in a sidecar.
 
 use serde_json::{Value, json};
+use tailgate_api::keys;
 use tailgate_cluster::object::is_gpu_resource;
-use tailgate_policies::keys;
 
 use super::{CopyOptions, LEASE, Loan, Original};
 use crate::{

@@ -25,11 +25,11 @@ pub use manifest::WORKERS_TAKE;
 pub use original::Original;
 use serde_json::{from_value, json};
 use site::Sidecar;
-use tailgate_cluster::{LiveError, object::PodObject};
-use tailgate_policies::{
+use tailgate_api::{
     Name, keys,
     units::{ParseError, SharingMode},
 };
+use tailgate_cluster::{LiveError, object::PodObject};
 pub use target::Target;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -53,7 +53,6 @@ const START_LIMIT: Duration = Duration::from_secs(90);
 const MISSING_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum CopyError {
     #[error(
         "{0:?} is not a workload. Write deployment/NAME, statefulset/NAME, job/NAME, cronjob/NAME or pod/NAME, \
@@ -97,7 +96,6 @@ pub enum CopyError {
 }
 
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct CopyOptions {
     /// Any image with tailgate as its entrypoint.
     pub image: String,

@@ -4,8 +4,8 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Container;
 use kube::{Api, Client, api::DynamicObject};
 use serde_json::{Value, from_value, json};
+use tailgate_api::{Labels, budget::Selector, pod::Pod, units::Class};
 use tailgate_cluster::object::{Controller, PodObject};
-use tailgate_policies::{Labels, budget::Selector, pod::Pod, units::Class};
 
 use super::{CopyError, Target, target::is_name};
 use crate::jobs::failed;
@@ -16,7 +16,6 @@ const GENERATED: [&str; 6] =
 
 /// The workload that is copied.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Original {
     pub target: Target,
     pub class: Class,

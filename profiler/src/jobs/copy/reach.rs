@@ -4,7 +4,7 @@ use itertools::Itertools;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde_json::{Value, from_value, json};
-use tailgate_policies::{Labels, budget::Selector};
+use tailgate_api::{Labels, budget::Selector};
 
 use super::{Original, original::items};
 use crate::jobs::node::PROFILING;

@@ -5,7 +5,7 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use serde_json::{from_value, json};
-use tailgate_policies::units::Rate;
+use tailgate_api::units::Rate;
 
 use super::{CopyError, Original};
 use crate::workload::{CommandLine, Definition, Description, PORT, Prompts};

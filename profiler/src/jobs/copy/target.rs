@@ -2,8 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use tailgate_api::units::Rate;
 use tailgate_cluster::WorkloadKind;
-use tailgate_policies::units::Rate;
 
 use super::CopyError;
 
@@ -11,7 +11,6 @@ const PROFILED: [&str; 5] = ["Deployment", "StatefulSet", "Job", "CronJob", "Pod
 
 /// `KIND/NAME[@RATE]`.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Target {
     pub(super) kind: WorkloadKind,
     pub(super) name: String,

@@ -1,9 +1,9 @@
 use serde_json::{Value, from_value, json};
-use tailgate_cluster::Cluster;
-use tailgate_policies::{
+use tailgate_api::{
     profile::object_name,
     units::{Class, SharingMode},
 };
+use tailgate_cluster::Cluster;
 
 use super::{CopyError, CopyOptions, Loan, Original};
 use crate::workload::{Description, Prompts, Workload};

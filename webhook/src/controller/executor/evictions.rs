@@ -9,10 +9,8 @@ use kube::{
     api::ListParams,
     core::{Selector, SelectorExt},
 };
-use tailgate_policies::{
-    plan::{Move, Outcome},
-    pod::Pod,
-};
+use tailgate_api::pod::Pod;
+use tailgate_plan::{Move, Outcome};
 
 use crate::{
     Server,

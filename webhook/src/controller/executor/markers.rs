@@ -7,11 +7,12 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams, PostParams},
 };
 use serde_json::{Map, Value, json};
+use tailgate_api::{Name, keys};
 use tailgate_cluster::{
     marker::{manifest, name},
     object::PodObject,
 };
-use tailgate_policies::{Name, keys, plan::Outcome};
+use tailgate_plan::Outcome;
 
 use crate::{Server, controller::spared, status_of};
 

@@ -13,14 +13,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tailgate_policies::{
-    ledger::Claim,
-    plan::{Action, Goal, MoveEvent, Outcome, Planner, World, rebalance},
-    pod::Pod,
-    settings::Rebalancing,
-    snapshot::Site,
-    verdict::Judge,
-};
+use tailgate_api::{ledger::Claim, pod::Pod, settings::Rebalancing};
+use tailgate_plan::{Action, Goal, MoveEvent, Outcome, Planner, rebalance};
+use tailgate_verdict::{judge::Judge, site::Site, world::World};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::notes;
@@ -47,7 +42,7 @@ pub async fn run(server: &Arc<Server>) {
         let world = {
             let index = server.watched.read();
             changes.mark_unchanged();
-            let is_at_rest = index.is_at_rest() && index.rules().planning().rebalance == Rebalancing::Never;
+            let is_at_rest = index.is_at_rest() && index.rules().settings().rebalance == Rebalancing::Never;
             let was_at_rest = std::mem::replace(&mut was_at_rest, is_at_rest);
             (!(was_at_rest && is_at_rest)).then(|| index.world())
         };
@@ -133,7 +128,6 @@ async fn carry_out(server: &Arc<Server>, action: &Action) -> kube::Result<Outcom
         Action::Announce { pod, explanation } => {
             events::send(&server.client, reference(pod), Reason::Held, explanation).await?
         }
-        _ => return Ok(Outcome::Failed("the server does not know this action".into())),
     }
     Ok(Outcome::Done)
 }
@@ -161,7 +155,8 @@ fn count_held(server: &Server, world: &World, held: &[Arc<Pod>]) {
     for pod in held {
         let label = labels.entry(pod.template.digest()).or_insert_with(|| class_label(&world.rules, pod));
         let (count, longest) = by_class.entry(label.clone()).or_default();
-        (*count, *longest) = (*count + 1, now.duration_since(pod.created).as_secs().max(*longest));
+        (*count, *longest) =
+            (*count + 1, now.duration_since(pod.created.unwrap_or(now)).as_secs().max(*longest));
     }
     metrics.pods_held.clear();
     metrics.longest_hold_seconds.clear();

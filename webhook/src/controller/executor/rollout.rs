@@ -7,8 +7,9 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::{Api, ResourceExt};
+use tailgate_api::pod::Pod;
 use tailgate_cluster::object::Controller;
-use tailgate_policies::{plan::Outcome, pod::Pod};
+use tailgate_plan::Outcome;
 
 use crate::{Server, is_object_name};
 

@@ -18,13 +18,13 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use tailgate_policies::{
+use tailgate_api::{
     budget::{Budget, DegradationBudget, Observed},
     pod::Pod,
-    snapshot::Site,
     units::Millis,
-    verdict::Judge,
 };
+use tailgate_model::Limit;
+use tailgate_verdict::{judge::Judge, site::Site};
 
 use self::prometheus::Prometheus;
 use super::WRITERS;
@@ -116,7 +116,8 @@ async fn limits(server: &Arc<Server>, budget: Arc<Budget>) -> Vec<(Arc<Pod>, Opt
             let alone = judge.standing_by(&site.vacated().with(pod), pod, budget.measure());
             Duration::try_from_secs_f64(alone.forecast?.prediction.solo?.as_secs_f64() * df.get()).ok()
         };
-        let limit = |site: &Site, pod: &Pod| by_df(site, pod).into_iter().chain(budget.limit().latency).min();
+        let limit =
+            |site: &Site, pod: &Pod| by_df(site, pod).into_iter().chain(Limit::of(&budget).latency).min();
         pods.into_iter().map(|(site, pod)| (pod.clone(), limit(&site, &pod))).collect()
     })
     .await

@@ -6,7 +6,7 @@ use std::{collections::HashMap, error::Error, time::Duration};
 use itertools::Itertools;
 use reqwest::{Client, ClientBuilder, Url, redirect::Policy};
 use serde::Deserialize;
-use tailgate_policies::budget::{Buckets, Observe};
+use tailgate_api::budget::{Buckets, Observe};
 
 use super::credentials::Credentials;
 

@@ -14,15 +14,15 @@ use kube::{
     core::DeserializeGuard,
 };
 use serde_json::json;
-use tailgate_cluster::index::{BudgetRecord, Index, NodeId};
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     budget::{Budget, BudgetStatus, DegradationBudget},
+    list,
     pod::Pod,
-    rules::Rules,
     units::Millis,
-    words::{self, list},
 };
+use tailgate_cluster::index::{BudgetRecord, Index, NodeId};
+use tailgate_verdict::{rules::Rules, words};
 
 use super::node::Covered;
 use crate::Server;
@@ -93,7 +93,7 @@ impl Budgets {
     fn follow(&mut self, index: &Index) {
         let mut waiting = HashMap::<Key, Vec<Arc<Pod>>>::new();
         for pod in index.waiting().map(|tracked| &tracked.pod) {
-            for budget in &index.rules().terms(&pod.template).budgets {
+            for budget in &index.rules().policy(&pod.template).budgets {
                 waiting.entry(key(budget)).or_default().push(pod.clone());
             }
         }

@@ -16,14 +16,13 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
-use tailgate_cluster::index::{Cursor, NodeId};
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     ledger::{GpuLedger, LedgerStatus},
-    rules::Rules,
     units::Class,
-    verdict::Judge,
 };
+use tailgate_cluster::index::{Cursor, NodeId};
+use tailgate_verdict::{judge::Judge, rules::Rules};
 
 use self::{
     budgets::Budgets,

@@ -6,17 +6,19 @@ use std::{
 };
 
 use itertools::Itertools;
-use tailgate_cluster::index::{Index, NodeId, Notes, Tracked};
-use tailgate_policies::{
+use tailgate_api::{
     Name,
     budget::Budget,
     ledger::LedgerStatus,
     node::Pool,
-    pod::{Inputs, Pod},
-    snapshot::Site,
-    stale::Staleness,
+    pod::{Pod, TemplateSpec},
     units::Class,
-    verdict::{Breach, Forecast, Harm, Judge, Standing},
+};
+use tailgate_cluster::index::{Index, NodeId, Notes, Tracked};
+use tailgate_verdict::{
+    judge::{Breach, Forecast, Harm, Judge, Standing},
+    site::Site,
+    stale::Staleness,
     words::{self, Ruling, Words},
 };
 
@@ -129,7 +131,7 @@ impl Subject {
 
             let staleness = judge.rules().staleness(pod, Some(&site.node)).map(Arc::new);
             stale.extend(staleness.as_ref().map(|staleness| staleness.class.clone()));
-            for budget in &judge.rules().terms(&pod.template).budgets {
+            for budget in &judge.rules().policy(&pod.template).budgets {
                 let forecast =
                     standing.forecast.clone().filter(|forecast| forecast.measure == budget.measure());
                 covered.push(Covered {
@@ -180,8 +182,8 @@ fn ledger_status(judge: &Judge, site: &Site, over_budget: usize) -> LedgerStatus
         )
     };
     let breaches_of_unprofiled = |pool: &Pool| {
-        let inputs = Inputs::one_replica(pool.resource.clone());
-        judge.breaches(site, &Pod::new("".into(), "".into(), Arc::new(inputs.into())))
+        let spec = TemplateSpec::one_replica(pool.resource.clone());
+        judge.breaches(site, &Pod::new("".into(), "".into(), Arc::new(spec.into())))
     };
     let with_room = site
         .node

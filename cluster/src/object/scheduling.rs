@@ -1,0 +1,141 @@
+//! What a pod's spec asks of the scheduler, beyond its GPUs and the nodes that it rules out.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+use tailgate_api::{
+    budget::Selector,
+    keys,
+    pod::{NodeTerm, Scheduling, Strength},
+    resources::Resources,
+};
+
+use super::{
+    PodObject,
+    meta::Text,
+    requests::{ContainerSpec, is_gpu_resource},
+    steering_key,
+};
+use crate::stacks::hami;
+
+/// Each annotation with the value that forbids a move.
+const NOT_TO_DISRUPT: [(&str, &str); 3] = [
+    (keys::DO_NOT_DISRUPT, "true"),
+    ("karpenter.sh/do-not-disrupt", "true"),
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+];
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Volume {
+    host_path: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+    empty_dir: Option<EmptyDir>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct EmptyDir {
+    medium: Option<String>,
+}
+
+impl Volume {
+    /// Shared memory, which most GPU pods have, is no storage.
+    fn is_local(&self) -> bool {
+        let is_on_disk = |folder: &EmptyDir| folder.medium.as_deref().is_none_or(str::is_empty);
+        self.host_path.is_some()
+            || self.ephemeral.is_some()
+            || self.empty_dir.as_ref().is_some_and(is_on_disk)
+    }
+}
+
+/// One kind of affinity.
+#[derive(Debug, Clone, Default, Deserialize)]
+pub(super) struct Terms<R, P> {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    pub required: Option<R>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Option<Vec<P>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub(super) struct PreferredNodes {
+    weight: Option<u32>,
+    preference: Option<NodeTerm>,
+}
+
+pub(super) type AnyTerms = Terms<Vec<IgnoredAny>, IgnoredAny>;
+
+/// The amounts that are no GPUs. Of two with one name, the later counts.
+pub(super) fn other_resources<'a>(amounts: impl Iterator<Item = (&'a String, &'a Text)>) -> Resources {
+    let amounts = amounts.map(|(name, text)| (&**name, &*text.0));
+    Resources::parse(amounts.filter(|(name, _)| !is_gpu_resource(name) && !hami::RESOURCES.contains(name)))
+}
+
+impl PodObject {
+    pub(super) fn scheduling(&self) -> Scheduling {
+        let (spec, mut scheduling) = (&self.spec, Scheduling::default());
+        scheduling.requests = self.other_requests();
+        scheduling.other_scheduler = self.has_other_scheduler();
+        scheduling.never_preempts = spec.preemption_policy.as_deref() == Some("Never");
+        scheduling.do_not_disrupt = NOT_TO_DISRUPT.iter().any(|(key, forbids)| {
+            self.metadata.annotations().get(*key).is_some_and(|value| value.eq_ignore_ascii_case(forbids))
+        });
+        scheduling.has_local_storage = spec.volumes.iter().flatten().any(Volume::is_local);
+        scheduling.unresolved_priority_class =
+            spec.priority.is_none().then(|| spec.priority_class_name.as_deref().unwrap_or_default().into());
+        scheduling.depends_on_other_pods = spec.topology_spread_constraints.iter().flatten().next().is_some();
+        let Some(affinity) = &spec.affinity else { return scheduling };
+
+        let preferred = affinity.node_affinity.iter().flat_map(|terms| terms.preferred.iter().flatten());
+        scheduling.preferred_nodes =
+            preferred.filter_map(|term| term.weight.zip(term.preference.clone())).collect();
+        scheduling.depends_on_other_pods |= affinity.pod_affinity.as_ref().is_some_and(|terms| {
+            terms.required.iter().chain(&terms.preferred).any(|terms| !terms.is_empty())
+        });
+        let required = self.anti_affinity().iter().filter(|term| steering_key(term).is_none());
+        let preferred = affinity.preferred_anti_affinity.iter().map(|weighted| &weighted["podAffinityTerm"]);
+        let required = required.map(|term| (term, Strength::Required));
+        for (term, strength) in required.chain(preferred.map(|term| (term, Strength::Preferred))) {
+            if self.keeps_replicas_apart(term) {
+                scheduling.apart = scheduling.apart.max(Some(strength));
+            } else {
+                scheduling.depends_on_other_pods = true;
+            }
+        }
+        scheduling
+    }
+
+    /// The anti-affinity term is the usual one: against the nodes of pods that are labelled like this one.
+    fn keeps_replicas_apart(&self, term: &Value) -> bool {
+        let selects_itself =
+            |selector: Selector| selector != Selector::default() && selector.selects(self.metadata.labels());
+        term["topologyKey"] == "kubernetes.io/hostname"
+            && ["namespaces", "namespaceSelector", "mismatchLabelKeys"]
+                .iter()
+                .all(|field| term[field].is_null())
+            && Selector::deserialize(&term["labelSelector"]).is_ok_and(selects_itself)
+    }
+
+    /// What the scheduler counts for the pod: the most that it needs at once, and its overhead.
+    pub(crate) fn other_requests(&self) -> Resources {
+        // The API server copies a limit to a request that is missing.
+        let of = |container: &ContainerSpec| other_resources(container.asks());
+        let (mut running, mut most) = (Resources::default(), Resources::default());
+        for init in self.spec.init_containers.iter().flatten() {
+            let mut at_once = of(init);
+            at_once.add(&running);
+            most.raise_to(&at_once);
+            if init.is_sidecar() {
+                running = at_once;
+            }
+        }
+        self.spec.containers.iter().flatten().for_each(|container| running.add(&of(container)));
+        most.raise_to(&running);
+        let amounts = |amounts: &Option<BTreeMap<String, Text>>| other_resources(amounts.iter().flatten());
+        self.spec.resources.iter().for_each(|of_the_pod| most.raise_to(&amounts(&of_the_pod.requests)));
+        most.add(&amounts(&self.spec.overhead));
+        most.add(&Resources::one_pod());
+        most
+    }
+}

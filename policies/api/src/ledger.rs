@@ -1,0 +1,152 @@
+//! `GpuLedger`: who has a place on one node. Replicas write it by compare-and-swap, so that two of them
+//! cannot both give away the last place.
+//!
+//! It lists a tenant for its whole life. Were an entry dropped once the pod is bound, a replica whose watch
+//! of pods lags would see that pod nowhere.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Name,
+    pod::{Container, Gpus, Pod, REPLACES, Template},
+};
+
+#[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "tailgate.dev",
+    version = "v1alpha1",
+    kind = "GpuLedger",
+    doc = "The tenants of one GPU node. Only tailgate writes it.",
+    status = "LedgerStatus",
+    category = "tailgate",
+    printcolumn = r#"{"name": "GPUs", "type": "string", "jsonPath": ".status.gpus"}"#,
+    printcolumn = r#"{"name": "Tenants", "type": "integer", "jsonPath": ".status.tenants"}"#,
+    printcolumn = r#"{"name": "Free replicas", "type": "integer", "jsonPath": ".status.freeReplicas"}"#,
+    printcolumn = r#"{"name": "Over budget", "type": "integer", "jsonPath": ".status.overBudget"}"#,
+    printcolumn = r#"{"name": "Room for", "type": "string", "jsonPath": ".status.roomFor"}"#
+)]
+pub struct LedgerSpec {
+    /// The pods that are bound to the node, or are being bound.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tenants: Vec<Entry>,
+    /// Places that are kept for waiting pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<Claim>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    pub uid: Name,
+    pub name: Name,
+    /// What the pod was judged by.
+    #[schemars(schema_with = "any_object")]
+    #[serde(rename = "inputs")]
+    pub template: Arc<Template>,
+    /// When the entry was last written.
+    #[schemars(with = "String")]
+    pub written: Timestamp,
+    /// It was written before the pod was stored, so a read that finds no pod proves nothing yet.
+    #[serde(default, rename = "atCreate", skip_serializing_if = "std::ops::Not::not")]
+    pub at_create: bool,
+    /// Why the pod may be here although it breaks a budget.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub exception: Option<Exception>,
+}
+
+impl Entry {
+    pub fn new(pod: &Pod, exception: Option<Exception>, written: Timestamp) -> Self {
+        Self {
+            uid: pod.uid.clone(),
+            name: pod.name.clone(),
+            template: pod.template.clone(),
+            written,
+            at_create: false,
+            exception,
+        }
+    }
+
+    /// It has the labels, the declaration and the images that the pod has now. Those are what an edit can change.
+    pub fn describes(&self, pod: &Pod) -> bool {
+        let (then, now) = (&self.template, &pod.template);
+        let is_changed =
+            |a: &Container| now.containers.iter().any(|b| a.name == b.name && a.image != b.image);
+        Arc::ptr_eq(then, now)
+            || (then.labels == now.labels
+                && then.declared == now.declared
+                && !then.containers.iter().any(is_changed))
+    }
+
+    /// The pod, as far as the entry tells.
+    pub fn pod(&self) -> Pod {
+        Pod::new(self.uid.clone(), self.name.clone(), self.template.clone())
+    }
+}
+
+/// A place that is kept for a waiting pod. Pods of no higher priority are judged as if it were taken.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Claim {
+    /// The pod that the place was worked out for.
+    pub pod: Entry,
+    /// The UIDs of the pods that may take it: the scheduler cannot tell replicas apart, so it may send any of
+    /// those that have a place somewhere. Empty when they are too many to list, and then any replica may.
+    pub takers: Vec<Name>,
+    /// The UIDs of the residents that are evicted to make the place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub victims: Vec<Name>,
+}
+
+impl Claim {
+    /// A place for whichever replica comes next, since the replacement of a pod that is moved has no UID yet.
+    pub fn for_replacement(pod: &Pod, gpus: Option<Gpus>, now: Timestamp) -> Self {
+        Self { pod: Entry::new(&pod.replacement(gpus), None, now), takers: Vec::new(), victims: Vec::new() }
+    }
+
+    /// The UID of the pod that is moved, if the place is for its replacement.
+    pub fn replaced(&self) -> Option<&str> {
+        self.pod.uid.strip_prefix(REPLACES)
+    }
+
+    pub fn is_for(&self, pod: &Pod) -> bool {
+        self.takers.contains(&pod.uid)
+            || (self.takers.is_empty() && self.pod.template.steering_key() == pod.template.steering_key())
+    }
+}
+
+/// Why a pod may run where it breaks a budget.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exception {
+    /// A rolling update: it overlaps a pod of an older revision, and fits once that is gone.
+    Rollout,
+    /// It harms only itself, and has waited for `maxWait`.
+    Waited,
+    /// It harms only itself, and no GPU that it could get meets its budget even alone.
+    Hopeless,
+    /// It was created while tailgate was not asked, so a refusal would leave it stuck.
+    Unsteered,
+    /// Nothing that it breaks is enforced: the action is Annotate, or it is exempt, or this is an audit.
+    Recorded,
+    /// It was bound while tailgate was not asked.
+    Unchecked,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LedgerStatus {
+    /// The node's GPUs, in words.
+    pub gpus: String,
+    pub tenants: u32,
+    pub free_replicas: u32,
+    pub over_budget: u32,
+    /// Whether an unprofiled pod would fit: "any pod", "light pods at most" or "none".
+    pub room_for: String,
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+}

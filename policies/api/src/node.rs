@@ -1,0 +1,224 @@
+//! A GPU node, reduced to what a verdict reads.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Labels, Name,
+    picker::{ListedGpu, Picker, Stack, Steering},
+    pod::Pod,
+    units::{GpuModel, Memory, SharingMode},
+};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    pub uid: Name,
+    pub labels: NodeLabels,
+    /// The taints that keep pods off. A cordon is one of them.
+    pub taints: Vec<Taint>,
+    pub pools: Vec<Pool>,
+    pub picker: Picker,
+    /// The version of the NVIDIA driver, where the labels tell.
+    pub driver: Option<Name>,
+    /// Where the labels are missing or contradict the capacity, and what was assumed.
+    pub warnings: Vec<String>,
+}
+
+impl Node {
+    pub fn pool(&self, resource: &str) -> Option<&Pool> {
+        self.pools.iter().find(|pool| *pool.resource == *resource)
+    }
+
+    /// Under MPS, a container that asks for several replicas gets as many caps. Only GKE's device plugin does that.
+    pub fn multiplies_mps_caps(&self) -> bool {
+        self.pools.iter().any(|pool| pool.mps)
+            && self.labels.has_prefix("cloud.google.com/gke-gpu-sharing-strategy")
+    }
+
+    /// Its GPUs by index, where they can be told apart.
+    pub fn gpus(&self) -> Option<&[ListedGpu]> {
+        match &self.picker {
+            Picker::Kubelet => None,
+            Picker::Agent { gpus, .. } | Picker::Stack { gpus, .. } => Some(gpus),
+        }
+    }
+
+    pub fn stack(&self) -> Option<&Stack> {
+        match &self.picker {
+            Picker::Stack { stack, .. } => Some(stack),
+            Picker::Kubelet | Picker::Agent { .. } => None,
+        }
+    }
+
+    /// Whether tailgate chooses the pod's GPUs here.
+    pub fn steers(&self, pod: &Pod) -> bool {
+        match &self.picker {
+            Picker::Kubelet => false,
+            Picker::Agent { .. } => true,
+            Picker::Stack { stack, .. } => {
+                stack.steering != Steering::None && !pod.template.gpu_request.is_fixed
+            }
+        }
+    }
+
+    /// The resource that the node lacks, because the pod asks for its GPUs in another way than they are offered.
+    pub fn lacks(&self, pod: &Pod) -> Option<Name> {
+        let gpu_request = &pod.template.gpu_request;
+        // A stack that lists its GPUs divides them itself.
+        let serves =
+            |stack: &Stack| stack.takes_limits && (gpu_request.holder.is_none() || stack.is_anonymous);
+        match &gpu_request.needs {
+            Some(needs) => self.stack().is_none_or(|stack| *stack.resource != **needs).then(|| needs.clone()),
+            None if self.stack().is_some_and(|stack| !serves(stack)) => {
+                pod.template.slots.first().map(|(resource, _)| resource.clone())
+            }
+            None => None,
+        }
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        matches!(self.picker, Picker::Agent { is_restarting: true, .. })
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.taints.iter().any(Taint::is_cordon)
+    }
+
+    /// It is cordoned, or an autoscaler is emptying it. A marker would be evicted and put back for ever.
+    pub fn may_be_drained(&self) -> bool {
+        let by_autoscaler = |taint: &Taint| {
+            matches!(&*taint.key, "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted")
+        };
+        self.is_cordoned() || self.taints.iter().any(by_autoscaler)
+    }
+}
+
+/// A node's labels in one allocation. With feature discovery there are a hundred on each of 5,000 nodes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct NodeLabels(Box<str>);
+
+impl NodeLabels {
+    pub fn has_prefix(&self, prefix: &str) -> bool {
+        self.0.split('\n').any(|label| label.starts_with(prefix))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let values = self.0.match_indices(key).filter(|(at, _)| self.0[..*at].ends_with('\n'));
+        values.filter_map(|(at, _)| self.0[at + key.len()..].strip_prefix('=')?.split('\n').next()).next()
+    }
+
+    pub fn without(&self, key: &str) -> Self {
+        let stays = |label: &&str| label.split_once('=').is_some_and(|(other, _)| other != key);
+        Self(self.0.split('\n').filter(stays).flat_map(|label| ["\n", label]).collect())
+    }
+}
+
+impl From<&Labels> for NodeLabels {
+    fn from(labels: &Labels) -> Self {
+        Self(labels.iter().flat_map(|(key, value)| ["\n", key, "=", value]).collect())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+impl Taint {
+    const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+    pub fn cordon() -> Self {
+        Self { key: Self::CORDON.into(), value: String::new(), effect: "NoSchedule".into() }
+    }
+
+    pub fn is_cordon(&self) -> bool {
+        self.key == Self::CORDON
+    }
+}
+
+/// The GPUs, or MIG instances, that a node offers under one resource name.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Pool {
+    pub resource: Name,
+    /// One, as a rule. None when unknown; several when the label has flipped, and then the worst decides.
+    pub models: Vec<GpuModel>,
+    /// At least 1. An unhealthy GPU is left out unless it is shared, since a fault marks only one replica.
+    pub gpus: u32,
+    /// Replicas of each GPU; 1 when it is not shared.
+    pub replicas: u32,
+    /// Replicas that the scheduler may hand out.
+    pub slots: u32,
+    /// Of each GPU, where the node tells.
+    pub memory: Option<Memory>,
+    /// Shared through MPS, and not by time-slicing.
+    pub mps: bool,
+    pub allocation: Allocation,
+}
+
+impl Pool {
+    /// A resource names these GPUs with or without `.shared`: pods from before the renaming still run on them.
+    pub fn serves(&self, resource: &str) -> bool {
+        self.resource.trim_end_matches(".shared") == resource.trim_end_matches(".shared")
+    }
+
+    pub fn sharing(&self) -> SharingMode {
+        if self.mps && self.replicas > 1 { SharingMode::Mps(self.replicas) } else { SharingMode::TimeSlicing }
+    }
+
+    /// The names that profiles for these GPUs go by.
+    pub fn profiled_models(&self) -> impl Iterator<Item = GpuModel> + use<'_> {
+        self.models.iter().map(|model| self.sharing().of(model))
+    }
+
+    /// The pod may have neighbours on these GPUs.
+    pub fn may_share(&self, pod: &Pod) -> bool {
+        self.replicas > 1 || pod.template.gpu_request.holder.is_some()
+    }
+
+    /// How the next container gets its GPU. The plugin counts an unhealthy replica as one in use, and so no longer
+    /// spreads the pods evenly.
+    pub fn next_allocation(&self) -> Allocation {
+        if self.is_degraded() { Allocation::Packed } else { self.allocation }
+    }
+
+    /// Some of its replicas are unhealthy.
+    pub fn is_degraded(&self) -> bool {
+        self.slots < self.replicas_in_all()
+    }
+
+    /// One replica's share of a GPU with `total` memory. A container counts for this when nothing tells its memory.
+    pub fn share_of(&self, total: Memory) -> Memory {
+        Memory::from_mib(total.mib() / u64::from(self.replicas.max(1)))
+    }
+
+    /// Its replicas, healthy or not.
+    pub fn replicas_in_all(&self) -> u32 {
+        self.gpus.saturating_mul(self.replicas)
+    }
+
+    /// Time-sliced GPUs under the stock device plugin.
+    pub fn time_sliced(model: GpuModel, gpus: u32, replicas: u32) -> Self {
+        Self {
+            resource: "nvidia.com/gpu".into(),
+            models: vec![model],
+            gpus,
+            replicas,
+            slots: gpus.saturating_mul(replicas),
+            memory: None,
+            mps: false,
+            allocation: Allocation::Distributed,
+        }
+    }
+}
+
+/// How a node picks the GPU for a container.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Allocation {
+    /// A least-loaded GPU.
+    #[default]
+    Distributed,
+    /// Any GPU with a free replica: the plugin's `packed` policy, GKE, or NUMA alignment.
+    Packed,
+}

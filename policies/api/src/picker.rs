@@ -1,0 +1,86 @@
+//! Who picks the GPU of a pod, once the pod has a node.
+
+use std::sync::Arc;
+
+use crate::{
+    Name,
+    report::{Choosing, ChoosingState},
+    units::Memory,
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Picker {
+    /// The stock device plugin does, after the binding. Tailgate cannot tell the node's GPUs apart.
+    #[default]
+    Kubelet,
+    /// Tailgate does, through its agent on the node.
+    Agent {
+        gpus: Arc<[ListedGpu]>,
+        /// The agent or the device plugin is away for a moment, and a GPU pod that reached the node now would fail.
+        is_restarting: bool,
+    },
+    /// DRA, HAMi or KAI does, and tailgate may be able to steer it.
+    Stack { gpus: Arc<[ListedGpu]>, stack: Stack },
+}
+
+impl Picker {
+    /// What a fresh report of the node's agent amounts to.
+    pub fn reported(choosing: &Choosing) -> Self {
+        let gpus = choosing.gpus.iter();
+        let gpus = gpus.map(|gpu| ListedGpu {
+            uuid: gpu.uuid.clone(),
+            resource: gpu.resource.clone(),
+            memory: None,
+        });
+        match choosing.state {
+            ChoosingState::Working => Self::Agent { gpus: gpus.collect(), is_restarting: false },
+            ChoosingState::Restarting => Self::Agent { gpus: gpus.collect(), is_restarting: true },
+            ChoosingState::Unavailable => Self::Kubelet,
+        }
+    }
+}
+
+/// One GPU of a node whose GPUs can be told apart.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ListedGpu {
+    /// Its UUID, or the name that a stack has for it.
+    pub uuid: Name,
+    /// The resource under which a pod can get it. `None` while it is unhealthy, split by MIG or not offered.
+    pub resource: Option<Name>,
+    /// What a stack lets pods request of it, which may be more than it has.
+    pub memory: Option<Memory>,
+}
+
+/// What hands out a node's GPUs in place of the stock device plugin, as far as a verdict has to know it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// For people.
+    pub name: &'static str,
+    /// What a pod asks for that only this stack can serve.
+    pub resource: &'static str,
+    pub steering: Steering,
+    /// It also serves a pod that has nothing but a limit of `nvidia.com/gpu`.
+    pub takes_limits: bool,
+    /// A pod that books no memory gets all of it.
+    pub books_all: bool,
+    /// The node does not list its GPUs. They are known only by the names under which pods have them.
+    pub is_anonymous: bool,
+}
+
+impl Stack {
+    pub fn new(name: &'static str, resource: &'static str) -> Self {
+        let steering = Steering::None;
+        Self { name, resource, steering, takes_limits: true, books_all: false, is_anonymous: false }
+    }
+}
+
+/// How a stack is made to give a pod the GPU that tailgate chose.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Steering {
+    /// It cannot be. A node is open only if every GPU is that has room for the pod.
+    None,
+    /// Its scheduler is told beforehand which GPUs to avoid.
+    ByAvoidance,
+    /// Its scheduler's pick is replaced while it is written.
+    ByRewriting,
+}

@@ -1,0 +1,91 @@
+//! A GPU pod, reduced to what a verdict reads.
+//!
+//! Replicas differ in little but their names, so all the rest is one shared [`Template`].
+
+mod constraints;
+mod declared;
+mod engine;
+mod gpu_request;
+mod gpus;
+mod scheduling;
+mod template;
+
+use std::{fmt, sync::Arc};
+
+pub use constraints::{Constraints, NodeRequirement, NodeTerm, Obstacle, Toleration};
+pub use declared::{Contexts, Declared, DeclaredError};
+pub use engine::Engines;
+pub use gpu_request::{GpuRequest, Holder};
+pub use gpus::Gpus;
+use jiff::Timestamp;
+pub use scheduling::Dislike;
+pub use scheduling::{Scheduling, Strength};
+pub use template::{Container, Owner, Template, TemplateSpec};
+
+use crate::{Name, node::Node};
+
+/// Before the UID of a pod, it makes the UID that stands for the pod's replacement.
+pub(crate) const REPLACES: &str = "replaces/";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Pod {
+    pub uid: Name,
+    pub name: Name,
+    pub template: Arc<Template>,
+    pub constraints: Arc<Constraints>,
+    /// The node that it is bound to.
+    pub node: Option<Name>,
+    /// The kubelet has given it its GPUs.
+    pub started: bool,
+    /// It is being deleted, and still holds its GPUs.
+    pub terminating: bool,
+    /// `None` for a pod that does not exist yet: one of a manifest, or one that is being admitted.
+    pub created: Option<Timestamp>,
+}
+
+impl Pod {
+    /// A pod that is not bound, and may go to any node.
+    pub fn new(uid: Name, name: Name, template: Arc<Template>) -> Self {
+        Self {
+            uid,
+            name,
+            template,
+            constraints: Arc::default(),
+            node: None,
+            started: false,
+            terminating: false,
+            created: None,
+        }
+    }
+
+    /// The pod once it is bound to the node, with these GPUs chosen for it.
+    pub fn on(&self, node: &Node, gpus: Gpus) -> Self {
+        Self {
+            node: Some(node.name.clone()),
+            template: Arc::new(self.template.on(Some(gpus))),
+            ..self.clone()
+        }
+    }
+
+    /// The pod that its controller will make when it is evicted, as far as that is known.
+    pub fn replacement(&self, gpus: Option<Gpus>) -> Self {
+        let (uid, template) =
+            (format!("{REPLACES}{}", self.uid), Arc::new(self.template.on(gpus).given(&[])));
+        Self { constraints: self.constraints.clone(), ..Self::new(uid.into(), self.name.clone(), template) }
+    }
+
+    /// It stands for a pod that does not exist yet.
+    pub fn is_replacement(&self) -> bool {
+        self.uid.starts_with(REPLACES)
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.template.namespace
+    }
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace(), self.name)
+    }
+}

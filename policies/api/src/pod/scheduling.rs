@@ -1,0 +1,56 @@
+//! What a pod's spec asks of its node, beyond the GPUs and the nodes that it rules out.
+//!
+//! The scheduler scores no node for a pod that has a nomination. So the planner has to follow the pod's
+//! preferences itself, or else leave the choice to the scheduler.
+
+use super::{NodeTerm, Pod};
+use crate::{
+    Name,
+    node::{Node, Taint},
+    resources::Resources,
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Scheduling {
+    pub requests: Resources,
+    /// Preferred node affinity: each term with its weight.
+    pub preferred_nodes: Vec<(u32, NodeTerm)>,
+    /// It has an anti-affinity against the nodes of its own replicas.
+    pub apart: Option<Strength>,
+    /// It has a spread constraint, or another affinity or anti-affinity for pods.
+    pub depends_on_other_pods: bool,
+    /// It names a scheduler other than the default one, which may know nothing of gates and nominations.
+    pub other_scheduler: bool,
+    pub never_preempts: bool,
+    /// It has our mark against being moved, or an autoscaler's.
+    pub do_not_disrupt: bool,
+    /// It keeps data on its node's disk, which a move would lose.
+    pub has_local_storage: bool,
+    /// The PriorityClass of a pod that the API server has not given its priority yet. Empty for the default.
+    pub unresolved_priority_class: Option<Name>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Strength {
+    Preferred,
+    Required,
+}
+
+/// How much a pod would rather be elsewhere: the `PreferNoSchedule` taints that it does not tolerate, and then
+/// the weight of the preferred terms that the node does not match.
+pub type Dislike = (u32, u32);
+
+impl Scheduling {
+    /// Whether the planner knows enough to pick the node as the pod wants it picked.
+    pub fn can_be_planned(&self, pod: &Pod) -> bool {
+        let replicas_are_known = self.apart.is_none() || pod.template.owner.is_some();
+        !self.depends_on_other_pods && !self.other_scheduler && replicas_are_known
+    }
+
+    pub fn dislike(&self, pod: &Pod, node: &Node, soft_taints: &[Taint]) -> Dislike {
+        let tolerations = &pod.constraints.tolerations;
+        let taints = soft_taints.iter().filter(|taint| !tolerations.iter().any(|t| t.tolerates(taint)));
+        let unmatched = self.preferred_nodes.iter().filter(|(_, term)| !term.matches(node));
+        (taints.count() as u32, unmatched.fold(0, |sum, (weight, _)| weight.saturating_add(sum)))
+    }
+}

@@ -1,0 +1,40 @@
+//! How much other MPS clients slow a class, and how much it slows them.
+//!
+//! Both are measured against *antagonists*: clients that use all the memory bandwidth or arithmetic that they can.
+
+use serde::{Deserialize, Serialize};
+
+/// One class, against each of the two things that capped clients still have in common.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Contention {
+    pub memory: Interference,
+    /// Arithmetic draws power, and at its limit the GPU lowers the clock for every client.
+    pub arithmetic: Interference,
+}
+
+/// What was measured beside antagonists of one kind.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Interference {
+    /// What its service time is multiplied by when every other replica is an antagonist.
+    pub slowdown: f64,
+    /// What it does to its neighbours when it runs back to back. An antagonist has 1.
+    pub pressure: f64,
+}
+
+impl Contention {
+    pub fn new(memory: Interference, arithmetic: Interference) -> Self {
+        Self { memory, arithmetic }
+    }
+
+    pub fn both(&self) -> [Interference; 2] {
+        [self.memory, self.arithmetic]
+    }
+}
+
+impl Interference {
+    pub fn new(slowdown: f64, pressure: f64) -> Self {
+        Self { slowdown, pressure }
+    }
+}

@@ -1,0 +1,225 @@
+//! What one class asks of one GPU model.
+//!
+//! The unit is the *pass*: what a worker does for one request, or for one token of a stream. A pass is a chain
+//! of segments, each ending in a host sync, after which the context must wait for its turn again.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Histogram;
+use crate::units::{Burst, Class, GpuModel, Memory, Rate};
+
+/// The most solo runs, and the most mixes, that a profile lists.
+pub const MAX_EVIDENCE: usize = 64;
+
+/// One class on one GPU model, as `tailgate fit` found it from runs alone and beside probes.
+#[derive(Debug, Clone, PartialEq, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "tailgate.dev",
+    version = "v1alpha1",
+    kind = "WorkloadProfile",
+    category = "tailgate",
+    derive = "PartialEq",
+    doc = "What one workload class asks of one GPU model. Written by `tailgate fit`.",
+    printcolumn = r#"{"name": "Class", "type": "string", "jsonPath": ".spec.class"}"#,
+    printcolumn = r#"{"name": "GPU", "type": "string", "jsonPath": ".spec.gpuModel"}"#,
+    printcolumn = r#"{"name": "Rate", "type": "string", "jsonPath": ".spec.solo[0].rate"}"#,
+    printcolumn = r#"{"name": "Solo-p99-ms", "type": "number", "jsonPath": ".spec.solo[0].p99Ms"}"#,
+    printcolumn = r#"{"name": "Memory-MiB", "type": "integer", "jsonPath": ".spec.memoryMiB"}"#,
+    printcolumn = r#"{"name": "Measured-DF", "type": "string", "jsonPath": ".spec.measuredDF"}"#,
+    printcolumn = r#"{"name": "Widening", "type": "number", "jsonPath": ".spec.widening"}"#,
+    printcolumn = r#"{"name": "Worst-beside", "type": "string", "priority": 1, "jsonPath": ".spec.mixes[0].beside"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WorkloadProfileSpec {
+    /// The value of tailgate.dev/class on the pods that this describes.
+    pub class: Class,
+    /// The product name, such as NVIDIA-H200.
+    pub gpu_model: GpuModel,
+    /// Peak GPU memory, context included.
+    #[serde(rename = "memoryMiB", default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
+    /// The mean number of requests that arrive together, for pods that declare none. The default is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub burst: Option<Burst>,
+    /// What was measured.
+    #[serde(default)]
+    pub source: Source,
+    /// A batch command. It serves no requests, and repeats its pass for ever.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub batch: bool,
+    /// The work for one request, up to its answer or its first token.
+    pub request: Pass,
+    /// The further tokens of a streamed answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Stream>,
+    /// How it serves several requests at once. Without this it serves them one by one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batching: Option<Batching>,
+    /// The time that each request spends outside the worker, where it delays no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 3_600_000))]
+    pub overhead_ms: Option<f64>,
+    /// How much slower a request is after a pause. Absent when no paced run was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wake_up: Option<WakeUp>,
+    /// Multiplies the upper bound, because measured mixes exceeded the model's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1000))]
+    pub widening: Option<f64>,
+    /// The runs alone that it kept up with. The named rate, or else the highest paced one, is the default for pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub solo: Vec<Solo>,
+    /// The range of the DFs in `mixes`, for people.
+    #[serde(rename = "measuredDF", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub measured_df: Option<String>,
+    /// The mixes that it was measured in, worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub mixes: Vec<MeasuredMix>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 4096))]
+    pub command: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512))]
+    pub image: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub driver: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub date: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pass {
+    /// Its length alone and without wake-up, as `value:count` pairs.
+    pub service_ms: Histogram,
+    /// The same in a back-to-back run, where that was measured besides paced ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub back_to_back_ms: Option<Histogram>,
+    /// Its GPU work, as a function of its length. The rest of the length is host time.
+    pub work_ms: Line,
+    /// Its segments, as a function of its GPU work.
+    pub segments: Line,
+    /// The segments that the upper bound assumes, as a multiple, where the runs leave their number in doubt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1000))]
+    pub segments_doubt: Option<f64>,
+    /// The share of the work that is in its longest segment.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 1))]
+    pub longest_share: f64,
+    /// The share of the host time in which it launches work, and which goes on while it waits for a turn.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 1))]
+    pub launch_share: f64,
+}
+
+impl Pass {
+    /// The GPU work in a pass that takes this long alone.
+    pub fn work_in(&self, service_ms: f64) -> f64 {
+        self.work_ms.at(service_ms).clamp(0.0, service_ms)
+    }
+
+    pub fn segments_in(&self, service_ms: f64) -> f64 {
+        self.segments.at(self.work_in(service_ms)).max(1.0)
+    }
+
+    /// About how many turns it takes, on average.
+    pub fn turns(&self, quantum_ms: f64) -> f64 {
+        self.service_ms.mean_of(|ms| self.segments_in(ms).max((self.work_in(ms) / quantum_ms).ceil()))
+    }
+}
+
+/// A straight line: base + slope × x.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Line {
+    pub base: f64,
+    #[serde(default)]
+    pub slope: f64,
+}
+
+impl Line {
+    pub fn at(self, x: f64) -> f64 {
+        self.base + self.slope * x
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stream {
+    /// The tokens in an answer, the first included, as `value:count` pairs.
+    pub tokens: Histogram,
+    /// The work for each token after the first.
+    pub token: Pass,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Batching {
+    /// The most requests that it serves at once.
+    #[schemars(range(min = 1, max = 1024))]
+    pub width: u32,
+    /// What each further request adds to a pass, as a share of the pass.
+    #[schemars(range(min = 0, max = 1))]
+    pub growth: f64,
+    /// New requests join a stream's batch one by one, each with a first pass of its own.
+    #[serde(rename = "joinSingly", default, skip_serializing_if = "std::ops::Not::not")]
+    pub join_singly: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WakeUp {
+    /// The host time that a request adds after a long pause.
+    #[schemars(range(min = 0, max = 3_600_000))]
+    pub extra_ms: f64,
+    /// The pause after which half of that is added.
+    #[schemars(range(min = 0.001, max = 3_600_000))]
+    pub half_after_ms: f64,
+    /// The share of it that comes after the first launch, and so overlaps the wait for a turn.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 1))]
+    pub launch_share: f64,
+}
+
+impl WakeUp {
+    /// An S-curve: a short pause costs nothing, and beyond some length the host is as cold as it gets.
+    #[inline]
+    pub fn after(self, pause_ms: f64) -> f64 {
+        let half = self.half_after_ms * self.half_after_ms;
+        self.extra_ms * (1.0 - half / (half + pause_ms * pause_ms))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Solo {
+    pub rate: Rate,
+    pub requests: u32,
+    pub p50_ms: f64,
+    pub p99_ms: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MeasuredMix {
+    pub rate: Rate,
+    /// Its neighbours, each as class@rate.
+    #[schemars(length(max = 1024))]
+    pub beside: String,
+    /// Its p99 in the mix ÷ its p99 alone.
+    pub df: f64,
+}

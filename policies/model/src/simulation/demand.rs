@@ -1,0 +1,162 @@
+//! A tenant's profile, made ready to draw from.
+
+use tailgate_api::{
+    profile::{Batching, Pass, WakeUp},
+    units::Rate,
+};
+
+use super::{
+    contention::{DIP_SHARE, Slowdown},
+    table::Table,
+};
+use crate::{Gpu, Tenant, Workload, doubt::Doubt};
+
+/// Whether tenants are as their profiles say, for the estimate, or as heavy as those allow, for the upper bound.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Case {
+    Likely,
+    Worst,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Scale {
+    /// Each request is cut to one part in this many; see [`Demand::shrink_for`].
+    pub shrink: f64,
+    /// What other MPS clients do to its passes.
+    pub slowdown: Slowdown,
+}
+
+impl Scale {
+    pub const NONE: Self = Self { shrink: 1.0, slowdown: Slowdown::NONE };
+}
+
+/// One pass.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Shape {
+    pub work_ms: f64,
+    pub host_ms: f64,
+    pub segments: f64,
+}
+
+#[derive(Debug)]
+pub(super) struct Passes {
+    pub shapes: Table<Shape>,
+    pub longest_share: f64,
+    pub launch_share: f64,
+}
+
+#[derive(Debug)]
+pub(super) struct Demand {
+    pub request: Passes,
+    /// The tokens in an answer, and the pass for each after the first.
+    pub stream: Option<(Table<f64>, Passes)>,
+    pub batching: Batching,
+    /// How long a batch that is not full stays open.
+    pub timer_ms: f64,
+    pub prefill_with_decode: bool,
+    pub overhead_ms: f64,
+    pub wake_up: WakeUp,
+    /// The mean length of a request alone.
+    pub service_ms: f64,
+}
+
+const SERIAL: Batching = Batching { width: 1, growth: 0.0, join_singly: false };
+const ALWAYS_AWAKE: WakeUp = WakeUp { extra_ms: 0.0, half_after_ms: 1.0, launch_share: 0.0 };
+
+impl Demand {
+    pub fn of(tenant: &Tenant, case: Case, scale: Scale) -> Self {
+        let Some(workload) = &tenant.workload else { return Self::endless() };
+        let Scale { shrink, slowdown } = scale;
+        let doubt = |pass| match case {
+            Case::Likely => Doubt::NONE,
+            Case::Worst => Doubt::about(workload, pass, tenant.rate),
+        };
+        let passes = |pass, timer_ms| Passes::of(pass, tenant.rate, doubt(pass), scale, timer_ms);
+        let (spec, details) = (&workload.spec, &workload.details);
+        let batching = spec.batching.unwrap_or(SERIAL);
+        let timer_ms = details.batch_timer_ms.filter(|_| batching.width > 1).unwrap_or(0.0);
+        let (wake_up, doubt) = (spec.wake_up.unwrap_or(ALWAYS_AWAKE), doubt(&spec.request));
+        let busy_share = details.busy_share.filter(|_| spec.batch && case == Case::Likely);
+        Self {
+            request: match busy_share {
+                Some(share) => Passes::slowed(&spec.request, share),
+                None => passes(&spec.request, timer_ms),
+            },
+            stream: spec
+                .stream
+                .as_ref()
+                .map(|s| (Table::of(&s.tokens, |tokens| tokens), passes(&s.token, 0.0))),
+            batching,
+            timer_ms: timer_ms / shrink,
+            prefill_with_decode: details.prefill_with_decode,
+            overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host * slowdown.usual / shrink,
+            wake_up: WakeUp {
+                extra_ms: (wake_up.extra_ms * doubt.host + doubt.wake_up_ms) / shrink,
+                ..wake_up
+            },
+            service_ms: workload.service_ms() / shrink,
+        }
+    }
+
+    /// Whether it neither batches nor streams.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.batching.width == 1 && self.stream.is_none()
+    }
+
+    fn endless() -> Self {
+        let shape = Shape { work_ms: 1e15, host_ms: 0.0, segments: 1.0 };
+        Self {
+            request: Passes { shapes: Table::only(shape), longest_share: 0.0, launch_share: 0.0 },
+            stream: None,
+            batching: SERIAL,
+            timer_ms: 0.0,
+            prefill_with_decode: false,
+            overhead_ms: 0.0,
+            wake_up: ALWAYS_AWAKE,
+            service_ms: shape.work_ms,
+        }
+    }
+
+    /// How far to shrink a subject's requests, so that enough of them fit in a simulation.
+    ///
+    /// A request of many turns sees only the average of its neighbours. A shorter one at a higher rate has the same
+    /// latency in proportion, but for more noise from the neighbours, which errs on the safe side.
+    pub fn shrink_for(workload: &Workload, gpu: &Gpu) -> f64 {
+        const ENOUGH_TURNS: f64 = 64.0;
+        let turns = workload.spec.request.turns(gpu.spec.quantum_ms);
+        if workload.spec.stream.is_some() { 1.0 } else { (turns / ENOUGH_TURNS).max(1.0) }
+    }
+}
+
+impl Passes {
+    /// With so much host time that the GPU is busy for this share of the time.
+    fn slowed(pass: &Pass, busy_share: f64) -> Self {
+        let shape = |service_ms: f64| {
+            let work_ms = pass.work_in(service_ms);
+            Shape { work_ms, host_ms: service_ms.max(work_ms / busy_share) - work_ms, segments: 1.0 }
+        };
+        Self { shapes: Table::of(&pass.service_ms, shape), longest_share: 1.0, launch_share: 0.0 }
+    }
+
+    fn of(pass: &Pass, rate: Rate, doubt: Doubt, Scale { shrink, slowdown }: Scale, timer_ms: f64) -> Self {
+        let back_to_back = pass.back_to_back_ms.as_ref().filter(|_| rate == Rate::MAX);
+        let work_ms = |service_ms: f64| match doubt.outliers {
+            Some((beyond_ms, share)) if service_ms > beyond_ms => {
+                pass.work_in(service_ms).max(share * service_ms)
+            }
+            _ => pass.work_in(service_ms),
+        };
+        let shape = |service_ms| Shape {
+            work_ms: work_ms(service_ms) * doubt.work * slowdown.usual / shrink,
+            host_ms: (service_ms - work_ms(service_ms) - timer_ms).max(0.0) * doubt.host / shrink,
+            segments: (pass.segments_in(service_ms) * doubt.segments / shrink).clamp(1.0, 1e9),
+        };
+        let service_ms = back_to_back.unwrap_or(&pass.service_ms);
+        let mut shapes = Table::of(service_ms, shape);
+        if slowdown.dip > 1.0 {
+            shapes = shapes.with(shape(service_ms.mean() * slowdown.dip), DIP_SHARE);
+        }
+        Self { shapes, longest_share: pass.longest_share, launch_share: pass.launch_share }
+    }
+}

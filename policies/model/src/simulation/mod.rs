@@ -1,0 +1,241 @@
+//! Plays a mix on the GPU's round-robin, turn by turn, and watches one tenant: the subject.
+//!
+//! | Part | In the model | Fitted from |
+//! |---|---|---|
+//! | GPU (`scheduler`) | Round-robin. Each change of context costs a switch | Two and three probes together |
+//! | Arrivals (`arrivals`) | Poisson at the declared rate, in bursts of a declared mean size, or back to back | The pod, or the profile's defaults |
+//! | Request (`worker`) | GPU work and host time, in segments that each end in a host sync | Solo service times; the turns that a probe saw |
+//! | Unequal cost (`demand`) | Work and syncs grow with the service time. Spread that the probe did not see is host time | The two spreads compared |
+//! | Launch-bound code (`worker`) | The host goes on launching while it waits, so only its syncs pay a round | Runs beside one and three probes; CUDA events |
+//! | Wake-up (`worker`) | A request after a pause takes more host time than one that follows another | Paced solo runs |
+//! | Small syncs (`worker`) | Syncs with no work, as for inputs, pay a round each | The empty turns that a probe saw |
+//! | Server (`queue`) | Serial, or batches up to a width, with an overhead outside its worker. A pool of threads is a batch that saves no work | Each paced run's arrivals, alone and beside a probe, replayed through candidate servers |
+//! | Stream (`queue`) | One pass for each token. A prefill holds up the other requests' tokens, or shares a pass with them | The same |
+//! | Batch command (`demand`) | Repeats the turns and idle time of its heaviest phase. If another run shows a heavier phase, it is always busy | The probe, in windows of 200 ms; the GPU's utilisation alone |
+//! | Unknown tenant (`demand`) | Takes every quantum in full | |
+//! | MPS (`contention`) | No turns: neighbours make each pass longer | Runs beside antagonists |
+//!
+//! A seldom subject is sampled (`watch`), and the quiet time of rare neighbours is skipped (`rare`). So the cost of a
+//! simulation does not depend on the rates.
+
+mod arrivals;
+mod contention;
+mod demand;
+mod float;
+mod queue;
+mod rare;
+mod scheduler;
+mod table;
+mod tally;
+mod watch;
+mod worker;
+
+use std::ops::Range;
+
+use arrivals::{Arrivals, Paced};
+use contention::Slowdown;
+pub(super) use demand::Case;
+use demand::{Demand, Scale};
+use itertools::Itertools;
+use queue::Log;
+use scheduler::Scheduler;
+use tailgate_api::units::{Measure, Metric};
+use tally::Tally;
+use watch::Watch;
+use worker::Worker;
+
+use super::{
+    Gpu, Tenant,
+    doubt::{near_saturation, upper_fraction, upper_ms},
+};
+
+/// A simulation runs in stretches of this many steps, until its error is small or the usual number is spent.
+const STRETCH_STEPS: u64 = 10_000;
+const MIN_STRETCHES: u32 = 6;
+const ESTIMATE_STRETCHES: u32 = 10;
+/// The bound gets more, because its sampling error refuses pods.
+const BOUND_STRETCHES: u32 = 16;
+/// For requests so long that the usual number does not reach their tail.
+const MAX_STRETCHES: u32 = 120;
+const SMALL_ERROR: f64 = 0.005;
+/// A latency is plainly under a limit once it is so by 20% and four standard errors. A verdict stops simulating then.
+const PLAIN_FACTOR: f64 = 1.2;
+const PLAIN_ERRORS: f64 = 4.0;
+/// Beyond this share of its capacity, no simulation is long enough to tell whether a tenant keeps up.
+const MAX_LOAD: f64 = 0.99;
+
+/// The tenants that may be in one context. With several, it stands for the worst of them.
+pub(super) type Seat<'a> = &'a [Tenant];
+
+pub(super) struct Simulation<'a> {
+    gpu: &'a Gpu,
+    case: Case,
+    /// The subject, then the neighbours of each seat.
+    tenants: Vec<(&'a Tenant, Demand)>,
+    seats: Vec<Range<usize>>,
+    shrink: f64,
+    /// False where MPS clients may wait for each other's kernels. The subject then counts as answering nothing.
+    is_bounded: bool,
+    /// The work done so far.
+    pub steps: u64,
+    /// The lowest limit that the latency was plainly under, at any point of its simulation.
+    pub ceiling_ms: Option<f64>,
+}
+
+/// A simulated percentile.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Estimate {
+    pub ms: f64,
+    pub standard_error_ms: f64,
+    /// It was cut short, so it only tells on which side of a limit the latency lies.
+    pub is_rough: bool,
+}
+
+/// A simulation stops as soon as it is plain that the latency is under the one, or over the other.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Enough {
+    pub under_ms: Option<f64>,
+    pub over_ms: Option<f64>,
+}
+
+impl<'a> Simulation<'a> {
+    pub fn new(gpu: &'a Gpu, subject: &'a Tenant, neighbours: &[Seat<'a>], case: Case) -> Self {
+        let shrink = subject.workload.as_ref().map_or(1.0, |workload| Demand::shrink_for(workload, gpu));
+        let (slowdown, neighbours) = match gpu.sharing.mps_replicas() {
+            Some(replicas) => (contention::slowdown(replicas, subject, neighbours, case), &[][..]),
+            None => (Some(Slowdown::NONE), neighbours),
+        };
+        let scale = Scale { shrink, slowdown: slowdown.unwrap_or(Slowdown::NONE) };
+        let mut tenants = vec![(subject, Demand::of(subject, case, scale))];
+        let mut seats = Vec::from([Range { start: 0, end: 1 }]);
+        // In an order of their own, so that the caller's does not matter.
+        for seat in neighbours.iter().sorted_by_key(|seat| seat.iter().map(|t| t.digest).collect_vec()) {
+            seats.push(tenants.len()..tenants.len() + seat.len());
+            tenants.extend(seat.iter().map(|tenant| (tenant, Demand::of(tenant, case, Scale::NONE))));
+        }
+        Self { gpu, case, tenants, seats, shrink, is_bounded: slowdown.is_some(), steps: 0, ceiling_ms: None }
+    }
+
+    /// The most requests a second that the subject can answer, or answers back to back if that is its rate.
+    pub fn capacity(&mut self) -> f64 {
+        self.capacity_within(4 * STRETCH_STEPS)
+    }
+
+    /// The same, but only roughly where that is enough to show that the subject keeps up.
+    pub fn rough_capacity(&mut self) -> f64 {
+        match self.tenants[0].0.rate.per_second() {
+            Some(rate) => Some(self.capacity_within(STRETCH_STEPS / 4)).filter(|&rough| rate < rough / 2.0),
+            None => Some(self.capacity_within(STRETCH_STEPS)),
+        }
+        .unwrap_or_else(|| self.capacity_within(2 * STRETCH_STEPS))
+    }
+
+    fn capacity_within(&mut self, steps: u64) -> f64 {
+        if !self.is_bounded {
+            return 0.0;
+        }
+        let mut log = Log::default();
+        let mut scheduler = self.scheduler();
+        if let Arrivals::Paced(_) = scheduler.subject().queue.arrivals {
+            scheduler.workers[0] = Worker::new(&self.tenants[0].1, Arrivals::Flood, 0);
+            scheduler.refresh();
+        }
+        // From one answer to another, because a batch's answers come together.
+        let (mut first, mut last) = (None, (0, 0.0));
+        while log.steps < steps || (first.is_none() && log.steps < 100 * STRETCH_STEPS) {
+            scheduler.step(&mut log);
+            log.latencies_ms.clear();
+            if scheduler.subject().queue.answered > last.0 {
+                last = (scheduler.subject().queue.answered, scheduler.now_ms);
+                first.get_or_insert(last);
+            }
+        }
+        let first = first.filter(|first| first.0 < last.0).unwrap_or((0, 0.0));
+        self.steps += log.steps;
+        (last.0 - first.0) as f64 * 1e3 / (last.1 - first.1).max(1e-9) / self.shrink
+    }
+
+    /// The subject's latency. `None` when it does not keep up, or is too slow to be simulated.
+    pub fn latency(&mut self, measure: Measure, capacity: f64, enough: Enough) -> Option<Estimate> {
+        let load = self.tenants[0].0.rate.per_second().map(|rate| rate / capacity);
+        if capacity == 0.0 || load.is_some_and(|load| load >= MAX_LOAD) {
+            return None;
+        }
+        let scale = match load {
+            Some(load) if self.case == Case::Worst => self.shrink * near_saturation(load)?,
+            _ => self.shrink,
+        };
+        let log = Log { metric: measure.metric, ..Log::default() };
+        let mut watch = Watch::new(self.scheduler(), load.unwrap_or(1.0), STRETCH_STEPS, log);
+        let fraction = measure.percentile.fraction();
+        let (mut tally, usual_stretches) = match self.case {
+            Case::Likely => (Tally::new(fraction), ESTIMATE_STRETCHES),
+            Case::Worst => (Tally::new(upper_fraction(fraction)), BOUND_STRETCHES),
+        };
+        // A turn of an envelope takes a step for each tenant at work in it.
+        let usual_stretches = usual_stretches * (self.tenants.len() / self.seats.len()).min(3) as u32;
+        let (mut latest, mut ceiling_ms) = (None, None);
+        for stretch in 1..=MAX_STRETCHES {
+            watch.add_stretch(STRETCH_STEPS, &mut tally);
+            let Some((ms, error_ms)) = tally.result_ms() else { continue };
+            let trusted = stretch >= MIN_STRETCHES && tally.tail_samples() >= 30.0;
+            let precise = trusted && error_ms <= SMALL_ERROR * ms;
+            let (ms, error_ms) = (ms * scale, error_ms * scale);
+            let estimate = latest.insert(Estimate { ms, standard_error_ms: error_ms, is_rough: false });
+            if trusted && !watch.fell_behind() {
+                let plain_ms = upper_ms(*estimate).max(PLAIN_FACTOR * ms + PLAIN_ERRORS * error_ms);
+                ceiling_ms = Some(plain_ms.min(ceiling_ms.unwrap_or(f64::INFINITY)));
+            }
+            let over = enough.over_ms.is_some_and(|limit_ms| ms - error_ms > limit_ms);
+            let under = enough.under_ms.zip(ceiling_ms).is_some_and(|(limit_ms, ms)| ms < limit_ms);
+            let is_complete = precise || (stretch >= usual_stretches && tally.tail_samples() >= 1.0);
+            estimate.is_rough = !is_complete && (over || under);
+            if is_complete || estimate.is_rough {
+                break;
+            }
+        }
+        let latest = latest.filter(|_| !watch.fell_behind());
+        (self.steps, self.ceiling_ms) = (self.steps + watch.log.steps, ceiling_ms);
+        latest
+    }
+
+    /// The subject's latencies when its requests arrive at these times, in order.
+    pub fn replay(&self, arrivals_ms: &[f64], metric: Metric) -> Vec<f64> {
+        let shrunk_ms = arrivals_ms.iter().map(|ms| ms / self.shrink).collect_vec();
+        let mut log = Log { metric, ..Log::default() };
+        let mut scheduler = self.scheduler();
+        scheduler.workers[0] =
+            Worker::new(&self.tenants[0].1, Arrivals::Paced(Paced::recorded(&shrunk_ms)), 0);
+        scheduler.refresh();
+        while scheduler.subject().queue.answered < arrivals_ms.len() as u64 && log.steps < 100 * STRETCH_STEPS
+        {
+            scheduler.step(&mut log);
+        }
+        log.latencies_ms.iter().map(|ms| ms * self.shrink).collect()
+    }
+
+    fn scheduler(&self) -> Scheduler<'_> {
+        let mut workers = Vec::with_capacity(self.tenants.len());
+        for (seat, members) in self.seats.iter().enumerate() {
+            let tenants = &self.tenants[members.clone()];
+            let speed = if seat == 0 { self.shrink } else { 1.0 };
+            let bursts_per_ms =
+                |tenant: &Tenant| Some(tenant.rate.per_second()? * speed / tenant.burst.get() / 1e3);
+            // Tenants of one seat share their arrivals as far as their rates allow, or it would be busy for their sum.
+            let levels = tenants.iter().filter_map(|(tenant, _)| bursts_per_ms(tenant));
+            let levels = [0.0].into_iter().chain(levels).sorted_by(f64::total_cmp).dedup().collect_vec();
+            let seed = |part: usize| ((seat as u64) << 32) + part as u64;
+            for (tenant, demand) in tenants {
+                let arrivals = bursts_per_ms(tenant).map_or(Arrivals::BackToBack, |level| {
+                    let layers = levels.windows(2).take_while(|pair| pair[1] <= level).enumerate();
+                    let layers = layers.map(|(layer, pair)| (seed(layer + 1), pair[1] - pair[0]));
+                    Arrivals::Paced(Paced::new(layers, tenant.burst.get()))
+                });
+                workers.push(Worker::new(demand, arrivals, seed(0)));
+            }
+        }
+        let mut scheduler = Scheduler::new(self.gpu, workers, &self.seats);
+        scheduler.unlucky = self.case == Case::Worst;
+        scheduler
+    }
+}

@@ -1,0 +1,87 @@
+//! Bounds the simulation that one step does, and shares it among the namespaces.
+//!
+//! A step that runs out leaves some questions open, and the next step goes on from the cached answers. So a
+//! tenant with hundreds of different pods delays its own pods, and another's by one step at a time.
+
+use std::collections::HashMap;
+
+use tailgate_api::Name;
+use tailgate_model::Predictor;
+use tailgate_verdict::{judge::Judge, rules::Rules};
+
+/// The verdicts that a namespace may have simulated in one step. Each takes some milliseconds.
+const FOR_EACH: usize = 12;
+/// The same for all namespaces together.
+const IN_ALL: usize = 96;
+
+pub(super) struct Allowance<'a> {
+    pub rules: &'a Rules,
+    predictor: &'a Predictor,
+    /// By namespace. `None` when there is no limit.
+    spent: Option<HashMap<Name, usize>>,
+    for_each: usize,
+    in_all: usize,
+    /// How many questions got no answer.
+    pub refused: usize,
+}
+
+impl<'a> Allowance<'a> {
+    pub fn new(rules: &'a Rules, predictor: &'a Predictor, is_limited: bool) -> Self {
+        Self {
+            rules,
+            predictor,
+            spent: is_limited.then(HashMap::new),
+            for_each: FOR_EACH,
+            in_all: IN_ALL,
+            refused: 0,
+        }
+    }
+
+    /// So many verdicts, which any one namespace may have.
+    pub fn of(rules: &'a Rules, predictor: &'a Predictor, verdicts: usize) -> Self {
+        Self { for_each: verdicts, in_all: verdicts, ..Self::new(rules, predictor, true) }
+    }
+
+    /// A question has gone without an answer.
+    pub fn is_spent(&self) -> bool {
+        self.refused > 0
+    }
+
+    /// The answer from cached predictions if that is `good_enough`, or else a thorough one at the namespace's cost.
+    pub fn ask<T>(
+        &mut self,
+        namespace: &Name,
+        question: impl Fn(&Judge) -> T,
+        good_enough: impl Fn(&T) -> bool,
+    ) -> Option<T> {
+        let cached = self.cached(&question).filter(good_enough);
+        cached.or_else(|| self.charge(namespace).map(|judge| question(&judge)))
+    }
+
+    /// A thorough judge for one question, if the namespace has any of its share left.
+    pub fn charge(&mut self, namespace: &Name) -> Option<Judge<'a>> {
+        if let Some(spent) = &mut self.spent {
+            let has_had_its_share = spent.get(namespace).is_some_and(|&own| own >= self.for_each);
+            if has_had_its_share || spent.values().sum::<usize>() >= self.in_all {
+                self.refused += 1;
+                return None;
+            }
+            *spent.entry(namespace.clone()).or_default() += 1;
+        }
+        Some(self.free_of_charge())
+    }
+
+    /// For questions that take no simulation, or whose number is bounded in another way.
+    pub fn free_of_charge(&self) -> Judge<'a> {
+        Judge::thorough(self.rules, self.predictor)
+    }
+
+    fn cached<T>(&self, question: impl Fn(&Judge) -> T) -> Option<T> {
+        self.spent.as_ref().and_then(|_| Judge::cached(self.rules, self.predictor, |judge| question(judge)))
+    }
+
+    /// Gives every namespace its share anew, for the next part of the step.
+    pub fn renew(&mut self) {
+        self.spent.iter_mut().for_each(HashMap::clear);
+    }
+}

@@ -1,0 +1,182 @@
+//! Places pods on paper with the server's planner, and puts each pod's fate into words.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use itertools::Itertools;
+use serde::Serialize;
+use tailgate_api::{
+    Name,
+    ledger::Exception,
+    pod::{Owner, Pod},
+};
+use tailgate_verdict::{
+    judge::{Judge, Standing},
+    site::Site,
+    words::{Judged, Ruling, Words},
+    world::{WaitingPod, World},
+};
+
+use crate::{Fate, rehearse};
+
+/// How many of the other nodes in use are looked at, to tell a pod why it is not there.
+const PASSED_OVER: usize = 4;
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    pub namespace: Name,
+    pub name: Name,
+    pub verdict: Ruling,
+    /// `None` unless placed.
+    pub node: Option<Name>,
+    pub explanation: String,
+    /// Its own, beside the pods placed before it. `None` unless it is placed, predictable, and keeps up.
+    pub df: Option<f64>,
+    pub upper_df: Option<f64>,
+}
+
+impl Placement {
+    fn new(pod: &Pod, (verdict, explanation): (Ruling, String), standing: Option<&Standing>) -> Self {
+        let forecast = standing.and_then(|standing| standing.forecast.as_ref());
+        Self {
+            namespace: pod.template.namespace.clone(),
+            name: pod.name.clone(),
+            verdict,
+            node: standing.map(|standing| standing.node.clone()),
+            explanation,
+            df: standing.and_then(Standing::df).filter(|df| df.is_finite()),
+            upper_df: forecast.and_then(|forecast| forecast.prediction.upper_df()),
+        }
+    }
+}
+
+pub struct DryRun<'a> {
+    judge: &'a Judge<'a>,
+    world: World,
+}
+
+impl<'a> DryRun<'a> {
+    /// The world's waiting pods are not placed yet.
+    pub fn of(judge: &'a Judge<'a>, world: &World) -> Self {
+        Self { judge, world: world.clone() }
+    }
+
+    /// The cluster with the pods that have been placed so far.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// A pod that is bound already, if it is over its budget or its GPU's memory. Also one that names a node and
+    /// is no resident there, if the node would refuse it.
+    pub fn resident_over_budget(&self, pod: &Pod) -> Option<Placement> {
+        let site = self.world.site(pod.node.as_ref()?)?;
+        if site.resident(&pod.uid).is_none() {
+            let verdict = self.judge.admit_pinned(site, pod).err()?;
+            return Some(Placement::new(
+                pod,
+                (Ruling::Rejected, Words::new(self.judge, pod).pinned(site, &verdict)),
+                None,
+            ));
+        }
+        let standing =
+            Some(self.judge.standing(site, pod)).filter(|standing| !standing.breaches.is_empty())?;
+        Some(Placement::new(pod, Words::new(self.judge, pod).placed(site, &standing, &[]), Some(&standing)))
+    }
+
+    /// Places pods that wait together. They are given oldest first, and their placements are in the same order.
+    pub fn place_all(&mut self, waiting: &[WaitingPod]) -> Vec<Placement> {
+        let rehearsed = rehearse(self.judge, &self.world.nodes, waiting, self.judge.rules().packs());
+        for node in self.world.nodes.iter_mut().filter(|node| !node.site.claims.is_empty()) {
+            Arc::make_mut(&mut Arc::make_mut(node).site).claims.clear();
+        }
+        let planned: HashMap<&Name, &Site> =
+            rehearsed.nodes.iter().map(|node| (node.name(), &*node.site)).collect();
+        let in_use = self.world.sites().filter(|site| is_partly_used(site));
+        let mut in_use: BTreeSet<Name> = in_use.map(|site| site.node.name.clone()).collect();
+        let mut placements = HashMap::new();
+        for (pod, fate) in &rehearsed.pods {
+            let placement = match fate {
+                Fate::Waits { ruling, explanation } => {
+                    Placement::new(pod, (*ruling, explanation.to_string()), None)
+                }
+                Fate::Placed { node, exception } => {
+                    let mut placement = self.bind(pod, planned[node], exception.clone());
+                    placement
+                        .explanation
+                        .extend(self.passed_over(pod, in_use.iter().filter(|other| *other != node)));
+                    if is_partly_used(self.site(node)) {
+                        in_use.insert(node.clone())
+                    } else {
+                        in_use.remove(node)
+                    };
+                    placement
+                }
+            };
+            placements.insert(Arc::as_ptr(pod), placement);
+        }
+        waiting.iter().map(|waiting| placements[&Arc::as_ptr(&waiting.pod)].clone()).collect()
+    }
+
+    fn site(&self, node: &str) -> &Site {
+        self.world.site(node).expect("the plan has only the world's nodes")
+    }
+
+    /// Puts the pod on its node, and tells how it fares beside those that came before it.
+    fn bind(&mut self, pod: &Pod, planned: &Site, exception: Option<Exception>) -> Placement {
+        let before = self.site(&planned.node.name);
+        let pod = planned.resident(&pod.uid).map_or(pod, |located| located);
+        let mut breaches = self.judge.breaches(before, pod);
+        let mut site = before.with(pod);
+        // The planner has judged the whole group. By sampling error, a part of it can come out just over a limit.
+        let is_noise = exception.is_none() && breaches.iter().any(|breach| breach.enforced);
+        site.exceptions.extend(exception.map(|exception| (pod.uid.clone(), exception)));
+        breaches.retain(|breach| breach.victim.uid != pod.uid && !is_noise);
+        let judged = if is_noise { planned } else { &site };
+        let standing = self.judge.standing(judged, pod);
+        let words = Words::new(self.judge, pod).placed(judged, &standing, &breaches);
+        self.world.set_site(site);
+        Placement::new(pod, words, Some(&standing))
+    }
+
+    fn passed_over<'n>(&self, pod: &Pod, nodes: impl Iterator<Item = &'n Name>) -> Option<String> {
+        let sites = nodes.take(PASSED_OVER).map(|node| self.site(node));
+        let closed = sites.filter(|site| self.judge.opening(site, pod).breached);
+        let verdicts = closed.map(|site| (site, self.judge.node(site, pod))).collect_vec();
+        let judged: Vec<Judged> = verdicts.iter().map(|(site, verdict)| (*site, verdict)).collect();
+        let words = Words::new(self.judge, pod);
+        (!judged.is_empty()).then(|| format!("\nPassed over:{}", words.closed_nodes(&judged, judged.len())))
+    }
+
+    /// Why one more pod like this, of a new revision of its workload, would find no place; if it would not.
+    /// A rolling update that ends no old pod before a new one runs would then never finish.
+    pub fn surge_obstacle(&self, pod: &Pod) -> Option<String> {
+        let owner = pod.template.owner.clone().map(|owner| Owner { revision: Some("next".into()), ..owner });
+        let template = Arc::new(pod.template.edited(|spec| spec.owner = owner));
+        let surge = Pod { uid: "surge".into(), template, node: None, ..pod.clone() };
+        let sites = || self.world.sites();
+        sites()
+            .flat_map(|site| &site.residents)
+            .find(|resident| resident.template.is_sibling(&pod.template))?;
+        let mut verdicts = Vec::new();
+        for site in sites() {
+            let verdict = self.judge.node(site, &surge);
+            if verdict.is_open()
+                || verdict.opening.overlap
+                || (verdict.opening.too_slow && verdict.opening.only_self)
+            {
+                return None;
+            }
+            verdicts.push((&**site, verdict));
+        }
+        let eligible = verdicts.iter().filter(|(_, verdict)| verdict.opening.eligible);
+        let judged: Vec<Judged> = eligible.map(|(site, verdict)| (*site, verdict)).collect();
+        Some(Words::new(self.judge, &surge).closed_nodes(&judged, judged.len()))
+    }
+}
+
+fn is_partly_used(site: &Site) -> bool {
+    !site.residents.is_empty() && site.node.pools.iter().any(|pool| site.taken(&pool.resource) < pool.slots)
+}

@@ -1,0 +1,42 @@
+//! Which pods may be moved to end a breach. Writing a budget must give no right to evict another namespace's pods.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use tailgate_api::{ledger::Exception, pod::Pod};
+use tailgate_verdict::{
+    judge::{Breach, Judge},
+    world::NodeState,
+};
+
+/// The pods that may be moved to end one of a node's breaches, in the order in which they are tried.
+pub(super) fn candidates(judge: &Judge, node: &NodeState, breaches: &[Breach]) -> Vec<Arc<Pod>> {
+    let ranked = breaches.iter().flat_map(|breach| {
+        let group = breach.group().collect_vec();
+        // A budget sets the limit, and may also say what its pods take.
+        let policy = group.iter().map(|pod| judge.rules().policy(&pod.template)).collect_vec();
+        let describing =
+            policy.iter().flat_map(|policy| &policy.budgets).filter(|b| b.spec.workload.is_some());
+        let newest = describing.chain(breach.budget()).max_by_key(|budget| judge.rules().edited(budget));
+        let edited = newest.map_or_else(Timestamp::default, |budget| judge.rules().edited(budget));
+
+        let came_unchecked = |pod: &Pod| {
+            let exception = node.site.exception(&pod.uid);
+            matches!(exception, Some(Exception::Unchecked | Exception::Unsteered | Exception::Recorded))
+        };
+        let came_later = |pod: &Pod| edited == Timestamp::default() || pod.created > Some(edited);
+        let is_by_arrival =
+            group.iter().any(|pod| came_later(pod) && (came_unchecked(pod) || !node.has_ledger));
+        let rank = |pod: &Arc<Pod>| {
+            let exceeds = judge.corrected(&node.site, pod).is_some();
+            let is_own = newest.is_none_or(|budget| budget.namespace == pod.template.namespace);
+            let is_culprit = exceeds || (came_later(pod) && came_unchecked(pod));
+            let has_budget = !judge.rules().policy(&pod.template).budgets.is_empty();
+            let rank = (!is_culprit, pod.template.priority, Reverse(pod.created), !is_own, has_budget);
+            (is_own || exceeds || is_by_arrival).then(|| (rank, pod.clone()))
+        };
+        group.iter().copied().filter_map(rank).collect_vec()
+    });
+    ranked.sorted_by_key(|(rank, _)| *rank).map(|(_, pod)| pod).unique_by(|pod| pod.uid.clone()).collect()
+}

@@ -1,0 +1,209 @@
+//! The nodes on paper, on which moves are tried and taken back.
+
+use std::{cmp::Reverse, collections::HashSet, sync::Arc};
+
+use itertools::Itertools;
+use tailgate_api::{
+    Name,
+    pod::{Gpus, Pod},
+};
+use tailgate_verdict::{
+    judge::{Fit, Judge},
+    site::Site,
+    world::{NodeState, WaitingPod, World},
+};
+
+use super::{
+    super::{
+        allowance::Allowance,
+        applicant::Applicant,
+        nodes::{NodeView, OwnerId},
+        pack::{Flaws, Layout, Place, Replicas},
+    },
+    Goal, Move,
+    pins::Pins,
+};
+
+/// The verdicts that may be simulated for the nodes in use: once to end breaches, and once to free GPUs.
+const SIMULATIONS: usize = 600;
+
+pub(super) struct Draft<'a> {
+    pub judge: &'a Judge<'a>,
+    pub goal: &'a Goal,
+    pub pins: Pins<'a>,
+    pub views: Vec<NodeView>,
+    pub moves: Vec<Move>,
+    pub allowance: Allowance<'a>,
+    replicas: Replicas,
+    /// Each node that was changed, as it was before.
+    undo: Vec<(usize, NodeView)>,
+}
+
+/// Which places a pod may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Any that keeps every limit; of those, the one with the least flaws.
+    Anywhere,
+    /// On a node that is in use, and no worse for the pod than where it is.
+    UsedNodes,
+    /// The same, and on a GPU that is in use.
+    UsedGpus,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(judge: &'a Judge<'a>, world: &World, goal: &'a Goal) -> Self {
+        let rules = judge.rules();
+        let claims = world.nodes.iter().flat_map(|node| &node.site.claims);
+        let replaced: HashSet<&str> = claims.filter_map(|claim| claim.replaced()).collect();
+        // What is under way counts as done.
+        let settled = |node: &Arc<NodeState>| {
+            let is_leaving = |pod: &Pod| pod.terminating || replaced.contains(&*pod.uid);
+            let staying = Site { claims: Vec::new(), ..node.site.without(is_leaving) };
+            let claimed =
+                node.site.claims.iter().map(|claim| claim.pod.pod().replacement(claim.pod.template.gpus()));
+            let site = Arc::new(claimed.fold(staying, |site, pod| site.with(&pod)));
+            NodeView::new(rules, &Arc::new(NodeState { site, ..NodeState::clone(node) }))
+        };
+        let views = world.nodes.iter().map(settled).collect_vec();
+        let residents = views.iter().flat_map(|view| &view.state.site.residents);
+        let budgeted = residents.filter(|pod| !rules.policy(&pod.template).budgets.is_empty());
+        let mut replicas = Replicas::new();
+        budgeted
+            .filter_map(|pod| OwnerId::of(pod))
+            .for_each(|owner| *replicas.entry(owner.revision).or_default() += 1);
+        Self {
+            judge,
+            goal,
+            pins: Pins::new(rules, world, goal),
+            views,
+            moves: Vec::new(),
+            allowance: Allowance::of(rules, judge.predictor(), SIMULATIONS),
+            replicas,
+            undo: Vec::new(),
+        }
+    }
+
+    pub fn site(&self, node: usize) -> Arc<Site> {
+        self.views[node].state.site.clone()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        !self.allowance.is_spent()
+    }
+
+    /// The GPUs, and the nodes.
+    pub fn in_use(&self) -> (usize, usize) {
+        let gpus = |view: &NodeView| {
+            let site = &view.state.site;
+            let chosen: Option<Vec<Gpus>> = site.residents.iter().map(|pod| site.gpus_of(pod)).collect();
+            chosen.map_or(view.gpus as usize, |chosen| chosen.iter().flat_map(Gpus::indexes).unique().count())
+        };
+        let used = self.views.iter().filter(|view| !view.state.site.residents.is_empty());
+        (used.clone().map(gpus).sum(), used.count())
+    }
+
+    /// Keeps what `change` does only if it returns true.
+    pub fn attempt(&mut self, change: impl FnOnce(&mut Self) -> bool) -> bool {
+        let (undo, moves) = (self.undo.len(), self.moves.len());
+        let is_kept = change(self);
+        if !is_kept {
+            self.undo.drain(undo..).rev().for_each(|(node, view)| self.views[node] = view);
+            self.moves.truncate(moves);
+        }
+        is_kept
+    }
+
+    /// Moves the pod to the best of `nodes`, or does nothing. Returns the flaws of its new place.
+    pub fn relocate(&mut self, from: usize, pod: &Arc<Pod>, reach: Reach, nodes: &[usize]) -> Option<Flaws> {
+        let (source, mut flaws) = (self.site(from), None);
+        // Its replacement will take as much as it does, whatever it declares.
+        let corrected = self.judge.corrected(&source, pod);
+        let seen = corrected.map(|declared| Arc::new(pod.template.edited(|spec| spec.declared = declared)));
+        let replacement =
+            Pod { template: seen.unwrap_or(pod.template.clone()), ..Pod::clone(pod) }.replacement(None);
+        self.attempt(|draft| {
+            draft.set(from, source.without(|resident| resident.uid == pod.uid));
+            let origin = draft.goal.origins.get(&pod.uid);
+            let left = (from, source.gpus_of(pod).filter(|_| source.node.steers(pod)));
+            let Some(place) = draft.best_place(&replacement, left, origin, reach, nodes) else {
+                return false;
+            };
+            let (target, gpus) = (draft.site(place.node), place.choice.gpus);
+            draft.set(
+                place.node,
+                target.with(&gpus.map_or(replacement.clone(), |gpus| replacement.on(&target.node, gpus))),
+            );
+            let (from, to) = (source.node.name.clone(), target.node.name.clone());
+            draft.moves.push(Move {
+                pod: pod.clone(),
+                from,
+                to,
+                gpus,
+                reason: String::new(),
+                relieves: Vec::new(),
+            });
+            flaws = Some(place.flaws);
+            true
+        });
+        flaws
+    }
+
+    /// The fullest first, so that the emptier ones can be freed. Then the empty ones, the smallest first.
+    pub fn destinations(&self) -> Vec<usize> {
+        let nodes = (0..self.views.len()).filter(|&node| !self.views[node].state.site.node.may_be_drained());
+        let order =
+            |&node: &usize| (Reverse(self.views[node].state.site.residents.len()), self.views[node].gpus);
+        nodes.sorted_by_key(order).collect()
+    }
+
+    fn best_place(
+        &mut self,
+        pod: &Pod,
+        (from, gpus): (usize, Option<Gpus>),
+        origin: Option<&Name>,
+        reach: Reach,
+        nodes: &[usize],
+    ) -> Option<Place> {
+        let (rules, waiting) = (self.judge.rules(), WaitingPod::new(Arc::new(pod.clone())));
+        let applicants = Applicant::in_turn(rules, true, [&waiting]);
+        let layout = Layout::new(&self.views, &applicants);
+        let bearable = Flaws { dislike: layout.dislike(from, 0), ..Flaws::default() };
+        let mut best = None::<Place>;
+        for &node in nodes {
+            let (view, is_empty) = (&self.views[node], layout.tenants(node) == 0);
+            let is_ruled_out = (is_empty && reach != Reach::Anywhere)
+                || (node == from && (gpus.is_none() || reach == Reach::UsedNodes))
+                || origin == Some(view.name())
+                || !layout.has_space(node, 0);
+            let flaws = (!is_ruled_out).then(|| layout.flaws(node, 0, &self.replicas)).flatten();
+            let is_better = |flaws: &Flaws| match reach {
+                Reach::Anywhere => best.is_none_or(|best| *flaws < best.flaws),
+                _ => flaws.is_within(bearable),
+            };
+            let Some(flaws) = flaws.filter(is_better) else { continue };
+            let question = |judge: &Judge| judge.fit(view.signature, &view.state.site, pod);
+            let fit = rules.memo.fit(view.signature, applicants[0].shape).or_else(|| match is_empty {
+                true => Some(question(self.judge)),
+                false if self.allowance.is_spent() => None,
+                false => self.allowance.ask(&Name::default(), question, |fit| *fit != Fit::Unsettled),
+            });
+            let Some(place) = fit.and_then(|fit| Place::judged(node, flaws, fit)) else { continue };
+            let is_useless = place.flaws.breaks
+                || (node == from && place.choice.gpus == gpus)
+                || (reach == Reach::UsedGpus && place.choice.opens > 0);
+            if !is_useless && is_better(&place.flaws) {
+                best = Some(place);
+                if place.flaws.is_within(bearable) {
+                    break;
+                }
+            }
+        }
+        best
+    }
+
+    fn set(&mut self, node: usize, site: Site) {
+        let state = NodeState { site: Arc::new(site), ..NodeState::clone(&self.views[node].state) };
+        let view = NodeView::new(self.judge.rules(), &Arc::new(state));
+        self.undo.push((node, std::mem::replace(&mut self.views[node], view)));
+    }
+}

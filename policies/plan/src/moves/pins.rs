@@ -1,0 +1,69 @@
+//! Which pods must stay where they are.
+
+use std::collections::HashMap;
+
+use tailgate_api::pod::Pod;
+use tailgate_verdict::{rules::Rules, world::World};
+
+use super::{super::nodes::OwnerId, Goal};
+
+pub(super) struct Pins<'a> {
+    rules: &'a Rules,
+    goal: &'a Goal,
+    /// By workload, the replicas that are Ready and stay.
+    ready: HashMap<u64, u32>,
+}
+
+impl<'a> Pins<'a> {
+    pub fn new(rules: &'a Rules, world: &World, goal: &'a Goal) -> Self {
+        let mut ready = HashMap::new();
+        for node in &world.nodes {
+            let serving =
+                node.site.residents.iter().filter(|pod| !pod.terminating && !node.unready.contains(&pod.uid));
+            serving
+                .filter_map(|pod| OwnerId::of(pod))
+                .for_each(|owner| *ready.entry(owner.workload).or_default() += 1);
+        }
+        Self { rules, goal, ready }
+    }
+
+    /// Why the pod is never moved, as words that follow its name.
+    pub fn always(&self, pod: &Pod) -> Option<&'static str> {
+        let (template, kind) = (&pod.template, kind(pod));
+        let reasons = [
+            (pod.is_replacement(), "is being moved already"),
+            (
+                self.goal.namespace.as_ref().is_some_and(|only| *only != template.namespace),
+                "is in another namespace",
+            ),
+            (self.goal.protected.contains(&pod.uid), "is protected by a disruption budget"),
+            (template.gpu_request.claim().is_some(), "would get the GPU of its ResourceClaim again"),
+        ];
+        // A static pod's owner is its node.
+        let unless_by_hand = [
+            (matches!(kind, None | Some("Node")), "has no controller to recreate it"),
+            (kind == Some("DaemonSet"), "belongs to a DaemonSet"),
+            (self.rules.settings().exempt.covers(template), "is exempt"),
+            (template.scheduling().do_not_disrupt, "is marked not to be disrupted"),
+        ];
+        let unless_by_hand = unless_by_hand.into_iter().filter(|_| !self.goal.is_by_hand);
+        reasons.into_iter().chain(unless_by_hand).find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
+    /// It may be moved only to save a GPU. It is Ready.
+    pub fn may_pack(&self, pod: &Pod) -> bool {
+        let scheduling = pod.template.scheduling();
+        let has_ready_sibling = |owner: OwnerId| self.ready.get(&owner.workload).is_some_and(|&all| all > 1);
+        self.always(pod).is_none()
+            && !matches!(kind(pod), Some("Job" | "CronJob"))
+            && !scheduling.has_local_storage
+            && scheduling.can_be_planned(pod)
+            && !pod.template.gpu_request.is_fixed
+            && OwnerId::of(pod).is_some_and(has_ready_sibling)
+            && self.goal.created_before.is_none_or(|latest| pod.created <= Some(latest))
+    }
+}
+
+fn kind(pod: &Pod) -> Option<&str> {
+    pod.template.owner.as_ref().map(|owner| &*owner.kind)
+}

@@ -1,0 +1,126 @@
+//! Tries every way to place a few pods.
+
+use tailgate_verdict::judge::Fit;
+
+use super::{
+    fill::Group,
+    layout::{Cost, Layout, Place, Replicas},
+    verdicts::Verdicts,
+};
+
+/// The most pods that it is asked about.
+pub const MOST_PODS: usize = 12;
+/// The most nodes in use that it looks at.
+const MOST_USED_NODES: usize = 12;
+const MOST_WORK: usize = 2_000;
+const MOST_LOOKUPS: usize = 200_000;
+
+pub struct Exact<'e, 'a, 'r> {
+    verdicts: &'e mut Verdicts<'a, 'r>,
+    replicas: &'e Replicas,
+    /// Each node with its class. Nodes of one class are alike to every pod.
+    nodes: Vec<(usize, usize)>,
+    /// Each pod with its group.
+    pods: Vec<(usize, usize)>,
+    limits: (usize, usize),
+    /// Nothing has been left untried so far.
+    pub is_complete: bool,
+}
+
+impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
+    pub fn new(
+        layout: &Layout,
+        verdicts: &'e mut Verdicts<'a, 'r>,
+        nodes: &[usize],
+        groups: &[Group],
+        replicas: &'e Replicas,
+    ) -> Self {
+        let members =
+            groups.iter().enumerate().flat_map(|(g, group)| group.pods.iter().map(move |&pod| (pod, g)));
+        let pods: Vec<_> = members.collect();
+        let (mut classes, mut chosen, mut used, mut is_complete) = (Vec::new(), Vec::new(), 0, true);
+        for &node in nodes {
+            let to_groups = groups.iter().map(|group| {
+                let is_refused = verdicts.asked(layout, node, group.pods[0]) == Some(Fit::No);
+                layout
+                    .flaws(node, group.pods[0], replicas)
+                    .filter(|_| !is_refused && layout.has_space(node, group.pods[0]))
+            });
+            let to_groups: Vec<_> = to_groups.collect();
+            if to_groups.iter().all(Option::is_none) {
+                continue;
+            }
+            let is_used = layout.tenants(node) > 0;
+            let likeness =
+                (is_used.then_some(node), layout.signature(node), &layout.nodes[node].free, to_groups);
+            used += usize::from(is_used);
+            if (is_used && used > MOST_USED_NODES) || chosen.len() >= MOST_USED_NODES + 4 * MOST_PODS {
+                is_complete = false;
+                continue;
+            }
+            let class = classes.iter().position(|known| *known == likeness).unwrap_or(classes.len());
+            classes.extend((class == classes.len()).then_some(likeness));
+            if chosen.iter().filter(|(_, other)| *other == class).count() < pods.len() {
+                chosen.push((node, class));
+            }
+        }
+        let limits = (verdicts.work + MOST_WORK, verdicts.lookups + MOST_LOOKUPS);
+        Self { verdicts, replicas, nodes: chosen, pods, limits, is_complete }
+    }
+
+    /// The cheapest layout with all the pods, if there is one that costs less than `to_beat`.
+    pub fn run<'l>(&mut self, mut layout: Layout<'l>, to_beat: Option<Cost>) -> Option<Layout<'l>> {
+        let mut best = (to_beat, None);
+        self.descend(&mut layout, 0, 0, &mut best);
+        best.1
+    }
+
+    /// Places the pods from position `next` on, the first of them on the node at `from` or a later one.
+    fn descend<'l>(
+        &mut self,
+        layout: &mut Layout<'l>,
+        next: usize,
+        from: usize,
+        best: &mut (Option<Cost>, Option<Layout<'l>>),
+    ) {
+        let Some(&(pod, group)) = self.pods.get(next) else {
+            *best = (Some(layout.cost()), Some(layout.clone()));
+            return;
+        };
+        for position in from..self.nodes.len() {
+            let (node, class) = self.nodes[position];
+            let is_empty = |node| layout.tenants(node) == 0;
+            let has_empty_twin =
+                self.nodes[..position].iter().any(|&(other, c)| c == class && is_empty(other));
+            if has_empty_twin || !layout.has_space(node, pod) {
+                continue;
+            }
+            let Some(flaws) = layout.flaws(node, pod, self.replicas) else { continue };
+            let fit = self.fit(layout, node, pod);
+            let Some(place) = fit.and_then(|fit| Place::judged(node, flaws, fit)) else { continue };
+            // Each pod takes the first GPU that fits, so the other ways to share a node's GPUs stay untried.
+            self.is_complete &= place.choice.gpus.is_none();
+            // The pods of a group are interchangeable, so they take the nodes in order.
+            let is_twin_next = self.pods.get(next + 1).is_some_and(|&(_, other)| other == group);
+            layout.with(&[(pod, place)], |layout| {
+                if best.0.is_none_or(|best| layout.cost() < best) {
+                    self.descend(layout, next + 1, if is_twin_next { position } else { 0 }, best);
+                }
+            });
+        }
+    }
+
+    fn fit(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Fit> {
+        let fit = match self.verdicts.asked(layout, node, pod) {
+            _ if self.verdicts.work >= self.limits.0 || self.verdicts.lookups >= self.limits.1 => None,
+            None if self.verdicts.is_ruled_out(layout, node, pod) => Some(Fit::No),
+            _ => self.verdicts.for_search(layout, node, pod),
+        };
+        if fit.is_none() {
+            self.limits = (0, 0);
+        }
+        // A narrow refusal proves nothing about the groups that contain it.
+        self.is_complete &= matches!(fit, Some(Fit::Yes { .. } | Fit::No));
+        fit
+    }
+}

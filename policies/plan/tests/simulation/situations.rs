@@ -1,0 +1,449 @@
+//! One situation each. Nodes have one GPU of four replicas, and a batch job takes an agent over its budget.
+
+use std::{sync::Arc, time::Duration};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tailgate_api::{
+    pod::{Pod, Strength},
+    resources::Resources,
+};
+use tailgate_model::Predictor;
+use tailgate_plan::{Action, Outcome, Planner};
+use tailgate_verdict::{
+    judge::{Breach, Judge},
+    words::Ruling,
+    world::{Capacity, NodeState, WaitingPod, World},
+};
+
+use crate::{
+    Simulation,
+    cluster::{Cluster, StoredNode},
+    workload::{Workload, rules},
+};
+
+pub fn cluster(nodes: usize, settings: Value) -> Simulation {
+    let rules = rules(&[("agent", json!({ "maxDF": 3, "maxWait": "Forever" }))], &settings);
+    Simulation::new(0, Cluster::new(rules, vec![(1, 4); nodes]))
+}
+
+impl Simulation {
+    /// Adds workloads together, and lets 5 s pass.
+    pub fn apply(&mut self, workloads: impl IntoIterator<Item = Workload>) {
+        self.cluster.workloads.extend(workloads);
+        self.run_for(5);
+    }
+
+    pub fn scale(&mut self, name: &str, replicas: usize) {
+        self.cluster
+            .workloads
+            .iter_mut()
+            .filter(|w| *w.name == *name)
+            .for_each(|workload| workload.replicas = replicas);
+    }
+
+    /// The sorted nodes of the workload's pods, with `-` for each that waits.
+    pub fn nodes_of(&self, name: &str) -> String {
+        self.cluster.of(name).map(|stored| stored.pod.node.as_deref().unwrap_or("-")).sorted().join(" ")
+    }
+
+    fn words_of(&self, name: &str) -> (Ruling, String) {
+        let waiting = self.cluster.of(name).find(|stored| stored.pod.node.is_none()).expect("a pod waits");
+        waiting.note.as_ref().map(|(ruling, text)| (*ruling, text.to_string())).expect("it has words")
+    }
+
+    pub fn calls(&self, counts: fn(&Action) -> bool) -> usize {
+        self.server.made.iter().filter(|(_, action)| counts(action)).count()
+    }
+}
+
+fn is_nomination(action: &Action) -> bool {
+    matches!(action, Action::Nominate { .. })
+}
+
+fn is_marker(action: &Action) -> bool {
+    matches!(action, Action::Mark { .. })
+}
+
+pub fn on(node: &'static str, workload: Workload) -> Workload {
+    Workload { prefers: Some(node), ..workload }
+}
+
+#[test]
+fn pods_are_packed_and_a_service_keeps_two_nodes() {
+    let mut cluster = cluster(6, json!({}));
+    cluster.apply([Workload::agent("agent").times(3), Workload::batch("batch").times(4)]);
+    assert_eq!(cluster.nodes_of("agent"), "n00 n00 n01");
+    assert_eq!(cluster.nodes_of("batch"), "n02 n02 n02 n02");
+    assert_eq!(cluster.calls(is_marker), 0, "a nominated pod needs no marker");
+}
+
+#[test]
+fn a_service_gives_up_its_second_node_for_a_pod_that_would_wait() {
+    let mut cluster = cluster(2, json!({}));
+    cluster.apply([Workload::agent("agent").times(2), Workload::batch("batch")]);
+    assert_eq!((&*cluster.nodes_of("agent"), &*cluster.nodes_of("batch")), ("n00 n00", "n01"));
+}
+
+#[test]
+fn wishes_come_before_packing() {
+    let mut cluster = cluster(4, json!({}));
+    let mut apart = Workload::batch("apart").times(2);
+    apart.scheduling.apart = Some(Strength::Preferred);
+    let mut spread = Workload::batch("spread");
+    spread.scheduling.depends_on_other_pods = true;
+    cluster.apply([apart, on("n03", Workload::batch("choosy"))]);
+    assert_eq!((&*cluster.nodes_of("apart"), &*cluster.nodes_of("choosy")), ("n00 n03", "n03"));
+    cluster.apply([spread]);
+    assert_eq!((&*cluster.nodes_of("spread"), cluster.calls(is_nomination)), ("n01", 3));
+}
+
+#[test]
+fn replicas_that_prefer_different_nodes_may_take_each_others_places() {
+    let mut cluster = cluster(2, json!({}));
+    let mut large = Workload::large("large");
+    large.scheduling.other_scheduler = true;
+    for (replicas, node) in [(1, "n01"), (2, "n00"), (3, "n00")] {
+        cluster.cluster.workloads = vec![on(node, large.clone().times(replicas))];
+        cluster.run_controllers();
+    }
+    // The markers cannot tell the first two apart, and their scheduler sends the first to the second's place.
+    cluster.run_for(5);
+    let nodes = cluster.cluster.of("large").map(|stored| stored.pod.node.as_deref()).collect_vec();
+    assert_eq!(nodes, [Some("n00"), Some("n01"), None]);
+}
+
+#[test]
+fn a_pod_that_is_packed_keeps_its_place_beside_one_that_is_not() {
+    let mut cluster = cluster(1, json!({}));
+    let mut spread = Workload::batch("spread").times(4);
+    spread.scheduling.depends_on_other_pods = true;
+    cluster.apply([Workload::batch("packed").times(2), spread]);
+    assert_eq!((&*cluster.nodes_of("packed"), &*cluster.nodes_of("spread")), ("n00 n00", "- - n00 n00"));
+}
+
+#[test]
+fn busy_pods_are_capped_while_a_gpu_is_free() {
+    let mut cluster = cluster(2, json!({ "maxBusyPerGpu": 2 }));
+    cluster.apply([Workload::batch("batch").times(3)]);
+    assert_eq!(cluster.nodes_of("batch"), "n00 n00 n01");
+    cluster.apply([Workload::batch("more").times(2)]);
+    assert_eq!(cluster.nodes_of("more"), "n00 n01");
+}
+
+#[test]
+fn nothing_is_nominated_unless_tailgate_packs() {
+    let exempt = json!({ "exempt": { "namespaces": ["default"] } });
+    let guarded =
+        [json!({ "placement": "Scheduler" }), json!({ "mode": "Audit" }), exempt].map(|s| cluster(3, s));
+    let without_budgets = Simulation::new(0, Cluster::new(rules(&[], &json!({})), [(1, 4); 3]));
+    for mut cluster in guarded.into_iter().chain([without_budgets]) {
+        cluster.apply([Workload::batch("batch").times(3)]);
+        assert_eq!((&*cluster.nodes_of("batch"), cluster.calls(is_nomination)), ("n00 n01 n02", 0));
+    }
+}
+
+#[test]
+fn room_goes_by_priority_and_then_by_age() {
+    for (placement, seed) in ["Pack", "Scheduler"].into_iter().cartesian_product(0..10) {
+        let mut cluster = Simulation::new(seed, cluster(1, json!({ "placement": placement })).cluster);
+        // Calls overtake each other.
+        cluster.faults.call_time = 8;
+        cluster.apply([Workload::large("first")]);
+        cluster.apply([
+            Workload::large("elder"),
+            Workload::large("younger"),
+            Workload::large("urgent").priority(1),
+        ]);
+        for (leaves, comes) in ["first", "urgent", "elder", "younger"].into_iter().tuple_windows() {
+            cluster.scale(leaves, 0);
+            cluster.run_for(15);
+            assert_eq!(cluster.nodes_of(comes), "n00", "after {leaves}, with {placement} and seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_pod_without_its_volume_evicts_nobody_and_is_told_why() {
+    let mut cluster = cluster(2, json!({ "preemption": true }));
+    cluster.apply([on("n00", Workload::batch("one")), on("n01", Workload::batch("two"))]);
+    cluster.apply([Workload { volume_on: Some(Vec::new()), ..Workload::agent("agent").priority(1) }]);
+    cluster.run_for(300);
+    let (ruling, words) = cluster.words_of("agent");
+    assert_eq!((ruling, cluster.cluster.evictions), (Ruling::Held, 0));
+    assert!(words.contains("allows 3") && words.contains("persistentvolumeclaim not found"), "{words}");
+}
+
+#[test]
+fn evictions_stop_after_one_in_vain() {
+    let mut cluster = cluster(3, json!({ "preemption": true }));
+    cluster.apply([
+        on("n00", Workload::batch("a")),
+        on("n01", Workload::batch("b")),
+        on("n02", Workload::batch("c").times(2)),
+    ]);
+    cluster.apply([Workload { volume_on: Some(vec!["n02"]), ..Workload::agent("agent").priority(1) }]);
+    cluster.run_for(600);
+    assert_eq!(cluster.cluster.evictions, 1);
+    assert!(cluster.words_of("agent").1.contains("No more are evicted"), "{:?}", cluster.words_of("agent"));
+}
+
+#[test]
+fn the_place_is_kept_while_a_disruption_budget_protects_the_last_victim() {
+    let mut cluster = cluster(1, json!({ "preemption": true }));
+    cluster.apply([Workload::batch("batch").times(2)]);
+    cluster.cluster.workloads.push(Workload::agent("agent").priority(1));
+    cluster.run_until(10, |simulation| simulation.cluster.evictions == 1).expect("one is evicted");
+    cluster.cluster.disruptions = Some(0);
+    cluster.run_for(60);
+    assert_eq!((&*cluster.nodes_of("batch"), &*cluster.nodes_of("agent")), ("- n00", "-"));
+    cluster.cluster.disruptions = None;
+    cluster.run_for(30);
+    assert_eq!((&*cluster.nodes_of("agent"), cluster.cluster.evictions), ("n00", 2));
+}
+
+#[test]
+fn an_eviction_is_judged_again_when_the_node_changes_during_its_dry_run() {
+    let mut cluster = cluster(1, json!({ "preemption": true }));
+    cluster.faults.eviction_time = Duration::from_secs(3);
+    cluster.apply([Workload::batch("batch")]);
+    cluster.cluster.workloads.push(Workload::agent("agent").priority(1));
+    cluster
+        .run_until(10, |simulation| simulation.calls(|a| matches!(a, Action::CheckEviction { .. })) > 0)
+        .expect("it asks");
+    // A pod of the agent's priority that names the node.
+    cluster.cluster.workloads.push(Workload::batch("peer").priority(1));
+    cluster.run_controllers();
+    let peer = cluster.cluster.of("peer").next().expect("it was created").pod.uid.clone();
+    Arc::make_mut(&mut cluster.cluster.pod_mut(&peer).expect("it exists").pod).node = Some("n00".into());
+    cluster.run_for(60);
+    assert_eq!(cluster.cluster.evictions, 0);
+}
+
+#[test]
+fn a_missing_right_to_evict_is_told_to_the_pod() {
+    let mut cluster = cluster(1, json!({ "preemption": true }));
+    cluster.faults.forbidden = Some(|action| matches!(action, Action::CheckEviction { .. }));
+    cluster.apply([Workload::batch("batch")]);
+    cluster.apply([Workload::agent("agent").priority(1)]);
+    assert!(cluster.words_of("agent").1.contains("would evict for it, and cannot: forbidden"));
+}
+
+#[test]
+fn a_slow_eviction_delays_no_other_pod() {
+    let mut cluster = cluster(2, json!({ "preemption": true }));
+    cluster.faults.eviction_time = Duration::from_secs(9);
+    cluster.apply([on("n00", Workload::batch("one")), on("n01", Workload::batch("two").priority(1))]);
+    cluster.apply([Workload::agent("agent").priority(1)]);
+    cluster.cluster.workloads.push(Workload::batch("other"));
+    let took = cluster.run_until(30, |simulation| simulation.nodes_of("other") == "n01");
+    assert!(took.is_some_and(|took| took < Duration::from_secs(1)), "{took:?}");
+}
+
+#[test]
+fn pods_that_cannot_run_do_not_take_the_turn_of_one_that_can() {
+    let mut cluster = cluster(1, json!({}));
+    cluster.apply([Workload::large("first")]);
+    cluster.apply(["a", "b", "c"].map(|name| Workload { cpus: 1_000, ..Workload::large(name) }));
+    cluster.apply([Workload::large("fits")]);
+    cluster.scale("first", 0);
+    let took = cluster.run_until(60, |simulation| simulation.nodes_of("fits") == "n00");
+    assert!(took.is_some_and(|took| took < Duration::from_secs(5)), "{took:?}");
+}
+
+#[test]
+fn the_turn_reaches_a_pod_behind_many_that_let_theirs_pass() {
+    let mut cluster = cluster(2, json!({}));
+    cluster.apply([on("n00", Workload::large("first")), on("n01", Workload::large("second"))]);
+    cluster.apply([Workload { volume_on: Some(vec!["n01"]), ..Workload::large("tied").times(12) }]);
+    cluster.apply([Workload::large("fits")]);
+    cluster.scale("first", 0);
+    cluster.run_until(13 * 16, |simulation| simulation.nodes_of("fits") == "n00").expect("it has its turn");
+}
+
+#[test]
+fn a_pod_that_let_many_turns_pass_gets_the_next() {
+    let mut cluster = cluster(1, json!({}));
+    cluster.apply([Workload { volume_on: Some(Vec::new()), ..Workload::large("elder") }]);
+    cluster.run_for(400);
+    cluster.apply([Workload::large("first")]);
+    cluster.run_until(30, |simulation| simulation.nodes_of("first") == "n00").expect("it takes the room");
+    cluster.cluster.pods.iter_mut().for_each(|stored| Arc::make_mut(stored).volume_on = None);
+    cluster.apply([Workload::large("younger")]);
+    cluster.run_for(120);
+    cluster.scale("first", 0);
+    cluster.run_for(15);
+    assert_eq!((&*cluster.nodes_of("elder"), &*cluster.nodes_of("younger")), ("n00", "-"));
+}
+
+#[test]
+fn a_pod_that_is_kept_off_one_node_by_each_is_held_with_both_causes() {
+    let mut cluster = cluster(2, json!({}));
+    cluster.apply([on("n00", Workload::agent("agent"))]);
+    cluster.apply([Workload { volume_on: Some(vec!["n00"]), ..Workload::batch("batch") }]);
+    for _ in 0..30 {
+        let (ruling, words) = cluster.words_of("batch");
+        assert!(
+            ruling == Ruling::Held && words.contains("allows 3") && words.contains("volume node affinity"),
+            "{words}"
+        );
+        assert!(
+            cluster.cluster.waiting().all(|stored| stored.nominated.is_none()),
+            "an autoscaler would not see it"
+        );
+        cluster.run_for(7);
+    }
+    cluster.scale("agent", 0);
+    cluster.run_for(15);
+    assert_eq!(cluster.nodes_of("batch"), "n00");
+}
+
+#[test]
+fn a_pod_that_markers_cannot_steer_is_nominated() {
+    for placement in ["Pack", "Scheduler"] {
+        let mut cluster = cluster(2, json!({ "placement": placement }));
+        cluster.faults.forbidden = Some(is_marker);
+        cluster.apply([on("n00", Workload::agent("agent"))]);
+        cluster.apply([on("n00", Workload::batch("batch"))]);
+        assert_eq!(cluster.nodes_of("batch"), "n01", "{placement}");
+    }
+}
+
+#[test]
+fn a_marker_costs_no_pod_its_place() {
+    for (pod_limit, is_marked) in [(1, false), (2, false), (3, true)] {
+        let mut cluster = cluster(1, json!({}));
+        cluster.cluster.nodes[0].pod_limit = pod_limit;
+        cluster.apply([Workload::agent("agent")]);
+        cluster.apply([Workload::batch("batch")]);
+        assert_eq!((cluster.calls(is_marker) > 0, cluster.words_of("batch").0), (is_marked, Ruling::Held));
+    }
+}
+
+#[test]
+fn like_jobs_share_their_markers() {
+    let mut cluster = cluster(20, json!({ "placement": "Scheduler" }));
+    cluster.apply([Workload::agent("agent").times(20)]);
+    cluster.run_for(10);
+    let before = cluster.calls(is_marker);
+    let job = |number| {
+        let mut job = Workload::batch("job");
+        job.inputs.labels.insert("job-name".into(), format!("job-{number}"));
+        job.times(number)
+    };
+    cluster.apply([job(1)]);
+    for number in 2..=30 {
+        *cluster.cluster.workloads.last_mut().expect("there is one") = job(number);
+        cluster.tick();
+    }
+    cluster.run_for(5);
+    assert_eq!((cluster.cluster.waiting().count(), cluster.calls(is_marker) - before), (30, 20));
+}
+
+#[test]
+fn a_lasting_fault_makes_few_calls() {
+    let mut cluster = cluster(40, json!({ "placement": "Scheduler" }));
+    cluster.apply([Workload::agent("agent").times(40)]);
+    cluster.run_for(20);
+    cluster.faults.forbidden = Some(|_| true);
+    cluster.apply([Workload::batch("batch").times(60)]);
+    let before = cluster.calls(|_| true);
+    cluster.run_for(60);
+    assert!((60..600).contains(&(cluster.calls(|_| true) - before)), "{}", cluster.calls(|_| true) - before);
+}
+
+#[test]
+fn a_new_leader_finishes_an_eviction_without_a_second() {
+    let mut cluster = cluster(2, json!({ "preemption": true }));
+    cluster.apply([on("n00", Workload::batch("one")), on("n01", Workload::batch("two"))]);
+    cluster.cluster.workloads.push(Workload::agent("agent").priority(1));
+    cluster.run_until(10, |simulation| simulation.cluster.evictions == 1).expect("one is evicted");
+    cluster.change_leader(Duration::from_secs(6));
+    cluster.run_for(30);
+    assert_eq!(
+        (&*cluster.nodes_of("agent"), cluster.cluster.evictions, cluster.unsettled()),
+        ("n00", 1, None)
+    );
+}
+
+#[test]
+fn a_held_event_that_failed_is_sent_again_and_then_no_more() {
+    let is_event = |action: &Action| matches!(action, Action::Announce { .. });
+    let mut cluster = cluster(1, json!({}));
+    cluster.faults.forbidden = Some(is_event);
+    cluster.apply([Workload::agent("agent")]);
+    cluster.apply([Workload::batch("batch")]);
+    let failed = cluster.calls(is_event);
+    cluster.faults.forbidden = None;
+    cluster.run_for(60);
+    assert!(failed > 1 && cluster.calls(is_event) == failed + 1, "{failed}, {}", cluster.calls(is_event));
+}
+
+/// It counts steps, since each simulates a bounded number of verdicts.
+#[test]
+fn a_tenant_with_many_different_pods_does_not_stall_another() {
+    let rules = rules(&[("agent", json!({ "maxDF": 3, "maxWait": "Forever" }))], &json!({}));
+    let pod = |name: String, workload: Workload| Pod::new((*name).into(), name.into(), workload.template());
+    let node = |(number, stored): (usize, &StoredNode)| {
+        let agent = Workload::new("agent", "agent", json!({ "class": "fft", "rate": 200 + number }));
+        let site = stored.site(&[]);
+        // The last node is empty, and has too few CPUs for the first tenant's pods.
+        let is_last = number == 12;
+        let mut state = NodeState::new(Arc::new(if is_last {
+            site
+        } else {
+            site.with(&pod(format!("agent-{number}"), agent))
+        }));
+        let allocatable = Resources::parse([("cpu", if is_last { "1" } else { "16" }), ("pods", "110")]);
+        state.capacity = Arc::new(Capacity::new(allocatable, Vec::new()));
+        Arc::new(state)
+    };
+    let nodes = Cluster::new(rules.clone(), [(1, 4); 13]).nodes.iter().enumerate().map(node).collect();
+    let waiting = |pod: Pod, gated| {
+        let mut waiting = WaitingPod::new(Arc::new(pod));
+        (waiting.key, waiting.gated) = (Some(waiting.pod.template.steering_key().into()), gated);
+        waiting
+    };
+    let held = (0..200).map(|number| {
+        let busy = Workload::new("busy", "batch", json!({ "class": "gemm8k", "rate": 300 + number }));
+        waiting(pod(format!("busy-{number}"), Workload { cpus: 2, ..busy }), false)
+    });
+    let mut other = Workload::batch("other");
+    other.inputs.namespace = "other".into();
+    let other =
+        Pod { created: Some(Timestamp::UNIX_EPOCH + Duration::from_secs(1)), ..pod("other".into(), other) };
+    let world = World::new(rules, nodes, held.chain([waiting(other, true)]).collect());
+
+    let (mut planner, predictor, mut now) = (Planner::default(), Predictor::default(), Timestamp::UNIX_EPOCH);
+    for _ in 0..12 {
+        now += Duration::from_millis(400);
+        let step = planner.step(&world, &predictor, now);
+        step.actions.iter().for_each(|action| planner.report(action, &Outcome::Done, now));
+        let is_placed = |action: &Action| matches!(action, Action::Nominate { pod, node } if &*pod.name == "other" && &**node == "n12");
+        if step.actions.iter().any(is_placed) {
+            return assert!(step.wake_after.is_zero(), "the first tenant's pods were all judged before");
+        }
+    }
+    panic!("the other tenant's pod has no place after 12 steps");
+}
+
+/// A refusal at CREATE is final, so it must not rest on a first bound.
+#[test]
+fn a_pod_is_rejected_only_on_a_settled_bound() {
+    let rules = rules(&[("agent", json!({ "maxLatency": "3.6ms", "action": "Reject" }))], &json!({}));
+    let pod = |app: &str, (class, rate): (&str, u32)| {
+        let name = format!("{app}-{class}-{rate}");
+        let workload = Workload::new(&name, app, json!({ "class": class, "rate": rate, "gpuMemory": "1Gi" }));
+        Pod::new(workload.name.clone(), workload.name.clone(), workload.template())
+    };
+    let classes = ["fft", "fft", "encoder", "encoder", "bf16-8k", "decode", "gemm4k"];
+    let others = classes.into_iter().zip([200, 100, 50, 80, 20, 5, 10]);
+    let empty = Cluster::new(rules.clone(), [(2, 4)]).nodes[0].site(&[]);
+    let site = others.fold(empty, |site, other| site.with(&pod("other", other)));
+
+    let (agent, cold) = (pod("agent", ("fft", 100)), Predictor::default());
+    let judge = Judge::quick(&rules, &cold);
+    assert!(judge.breaches(&site, &agent).iter().any(Breach::is_provisional), "the first bound admits it");
+    assert!(judge.opening(&site, &agent).open);
+}

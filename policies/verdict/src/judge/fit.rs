@@ -1,0 +1,290 @@
+//! Short verdicts, remembered by what is on the node.
+//!
+//! A large cluster has thousands of nodes and far fewer different mixes of pods. So an answer is kept under the
+//! node's [`Signature`] and the pod's shape, and serves every node and pod that are alike, whatever their
+//! names and labels.
+
+use std::{sync::Arc, time::Duration};
+
+use quick_cache::sync::Cache;
+use tailgate_api::{
+    digest,
+    node::{Node, Pool},
+    pod::{Gpus, Pod},
+};
+use tailgate_model::Effort;
+
+use super::{
+    Breach, Choice, Judge, NodeVerdict, Opening, is_booked_up, obstacle, pool_check::PoolCheck,
+    vacancy::choices,
+};
+use crate::{
+    rules::{Rules, Shape},
+    site::Site,
+};
+
+const REMEMBERED: usize = 50_000;
+/// A latency within this multiple of its limit may, by sampling error alone, be within it in a larger group.
+const NOISE: f64 = 1.15;
+/// A breach this far over its limit is likely to be the newcomer's doing alone.
+const LARGE_EXCESS: f64 = 2.0;
+
+/// Equal for nodes that have the same GPUs and the same shapes of pod, in whatever order those came.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Signature(u64);
+
+impl Signature {
+    /// Claims and obstacles are no part of it.
+    pub fn of(rules: &Rules, site: &Site) -> Self {
+        let has_several = site.node.pools.iter().any(|pool| pool.gpus > 1);
+        let resident = |pod: &Arc<Pod>| {
+            let (shape, gpus) = (rules.shape(pod), site.node.gpus().and(pod.template.gpus()));
+            let shape = located(shape, gpus);
+            let state = (has_several && pod.started && gpus.is_none(), has_several && pod.terminating);
+            let facts = site.facts.as_ref().and_then(|facts| facts.pods.get(&pod.uid)).map(|facts| {
+                let usage = facts.usage.iter().map(|u| (&u.gpu, u.memory, u.processes, u.busy_percent));
+                (&facts.devices, usage.collect::<Vec<_>>())
+            });
+            let edit = site.edits.iter().find(|edit| edit.uid == pod.uid).map(|edit| rules.shape(edit));
+            let is_plain = state == (false, false) && facts.is_none() && edit.is_none();
+            if is_plain { shape } else { Shape(digest((shape, state, facts, edit))) }
+        };
+        site.residents
+            .iter()
+            .map(resident)
+            .fold(Self::empty(&site.node), |signature, shape| signature.with(shape, None))
+    }
+
+    pub fn empty(node: &Node) -> Self {
+        // A booking can name GPUs.
+        let gpus = node.gpus().into_iter().flatten();
+        let gpus: Vec<_> =
+            gpus.map(|gpu| (&gpu.resource, node.stack().and(Some((&gpu.uuid, gpu.memory))))).collect();
+        let plugin = (node.gpus().is_some(), node.stack(), node.multiplies_mps_caps());
+        Self(digest((&node.pools, &node.driver, plugin, gpus)))
+    }
+
+    /// Once one more pod is bound there.
+    pub fn with(self, shape: Shape, gpus: Option<Gpus>) -> Self {
+        Self(self.0.wrapping_add(located(shape, gpus).0))
+    }
+}
+
+fn located(shape: Shape, gpus: Option<Gpus>) -> Shape {
+    gpus.map_or(shape, |gpus| Shape(digest((shape, gpus))))
+}
+
+/// Whether a pod can join the pods on a node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    Yes {
+        /// It breaks a limit that is not enforced.
+        breaks: bool,
+        /// It makes more always-busy pods share a GPU than the settings ask for.
+        crowds: bool,
+        choice: Choice,
+    },
+    /// It is refused, but so narrowly that one more neighbour might change the answer.
+    Nearly,
+    /// It is refused on a first bound, which a thorough judge may lower.
+    Unsettled,
+    /// It is refused, beside these pods and beside any more.
+    No,
+}
+
+impl Fit {
+    /// Lower for the better.
+    pub(super) fn rank(&self) -> (u8, bool, bool) {
+        match *self {
+            Self::Yes { breaks, crowds, .. } => (0, breaks, crowds),
+            Self::Unsettled => (1, true, true),
+            Self::Nearly => (2, true, true),
+            Self::No => (3, true, true),
+        }
+    }
+}
+
+/// A [`NodeVerdict`] without the names of the pods and budgets.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Summary {
+    pub opening: Opening,
+    pub settled: bool,
+    pub excess: f32,
+    /// See [`Judge::patience`].
+    pub patience: Option<Duration>,
+}
+
+pub struct Memo {
+    fits: Cache<(Signature, Shape), Fit>,
+    summaries: Cache<(Signature, Shape), Summary>,
+}
+
+impl Default for Memo {
+    fn default() -> Self {
+        Self { fits: Cache::new(REMEMBERED), summaries: Cache::new(REMEMBERED) }
+    }
+}
+
+impl Memo {
+    pub fn fit(&self, node: Signature, pod: Shape) -> Option<Fit> {
+        self.fits.get(&(node, pod))
+    }
+
+    pub fn summary(&self, node: Signature, pod: Shape) -> Option<Summary> {
+        self.summaries.get(&(node, pod))
+    }
+}
+
+impl Judge<'_> {
+    /// What the node contributes to the decision on a pod that has no place yet. It is much faster than
+    /// [`Judge::node`]. Where that cannot change the decision, it leaves out why a node is closed.
+    ///
+    /// Where a budget could reject the pod, a first bound is refined: a pod that is held loses nothing by one, but a
+    /// refusal is final.
+    pub fn opening(&self, site: &Site, pod: &Pod) -> Opening {
+        let summary = self.rough_summary(site, pod);
+        if summary.settled || !self.rules.has_reject_budget() {
+            return summary.opening;
+        }
+        if self.effort == Effort::Cached {
+            self.missed.set(true);
+            return summary.opening;
+        }
+        Self::thorough(self.rules, self.predictor).rough_summary(site, pod).opening
+    }
+
+    fn rough_summary(&self, site: &Site, pod: &Pod) -> Summary {
+        let can_overlap =
+            || site.residents.iter().any(|other| other.template.is_other_revision(&pod.template));
+        if obstacle(site, pod).is_some() || !site.claims.is_empty() || can_overlap() {
+            return self.summarise(&self.node(site, pod));
+        }
+        let signature = Signature::of(self.rules, site);
+        let open = matches!(self.fit(signature, site, pod), Fit::Yes { .. });
+        if open || (!self.rules.has_reject_budget() && self.alone(site, pod).open) {
+            let opening = Opening { eligible: true, open, breached: !open, ..Opening::default() };
+            return Summary { opening, settled: true, ..Summary::default() };
+        }
+        self.summary(signature, site, pod)
+    }
+
+    /// How the pod would fare with the node to itself.
+    pub fn alone(&self, site: &Site, pod: &Pod) -> Opening {
+        self.summary(Signature::empty(&site.node), &site.vacated(), pod).opening
+    }
+
+    /// `signature` is the site's. Claims and obstacles are not looked at.
+    pub fn summary(&self, signature: Signature, site: &Site, pod: &Pod) -> Summary {
+        let shape = self.rules.shape(pod);
+        self.rules.memo.summary(signature, shape).unwrap_or_else(|| {
+            let breaches = self.briefly(|judge| judge.breaches(site, pod));
+            let (node, opening) = (site.node.name.clone(), Opening::of(&breaches, pod));
+            let summary =
+                self.summarise(&NodeVerdict { node, obstacle: None, breaches, kept_for: None, opening });
+            if summary.settled && !self.missed() {
+                self.rules.memo.summaries.insert((signature, shape), summary);
+            }
+            summary
+        })
+    }
+
+    pub fn summarise(&self, verdict: &NodeVerdict) -> Summary {
+        Summary {
+            opening: verdict.opening,
+            settled: !verdict.enforced().any(Breach::is_provisional),
+            excess: verdict.excess() as f32,
+            patience: self.patience(verdict),
+        }
+    }
+
+    /// As [`Self::summary`], but it stops at the first limit that refuses the pod.
+    pub fn fit(&self, signature: Signature, site: &Site, pod: &Pod) -> Fit {
+        let shape = self.rules.shape(pod);
+        self.rules.memo.fit(signature, shape).unwrap_or_else(|| {
+            let fit = match is_booked_up(site, pod) || self.is_refused_by_a_pair(site, pod) {
+                true => Fit::No,
+                false => (self.best_fit(site, pod, &choices(site, pod)))
+                    .unwrap_or_else(|| self.briefly(|judge| judge.check_fit(site, pod))),
+            };
+            if fit != Fit::Unsettled && !self.missed() {
+                self.rules.memo.fits.insert((signature, shape), fit);
+            }
+            fit
+        })
+    }
+
+    pub(super) fn check_fit(&self, site: &Site, pod: &Pod) -> Fit {
+        let guarded = !self.rules.policy(&pod.template).unguarded;
+        let most_busy = self.rules.settings().max_busy_per_gpu;
+        let (mut breaks, mut crowds) = (false, false);
+        for site in [Some(site), site.edited().as_ref()].into_iter().flatten() {
+            for pool in site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool)) {
+                for check in PoolCheck::all(self, site, pool, Some(pod), pool.next_allocation()) {
+                    for breach in check.newcomer_breaches() {
+                        if breach.enforced && guarded {
+                            return self.refusal(site, pod, &breach);
+                        }
+                        breaks = true;
+                    }
+                    crowds |= most_busy > 0 && check.is_crowded(most_busy);
+                }
+            }
+        }
+        Fit::Yes { breaks, crowds, choice: Choice::default() }
+    }
+
+    fn refusal(&self, site: &Site, pod: &Pod, breach: &Breach) -> Fit {
+        if breach.is_memory() {
+            return Fit::No;
+        }
+        if breach.excess() >= LARGE_EXCESS && site.residents.len() > 1 && breach.victim.uid != pod.uid {
+            // If the victim alone refuses the pod, every node that has such a resident needs no simulation.
+            if let Some(pair) = single_gpu(site, pod).map(|gpu| gpu.with(&breach.victim)) {
+                let is_refused = self.fit(Signature::of(self.rules, &pair), &pair, pod) == Fit::No;
+                if is_refused && takes_one_replica(&breach.victim) {
+                    return Fit::No;
+                }
+            }
+        }
+        match breach.excess() {
+            _ if breach.is_provisional() => Fit::Unsettled,
+            ..NOISE => Fit::Nearly,
+            _ => Fit::No,
+        }
+    }
+
+    /// One resident is known to refuse the pod even when the two have a GPU to themselves.
+    fn is_refused_by_a_pair(&self, site: &Site, pod: &Pod) -> bool {
+        let Some(gpu) = single_gpu(site, pod) else { return false };
+        let (empty, shape) = (Signature::empty(&gpu.node), self.rules.shape(pod));
+        let mut residents = site.residents.iter().filter(|resident| takes_one_replica(resident));
+        residents.any(|other| {
+            self.rules.memo.fit(empty.with(self.rules.shape(other), None), shape) == Some(Fit::No)
+        })
+    }
+
+    /// Asks without the figures that only an explanation needs, some of which cost simulations.
+    pub(super) fn briefly<T>(&self, ask: impl FnOnce(&Self) -> T) -> T {
+        let judge = Self { explains: false, missed: false.into(), ..*self };
+        let answer = ask(&judge);
+        self.missed.set(self.missed() || judge.missed());
+        answer
+    }
+}
+
+/// One empty GPU of the node, if the pod may meet any of the residents on such a GPU.
+fn single_gpu(site: &Site, pod: &Pod) -> Option<Site> {
+    let [pool] = &site.node.pools[..] else { return None };
+    let may_meet_any = site.facts.is_none()
+        && site.node.gpus().is_none()
+        && pool.replicas > 1
+        && site.taken(&pool.resource) >= pool.gpus;
+    (may_meet_any && takes_one_replica(pod)).then(|| {
+        let pool = Pool { gpus: 1, slots: pool.replicas, ..pool.clone() };
+        Site::empty(Node { pools: vec![pool], driver: site.node.driver.clone(), ..Node::default() })
+    })
+}
+
+fn takes_one_replica(pod: &Pod) -> bool {
+    matches!(pod.template.slots[..], [(_, 1)]) && pod.template.containers.len() == 1
+}

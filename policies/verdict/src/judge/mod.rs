@@ -1,0 +1,225 @@
+//! The verdict: for one pod, which nodes are open, which are closed, and why.
+//!
+//! The webhook, `check` and the advisor all ask a [`Judge`], so they cannot disagree. A node is closed by an
+//! [`Obstacle`], which the scheduler sees for itself, or by a [`Breach`], which only tailgate sees.
+
+mod breach;
+mod caution;
+mod choice;
+mod decision;
+mod engines;
+mod exceptions;
+mod fit;
+mod latency;
+mod load;
+mod memory;
+mod pool_check;
+mod preemption;
+mod room;
+mod sharing;
+mod standing;
+mod vacancy;
+
+use std::{cell::Cell, sync::Arc};
+
+pub use breach::{Breach, Forecast, Harm, Unpredictable};
+pub use caution::Caution;
+pub use choice::Choice;
+pub use decision::{Decision, Opening, Tally};
+pub(crate) use fit::Memo;
+pub use fit::{Fit, Signature, Summary};
+pub use load::Assumption;
+pub(crate) use room::{MOST_PODS, most_taken};
+pub use standing::Standing;
+use tailgate_api::{
+    Name,
+    node::Allocation,
+    pod::{Obstacle, Pod},
+};
+use tailgate_model::{Effort, Predictor};
+pub use vacancy::is_booked_up;
+
+use self::pool_check::PoolCheck;
+use crate::{rules::Rules, site::Site, world::World};
+
+#[derive(Debug, Clone)]
+pub struct Verdict {
+    pub decision: Decision,
+    /// Every GPU node, by name.
+    pub nodes: Vec<NodeVerdict>,
+}
+
+#[derive(Debug, Clone)]
+pub struct NodeVerdict {
+    pub node: Name,
+    pub obstacle: Option<Obstacle>,
+    /// What the pod would break there. Not worked out behind an obstacle.
+    pub breaches: Vec<Breach>,
+    /// The pod would fit, but for the place that is kept for this one.
+    pub kept_for: Option<Arc<Pod>>,
+    pub opening: Opening,
+}
+
+impl NodeVerdict {
+    pub fn is_open(&self) -> bool {
+        self.opening.open
+    }
+
+    /// How bad the worst breach is. Of two closed nodes, the lower is the less bad.
+    pub fn excess(&self) -> f64 {
+        self.enforced().map(Breach::excess).fold(0.0, f64::max)
+    }
+
+    /// The breaches that close the node.
+    pub fn enforced(&self) -> impl Iterator<Item = &Breach> {
+        self.breaches.iter().filter(|breach| breach.enforced)
+    }
+}
+
+/// Answers questions about pods and nodes under one set of rules.
+pub struct Judge<'a> {
+    rules: &'a Rules,
+    predictor: &'a Predictor,
+    effort: Effort,
+    /// It also works out the figures that only an explanation needs.
+    explains: bool,
+    /// A prediction was not in the cache, so the answers so far are worthless.
+    missed: Cell<bool>,
+}
+
+impl<'a> Judge<'a> {
+    /// A judge that refines every bound before it refuses. It simulates, so it may take seconds.
+    pub fn thorough(rules: &'a Rules, predictor: &'a Predictor) -> Self {
+        Self { rules, predictor, effort: Effort::Thorough, explains: true, missed: Cell::new(false) }
+    }
+
+    /// A judge for the request path: it simulates, but settles for a safe bound on a node with many GPUs.
+    pub fn quick(rules: &'a Rules, predictor: &'a Predictor) -> Self {
+        Self { effort: Effort::Quick, ..Self::thorough(rules, predictor) }
+    }
+
+    /// The answer if it takes no simulation, which makes this safe to call on an async runtime.
+    pub fn cached<T>(rules: &'a Rules, predictor: &'a Predictor, ask: impl FnOnce(&Self) -> T) -> Option<T> {
+        let judge = Self { effort: Effort::Cached, ..Self::thorough(rules, predictor) };
+        Some(ask(&judge)).filter(|_| !judge.missed())
+    }
+
+    /// Inside [`Judge::cached`]: a prediction was not in the cache, so no answer since may be kept.
+    pub fn missed(&self) -> bool {
+        self.missed.get()
+    }
+
+    pub fn rules(&self) -> &'a Rules {
+        self.rules
+    }
+
+    pub fn predictor(&self) -> &'a Predictor {
+        self.predictor
+    }
+
+    /// The verdict on a pod that has no node yet.
+    pub fn verdict(&self, world: &World, pod: &Pod) -> Verdict {
+        let nodes: Vec<_> = world.sites().map(|site| self.node(site, pod)).collect();
+        Verdict { decision: nodes.iter().map(|node| node.opening).collect::<Tally>().decision(), nodes }
+    }
+
+    /// The verdict on one node, as the scheduler would find it.
+    pub fn node(&self, site: &Site, pod: &Pod) -> NodeVerdict {
+        let obstacle = obstacle(site, pod).filter(|obstacle| *obstacle != Obstacle::Restarting);
+        let Some(obstacle) = obstacle else { return self.binding(site, pod) };
+        let mut opening = Opening::default();
+        if obstacle.is_passing() {
+            let Opening { too_slow, too_big, .. } = self.alone(site, pod);
+            // A stack has no room for such a pod at any time, and the amounts tell why.
+            if too_big && obstacle == Obstacle::NoFreeReplica && site.node.stack().is_some() {
+                return self.binding(&site.vacated(), pod);
+            }
+            opening = Opening { eligible: true, too_slow, too_big, ..opening };
+        }
+        let node = site.node.name.clone();
+        NodeVerdict { node, obstacle: Some(obstacle), breaches: Vec::new(), kept_for: None, opening }
+    }
+
+    /// The verdict on a node that is already chosen. Obstacles are for the scheduler and the kubelet to raise.
+    pub fn binding(&self, site: &Site, pod: &Pod) -> NodeVerdict {
+        if site.node.is_restarting() && !self.rules.policy(&pod.template).unguarded {
+            // The scheduler cannot see this obstacle, so tailgate has to close the node.
+            let opening = Opening { eligible: true, breached: true, ..Opening::default() };
+            let (node, obstacle) = (site.node.name.clone(), Some(Obstacle::Restarting));
+            return NodeVerdict { node, obstacle, breaches: Vec::new(), kept_for: None, opening };
+        }
+        let breaches = self.breaches(site, pod);
+        let mut opening = Opening::of(&breaches, pod);
+        opening.overlap = !opening.open && self.replaceable(site, pod).is_some();
+        let kept_for = if opening.open || opening.only_self { self.kept_for(site, pod) } else { None };
+        if kept_for.is_some() {
+            opening = Opening { open: false, breached: true, only_self: false, ..opening };
+        }
+        NodeVerdict { node: site.node.name.clone(), obstacle: None, breaches, kept_for, opening }
+    }
+
+    /// All that the pod would break on the node, for itself and for the residents.
+    pub fn breaches(&self, site: &Site, pod: &Pod) -> Vec<Breach> {
+        if let Some(located) = site.node.gpus().and_then(|_| self.choose(site, pod)) {
+            return self.breaches(site, &located);
+        }
+        let unguarded = self.rules.policy(&pod.template).unguarded;
+        let mut breaches = Vec::new();
+        for site in [Some(site), site.edited().as_ref()].into_iter().flatten() {
+            for pool in site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool)) {
+                for check in PoolCheck::all(self, site, pool, Some(pod), pool.next_allocation()) {
+                    breach::merge(&mut breaches, check.newcomer_breaches());
+                }
+            }
+        }
+        breaches.iter_mut().for_each(|breach| breach.enforced &= !unguarded);
+        breaches
+    }
+
+    /// What an edit to a bound pod would break for its neighbours, or break further.
+    pub fn edit(&self, site: &Site, old: &Pod, new: &Pod) -> Vec<Breach> {
+        let unguarded = self.rules.policy(&new.template).unguarded;
+        let site = site.edited().unwrap_or_else(|| site.clone());
+        let mut breaches = Vec::new();
+        // After departures, running pods can share a GPU that the allocator would not give them now.
+        for allocation in [None, Some(Allocation::Packed)] {
+            let before = self.resident_breaches(&site.with(old), allocation);
+            let mut after = self.resident_breaches(&site.with(new), allocation);
+            after.retain(|breach| {
+                let harms_others =
+                    breach.victim.uid != new.uid || (breach.is_memory() && !breach.neighbours.is_empty());
+                harms_others
+                    && !before.iter().any(|known| known.is_same(breach) && known.excess() >= breach.excess())
+            });
+            breach::merge(&mut breaches, after);
+        }
+        breaches.iter_mut().for_each(|breach| breach.enforced &= !unguarded);
+        breaches
+    }
+
+    fn resident_breaches(&self, site: &Site, allocation: Option<Allocation>) -> Vec<Breach> {
+        let mut breaches = Vec::new();
+        for pool in &site.node.pools {
+            for check in PoolCheck::all(self, site, pool, None, allocation.unwrap_or(pool.allocation)) {
+                (0..check.loads.len()).for_each(|load| breach::merge(&mut breaches, check.breaches_of(load)));
+            }
+        }
+        breaches
+    }
+}
+
+/// What keeps the pod off the node whatever the budgets say.
+pub fn obstacle(site: &Site, pod: &Pod) -> Option<Obstacle> {
+    let offered =
+        |resource| site.node.pool(resource).map_or(0, |pool| pool.slots.max(pool.replicas_in_all()));
+    let short = pod.template.slots.iter().find(|(resource, wanted)| offered(resource) < *wanted.max(&1));
+    if let Some(resource) = site.node.lacks(pod).or(short.map(|(resource, _)| resource.clone())) {
+        return Some(Obstacle::NoResource(resource));
+    }
+    (pod.constraints.obstacle(&site.node))
+        .or_else(|| site.lacks_slots(pod).then_some(Obstacle::NoFreeReplica))
+        .or_else(|| site.node.is_restarting().then_some(Obstacle::Restarting))
+}
+
+#[cfg(test)]
+mod tests;

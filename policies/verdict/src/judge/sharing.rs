@@ -1,0 +1,130 @@
+//! Which pods of a node can end up on the same GPU.
+//!
+//! The scheduler picks the node; the kubelet picks the GPU, later, and not in the order of binding. The stock
+//! plugin takes a least-loaded GPU, so with N replicas on G GPUs no GPU that takes a tenant ends up with more
+//! than ceil(N / G). Short of that bound, any group is possible. Where the node agent reports the true GPUs, or
+//! tailgate has chosen them, only the other tenants are free to go anywhere.
+
+use std::collections::BTreeMap;
+
+use tailgate_api::node::{Allocation, Pool};
+
+use super::load::PodLoad;
+
+/// Pods are named by their index among the loads, once for each of their containers.
+pub(super) struct Sharing {
+    gpus: Vec<Device>,
+    /// The containers whose GPU is not known.
+    unlocated: Vec<usize>,
+    /// The most replicas that a GPU can have once it has taken an unlocated container.
+    pub level: u32,
+}
+
+/// One GPU, or all the GPUs on which nobody is known to be.
+#[derive(Default)]
+struct Device {
+    tenants: Vec<usize>,
+    /// The replicas in use.
+    load: u32,
+    /// Those that are not about to be freed.
+    staying: u32,
+}
+
+/// The groups that a subject can be in on one GPU: `fixed`, and any `seats` of the `candidates`.
+pub(super) struct Group {
+    pub fixed: Vec<usize>,
+    pub candidates: Vec<usize>,
+    pub seats: usize,
+}
+
+impl Sharing {
+    pub fn new(pool: &Pool, allocation: Allocation, loads: &[PodLoad]) -> Self {
+        let mut known: BTreeMap<&str, Device> = BTreeMap::new();
+        let (mut unlocated, mut unplaced) = (Vec::new(), 0u32);
+        for (index, load) in loads.iter().enumerate() {
+            let mut unreported = load.pod.template.replicas_in(pool);
+            for (position, container) in load.containers(pool).enumerate() {
+                // A pod that got another GPU than the chosen one counts where it really is.
+                let reported = load.facts.and_then(|facts| facts.devices.get(&container.name));
+                let devices =
+                    reported.into_iter().chain(load.chosen.get(position)).find(|devices| !devices.is_empty());
+                let Some(devices) = devices.filter(|_| pool.gpus > 1) else {
+                    unlocated.push(index);
+                    continue;
+                };
+                for (position, device) in devices.iter().enumerate() {
+                    let gpu = known.entry(device).or_default();
+                    gpu.load += 1;
+                    gpu.staying += u32::from(!load.pod.terminating);
+                    gpu.tenants.extend((!devices[..position].contains(device)).then_some(index));
+                }
+                unreported = unreported
+                    .saturating_sub(devices.len() as u32)
+                    .max(u32::from(unlocated.contains(&index)));
+            }
+            unplaced = unplaced.saturating_add(unreported);
+        }
+        let mut gpus: Vec<_> = known.into_values().collect();
+        let vacant = pool.gpus.saturating_sub(gpus.len() as u32);
+        let packed = allocation == Allocation::Packed || loads.iter().any(|g| g.pod.template.reuses_device);
+        let level = match pool.gpus {
+            // These pods take no replica each, so the replicas do not bound their number.
+            _ if loads.iter().any(|load| load.pod.template.gpu_request.is_shared()) => {
+                loads.iter().fold(0, |sum: u32, load| sum.saturating_add(load.pod.template.replicas_in(pool)))
+            }
+            // One GPU takes all who come, also on a node that holds more pods than it should.
+            1 if pool.replicas > 1 => unplaced,
+            _ if packed => pool.replicas,
+            _ => {
+                let room = |level: u32| {
+                    let beside_known: u64 =
+                        gpus.iter().map(|t| u64::from(level.saturating_sub(t.load))).sum();
+                    beside_known + u64::from(level) * u64::from(vacant)
+                };
+                (1..pool.replicas).find(|&level| room(level) >= unplaced.into()).unwrap_or(pool.replicas)
+            }
+        };
+        gpus.extend((vacant > 0).then(Device::default));
+        Self { gpus, unlocated, level }
+    }
+
+    pub fn is_unlocated(&self, load: usize) -> bool {
+        self.unlocated.contains(&load)
+    }
+
+    /// The groups around one container of `subject`; with a `joiner`, only those that it joins.
+    pub fn groups(&self, subject: usize, joiner: Option<usize>) -> impl Iterator<Item = Group> {
+        self.gpus.iter().filter_map(move |gpu| {
+            let seats = self.level.saturating_sub(gpu.staying) as usize;
+            let mut group = Group { fixed: gpu.tenants.clone(), candidates: self.unlocated.clone(), seats };
+            if !take(&mut group.fixed, subject) {
+                group.seat(subject)?;
+            }
+            if let Some(joiner) = joiner.filter(|joiner| *joiner != subject && !group.fixed.contains(joiner))
+            {
+                group.seat(joiner)?;
+                group.fixed.push(joiner);
+            }
+            if group.seats == 0 {
+                group.candidates.clear();
+            }
+            Some(group)
+        })
+    }
+}
+
+impl Group {
+    fn seat(&mut self, load: usize) -> Option<()> {
+        self.seats = self.seats.checked_sub(1)?;
+        take(&mut self.candidates, load).then_some(())
+    }
+
+    /// The other pods that `subject` can meet here.
+    pub fn others(&self, subject: usize) -> impl Iterator<Item = usize> {
+        self.fixed.iter().chain(&self.candidates).copied().filter(move |&load| load != subject)
+    }
+}
+
+fn take(loads: &mut Vec<usize>, load: usize) -> bool {
+    loads.iter().position(|&listed| listed == load).map(|position| loads.remove(position)).is_some()
+}

@@ -1,0 +1,79 @@
+//! How a pod fares where it is.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use tailgate_api::{Name, pod::Pod, units::Measure};
+use tailgate_model::Limit;
+
+use super::{
+    Assumption, Breach, Forecast, Judge, breach, latency::Figures, load::PodLoad, pool_check::PoolCheck,
+};
+use crate::site::Site;
+
+#[derive(Debug, Clone)]
+pub struct Standing {
+    pub node: Name,
+    /// Its latency in its worst group, at its first budget's percentile. `None` when it cannot be predicted.
+    pub forecast: Option<Forecast>,
+    /// The pods that it may share a GPU with.
+    pub neighbours: Vec<Arc<Pod>>,
+    /// Its own limits that are broken.
+    pub breaches: Vec<Breach>,
+}
+
+impl Standing {
+    /// Its estimated DF: exactly 1 alone, infinite when saturated, and `None` when it cannot be predicted.
+    pub fn df(&self) -> Option<f64> {
+        self.forecast.as_ref().map(Forecast::df).or(self.neighbours.is_empty().then_some(1.0))
+    }
+}
+
+impl Judge<'_> {
+    /// The standing of a resident of the site.
+    pub fn standing(&self, site: &Site, pod: &Pod) -> Standing {
+        let budgets = &self.rules.policy(&pod.template).budgets;
+        self.standing_by(site, pod, budgets.first().map_or_else(Measure::default, |budget| budget.measure()))
+    }
+
+    /// The same, with the forecast for a measure of one's choice.
+    pub fn standing_by(&self, site: &Site, pod: &Pod, measure: Measure) -> Standing {
+        // A search among groups stops at a bound that settles the limit, so the figure shown is the one judged.
+        let mut budgets = self.rules.policy(&pod.template).budgets.clone().into_iter();
+        let limit = budgets.find(|budget| budget.measure() == measure).map(|budget| Limit::of(&budget));
+        let node = site.node.name.clone();
+        let mut standing = Standing { node, forecast: None, neighbours: Vec::new(), breaches: Vec::new() };
+        for pool in &site.node.pools {
+            for check in PoolCheck::all(self, site, pool, None, pool.allocation) {
+                let Some(subject) = check.loads.iter().position(|load| load.pod.uid == pod.uid) else {
+                    continue;
+                };
+                breach::merge(&mut standing.breaches, check.breaches_of(subject));
+                for group in check.sharing.groups(subject, None) {
+                    standing.neighbours.extend(check.pods(group.others(subject)));
+                    let found =
+                        check.forecast(subject, &group, measure, limit.unwrap_or_default(), Figures::Always);
+                    let forecasts =
+                        standing.forecast.take().into_iter().chain(found.ok().flatten().map(|(f, _)| f));
+                    standing.forecast = forecasts.max_by(|a, b| a.df().total_cmp(&b.df()));
+                }
+            }
+        }
+        standing.neighbours = standing.neighbours.into_iter().unique_by(|pod| pod.uid.clone()).collect();
+        standing
+    }
+
+    /// What is assumed about a pod on a node, for want of knowing.
+    pub fn assumptions(&self, site: &Site, pod: &Pod) -> Vec<Assumption> {
+        let facts = site.facts.as_ref().and_then(|facts| facts.pods.get(&pod.uid));
+        let vacated = site.vacated();
+        let pools = site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool) && pool.may_share(pod));
+        let checks = pools.flat_map(|pool| PoolCheck::all(self, &vacated, pool, None, pool.allocation));
+        let assume = |check: PoolCheck| {
+            PodLoad::new(self.rules, &site.node, check.pool, check.model.as_ref(), pod, facts)
+                .assumptions(check.model.as_ref(), check.share())
+                .collect_vec()
+        };
+        checks.flat_map(assume).dedup().collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! What each namespace takes of a node: the slots that its pods hold, and the free ones that its budgets close.
+
+use std::{collections::BTreeMap, ops::AddAssign, sync::Arc};
+
+use itertools::Itertools;
+use serde::Serialize;
+use tailgate_api::{
+    Name,
+    node::Pool,
+    pod::{Pod, TemplateSpec},
+};
+
+use crate::{
+    judge::{Judge, MOST_PODS, most_taken},
+    site::Site,
+};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub slots: f64,
+    /// The free slots that its budgets close to a pod which declares nothing. Namespaces that close one together
+    /// share it equally.
+    pub closed_slots: f64,
+    /// Both, as a number of whole GPUs.
+    pub gpus: f64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.slots += other.slots;
+        self.closed_slots += other.closed_slots;
+        self.gpus += other.gpus;
+    }
+}
+
+impl Judge<'_> {
+    /// By namespace.
+    pub fn usage(&self, site: &Site) -> BTreeMap<Name, Usage> {
+        let mut by_namespace = BTreeMap::<Name, Usage>::new();
+        for pool in &site.node.pools {
+            let mut add = |namespace: &Name, slots: f64, closed_slots: f64| {
+                let gpus = (slots + closed_slots) / f64::from(pool.replicas.max(1));
+                *by_namespace.entry(namespace.clone()).or_default() += Usage { slots, closed_slots, gpus };
+            };
+            for pod in &site.residents {
+                add(&pod.template.namespace, pod.template.slots(&pool.resource).into(), 0.0);
+            }
+            let (slots, closers) = self.closed_slots(site, pool);
+            closers.iter().for_each(|namespace| add(namespace, 0.0, f64::from(slots) / closers.len() as f64));
+        }
+        by_namespace
+    }
+
+    /// The free slots that a pod which declares nothing cannot have, and the namespaces whose budgets close the first.
+    fn closed_slots(&self, site: &Site, pool: &Pool) -> (u32, Vec<Name>) {
+        if site.residents.iter().all(|pod| self.rules().policy(&pod.template).budgets.is_empty()) {
+            return (0, Vec::new());
+        }
+        let template = Arc::new(TemplateSpec::one_replica(pool.resource.clone()).into());
+        let unknown =
+            |number: u32| Pod::new(format!("stranger/{number}").into(), "".into(), Arc::clone(&template));
+        let closers = |count: u32| {
+            let mut site = site.clone();
+            site.residents.extend((1..count).map(|number| Arc::new(unknown(number))));
+            let breaches = self.breaches(&site, &unknown(count));
+            let budgets =
+                breaches.iter().filter(|breach| breach.enforced).filter_map(|breach| breach.budget());
+            budgets.map(|budget| budget.namespace.clone()).unique().collect_vec()
+        };
+        let free = pool.slots.saturating_sub(site.taken(&pool.resource)).min(MOST_PODS);
+        // The last count that is refused is the lowest.
+        let mut found = Vec::new();
+        let taken = most_taken(free, |count| {
+            let namespaces = closers(count);
+            let is_taken = namespaces.is_empty();
+            if !is_taken {
+                found = namespaces;
+            }
+            is_taken
+        });
+        (free - taken, found)
+    }
+}

@@ -1,0 +1,148 @@
+//! Names each assumption that a verdict rests on, with what would lift it.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use tailgate_api::{
+    keys, list, nearest,
+    pod::{Gpus, Pod},
+};
+
+use super::{NODES_SHOWN, Words};
+use crate::{
+    judge::{Assumption, Breach},
+    site::Site,
+};
+
+impl Words<'_> {
+    /// Which GPU the pod has, where tailgate chooses.
+    pub(super) fn gpu(&self, site: &Site) -> Option<String> {
+        let is_numbered = site.node.stack().is_none_or(|stack| !stack.is_anonymous);
+        let resident = site.resident(&self.pod.uid).filter(|_| is_numbered)?;
+        let (has, chosen) = (site.gpus_of(resident)?, resident.template.gpus());
+        let set = |gpus: Gpus| gpus.indexes().iter().copied().sorted().dedup().collect_vec();
+        Some(match chosen.filter(|&chosen| set(chosen) != set(has)) {
+            Some(chosen) => format!("It got GPU {has}, and not GPU {chosen}, which tailgate chose."),
+            None => format!("It is on GPU {has}."),
+        })
+    }
+
+    /// A sentence for a GPU under MPS. Time-slicing is the default, and gets none.
+    pub(super) fn mode(&self, site: &Site) -> Option<String> {
+        let mut pools = site.node.pools.iter().filter(|pool| self.pod.template.replicas_in(pool) > 0);
+        let replicas = pools.find_map(|pool| pool.sharing().mps_replicas())?;
+        Some(format!(
+            "The GPU is shared through MPS with {replicas} replicas, so DF is against a pod alone under its cap."
+        ))
+    }
+
+    /// The assumptions behind some breaches.
+    pub(super) fn assumptions_behind<'s>(
+        &self,
+        breaches: impl Iterator<Item = (&'s Site, &'s Breach)>,
+    ) -> Vec<String> {
+        let mut sentences = Vec::new();
+        for (site, breach) in breaches.take(NODES_SHOWN) {
+            sentences.extend(self.memory_sources(site, breach));
+            sentences.extend(self.mode(site).filter(|_| !breach.is_memory()));
+            // A victim that cannot be predicted is told so by its breach.
+            let weighed = breach.neighbours.iter().chain(breach.is_memory().then_some(&breach.victim));
+            for pod in weighed {
+                let assumptions = self.judge.assumptions(site, pod);
+                let bears = |a: &&Assumption| {
+                    matches!(a, Assumption::MemoryGuessed(_)) == breach.is_memory()
+                        || **a == Assumption::Corrected
+                };
+                sentences.extend(
+                    assumptions.iter().filter(bears).map(|assumption| self.assumed(pod, assumption, true)),
+                );
+            }
+            let has_several =
+                site.node.pools.iter().any(|pool| pool.gpus > 1 && self.pod.template.replicas_in(pool) > 0);
+            let (is_chosen, gpu_request) = (site.node.gpus().is_some(), &self.pod.template.gpu_request);
+            let unlocated = breach
+                .group()
+                .find(|pod| is_chosen && has_several && pod.node.is_some() && site.gpus_of(pod).is_none());
+            if let Some(pod) = unlocated {
+                sentences.push(format!("The GPU of {} is not known, so it counts on each.", self.name(pod)));
+            } else if has_several && !site.node.steers(self.pod) && !breach.neighbours.is_empty() {
+                let picker = site.node.stack().map_or("the kubelet", |stack| stack.name);
+                sentences.extend((gpu_request.claim().is_none() && gpu_request.only.is_empty()).then(|| {
+                    format!("Of a node's GPUs {picker} picks one, so the worst that it could pick counts.")
+                }));
+            }
+            let claim = gpu_request.claim();
+            let is_tied =
+                |pod: &Arc<Pod>| pod.uid != self.pod.uid && pod.template.gpu_request.claim() == claim;
+            if let Some(claim) = claim.filter(|_| site.residents.iter().any(is_tied)) {
+                sentences
+                    .push(format!("This pod can have only the GPU of the claim {claim}, which others use."));
+            } else if self.pod.node.is_none() && !gpu_request.only.is_empty() {
+                sentences.push(format!("This pod asks for {} and no other GPU.", list(&gpu_request.only)));
+            } else if self.pod.node.is_none() && !gpu_request.never.is_empty() {
+                sentences.push(format!("This pod asks not to get {}.", list(&gpu_request.never)));
+            }
+            sentences.extend(
+                site.node.warnings.iter().map(|warning| format!("On {}, {warning}.", site.node.name)),
+            );
+        }
+        // What is assumed of the pod itself comes first: its owner can do something about that.
+        sentences
+            .into_iter()
+            .unique()
+            .sorted_by_key(|sentence| !sentence.starts_with("This pod"))
+            .take(4)
+            .collect()
+    }
+
+    pub(super) fn busy_neighbours(&self, site: &Site, neighbours: &[Arc<Pod>]) -> Option<String> {
+        let is_busy = |a: &Assumption| matches!(a, Assumption::NoClass | Assumption::NoProfile { .. });
+        let busy = neighbours.iter().filter(|pod| self.judge.assumptions(site, pod).iter().any(is_busy));
+        let names = busy.map(|pod| self.name(pod)).unique().collect_vec();
+        (!names.is_empty())
+            .then(|| format!("Counted as always busy, for want of a profile: {}.", list(&names)))
+    }
+
+    pub(super) fn assumed(&self, pod: &Pod, assumption: &Assumption, is_refused: bool) -> String {
+        let is_own = pod.uid == self.pod.uid;
+        let who = if is_own { "This pod".into() } else { format!("The neighbour ({})", self.name(pod)) };
+        let remedy = if is_own && is_refused { "; profiling it may let it in" } else { "" };
+        match assumption {
+            Assumption::NoClass if self.has_forbidden_class(pod) => {
+                format!("{who} names a class that its namespace may not.")
+            }
+            Assumption::NoClass => {
+                format!("{who} has no {} label, so it counts as always busy{remedy}.", keys::CLASS)
+            }
+            Assumption::NoProfile { model: None, .. } => {
+                format!("{who} counts as always busy, because the node does not tell its GPU model.")
+            }
+            Assumption::NoProfile { .. } if self.is_hidden(pod.namespace()) => {
+                format!("{who} has no profile, so it counts as always busy.")
+            }
+            Assumption::NoProfile { class, model: Some(model) } if self.is_unmatched(pod, model) => {
+                format!("{who} does not match the profile of its class {class}, so it counts as always busy.")
+            }
+            Assumption::NoProfile { class, model: Some(model) } => {
+                let catalog = self.judge.rules().catalog();
+                let nearest = nearest(class.as_str(), catalog.classes().map(|class| class.as_str()));
+                let hint = nearest
+                    .filter(|name| *name != class.as_str())
+                    .map(|name| format!(" (did you mean {name}?)"));
+                let hint = hint.unwrap_or_default();
+                format!(
+                    "{who} has the class {class}{hint}, with no profile for {model}, so it counts as always busy{remedy}."
+                )
+            }
+            Assumption::MemoryGuessed(share) => {
+                format!(
+                    "{who} declares no {}, so {share}, its share of the GPU, is a guess.",
+                    keys::GPU_MEMORY
+                )
+            }
+            Assumption::Corrected => {
+                format!("{who} takes more of the GPU than it declares, and counts as what it takes.")
+            }
+        }
+    }
+}

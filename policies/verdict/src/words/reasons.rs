@@ -1,0 +1,232 @@
+//! One sentence for one obstacle, breach or forecast.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use tailgate_api::{
+    budget::Budget,
+    keys, list,
+    pod::{Obstacle, Pod},
+    units::{Millis, rounded, rounded_up},
+};
+
+use super::Words;
+use crate::judge::{Breach, Forecast, Harm, NodeVerdict, Standing, Unpredictable};
+
+impl Words<'_> {
+    /// Why a node is closed: its obstacle, or its worst breach.
+    pub fn reason(&self, verdict: &NodeVerdict) -> String {
+        if let Some(obstacle) = &verdict.obstacle {
+            return match obstacle {
+                Obstacle::NoResource(resource) => format!("not enough {resource}."),
+                Obstacle::NodeSelector => "ruled out by the pod's nodeSelector.".into(),
+                Obstacle::NodeAffinity => "ruled out by the pod's node affinity.".into(),
+                Obstacle::Restarting => "its agent or its device plugin is restarting.".into(),
+                Obstacle::Taint(key) => format!("has the taint {key}, which the pod does not tolerate."),
+                Obstacle::Cordoned => "cordoned.".into(),
+                Obstacle::NoFreeReplica if self.pod.template.gpu_request.asks_a_stack() => {
+                    let unlike = self.pod.template.gpu_request.sharing.as_ref();
+                    let unlike = unlike.map(|way| format!(", or are not shared through {way}"));
+                    format!(
+                        "too few GPUs are free: they lack the shares, memory or cores that it asks for{}.",
+                        unlike.unwrap_or_default()
+                    )
+                }
+                Obstacle::NoFreeReplica => "no free replica.".into(),
+            };
+        }
+        if let Some(waiting) = &verdict.kept_for {
+            return format!("its room is kept for {}, which is ahead in the queue.", self.name(waiting));
+        }
+        // Harm to others comes first, because no waiting time gets the pod past it.
+        let rank = |breach: &Breach| (breach.is_memory(), breach.victim.uid != self.pod.uid);
+        let by_weight =
+            |a: &&Breach, b: &&Breach| rank(b).cmp(&rank(a)).then(b.excess().total_cmp(&a.excess()));
+        let Some(worst) = verdict.enforced().min_by(by_weight) else { return "open.".into() };
+        let others =
+            verdict.enforced().filter(|breach| breach.victim.uid != worst.victim.uid && !breach.is_memory());
+        let others = others.map(|breach| self.name(&breach.victim)).unique().collect_vec();
+        let over = if worst.is_memory() { "over budget" } else { "over" };
+        let also =
+            if others.is_empty() { String::new() } else { format!(" Also {over}: {}.", list(&others)) };
+        format!("{}{also}", self.threat(worst))
+    }
+
+    /// A breach that placing or editing the pod would cause.
+    pub fn threat(&self, breach: &Breach) -> String {
+        if let Some(borrower) = breach.neighbours.iter().find(|pod| pod.template.gpu_request.is_loan) {
+            return format!("its GPU is lent to {} for some minutes of profiling.", self.name(borrower));
+        }
+        let (victim, is_own) = (self.name(&breach.victim), breach.victim.uid == self.pod.uid);
+        match &breach.harm {
+            Harm::Latency { budget, forecast } if breach.is_too_slow_alone() && is_own => {
+                format!("this pod {} even alone; {}.", alone(forecast), self.allowance(budget))
+            }
+            Harm::Latency { budget, forecast } => {
+                let beside = if is_own {
+                    format!("beside {}, ", self.names(&breach.neighbours))
+                } else {
+                    String::new()
+                };
+                format!("{beside}would take {victim} {}.", self.overrun(budget, forecast))
+            }
+            Harm::Observed { budget } => {
+                format!(
+                    "{victim} is observed to be over {} already, so its GPU takes no more.",
+                    self.budget(budget)
+                )
+            }
+            Harm::Memory { needed, total, guessed, .. } => format!(
+                "would need {needed} of GPU memory{}{}, and the GPU has {total}.",
+                self.together(&breach.neighbours),
+                if *guessed { " (partly a guess)" } else { "" },
+            ),
+            Harm::Unpredictable { .. } | Harm::UnknownMemory => self.standing_breach(breach),
+        }
+    }
+
+    /// A breach as it stands.
+    pub fn standing_breach(&self, breach: &Breach) -> String {
+        let victim = self.name(&breach.victim);
+        match &breach.harm {
+            Harm::Latency { budget, forecast } if breach.is_too_slow_alone() => {
+                format!("{victim} {} even alone; {}.", alone(forecast), self.allowance(budget))
+            }
+            Harm::Latency { budget, forecast } => {
+                format!("{victim} goes {}.", self.overrun(budget, forecast))
+            }
+            Harm::Unpredictable { budget, why } => {
+                let why = match why {
+                    Unpredictable::NoClass if self.has_forbidden_class(&breach.victim) => {
+                        "its namespace may not name its class".into()
+                    }
+                    Unpredictable::NoClass => format!("it has no {} label", keys::CLASS),
+                    Unpredictable::UnknownModel => "the node does not tell its GPU model".into(),
+                    // Without a `GpuProfile`, even a profile that matches predicts nothing.
+                    Unpredictable::NoProfile(model)
+                        if self.judge.rules().catalog().gpu(model).is_some()
+                            && self.is_unmatched(&breach.victim, model) =>
+                    {
+                        format!("it does not match its class's profile for {model}")
+                    }
+                    Unpredictable::NoProfile(model) => format!("its class has no profile for {model}"),
+                    Unpredictable::NoMetric => format!("its profile has no {}", budget.measure()),
+                    Unpredictable::Mps => {
+                        let mut pods = breach.group();
+                        let way = pods.find_map(|pod| pod.template.gpu_request.sharing.as_deref());
+                        match way {
+                            Some(way) => format!("the GPU is shared through {way}, which is not predicted"),
+                            None if breach.victim.template.gpu_request.lowers_mps_cap => {
+                                "it sets an MPS cap of its own (CUDA_MPS_ACTIVE_THREAD_PERCENTAGE)".into()
+                            }
+                            None => {
+                                "the MPS caps of its GPU's processes may add up to more than the GPU".into()
+                            }
+                        }
+                    }
+                };
+                format!(
+                    "{victim} needs a GPU to itself, because {} covers it and {why}.",
+                    self.budget(budget)
+                )
+            }
+            Harm::Observed { budget } => format!("{victim} is observed to be over {}.", self.budget(budget)),
+            Harm::Memory { needed, total, guessed, .. } => format!(
+                "{victim} needs {needed} of GPU memory{}{}, and the GPU has {total}.",
+                self.together(&breach.neighbours),
+                if *guessed { " (partly a guess)" } else { "" },
+            ),
+            Harm::UnknownMemory => format!(
+                "GPU memory cannot be shown to suffice{}: the node does not tell its size (label it {}).",
+                self.together(&breach.neighbours),
+                keys::NODE_MEMORY
+            ),
+        }
+    }
+
+    /// How the pod fares, and beside whom.
+    pub(super) fn situation(&self, standing: &Standing) -> String {
+        let budgets = &self.judge.rules().policy(&self.pod.template).budgets;
+        let allowed = budgets.iter().filter(|_| standing.breaches.is_empty());
+        let allowed: String = allowed.map(|budget| format!("; {}", self.allowance(budget))).collect();
+        let neighbours = self.names(&standing.neighbours);
+        match &standing.forecast {
+            Some(forecast) if standing.neighbours.is_empty() => {
+                format!("has a GPU to itself (DF 1), where it {}{allowed}.", alone(forecast))
+            }
+            None if standing.neighbours.is_empty() => format!("has a GPU to itself (DF 1){allowed}."),
+            Some(_) if !standing.breaches.iter().all(Breach::is_memory) => {
+                format!("shares a GPU with {neighbours}.")
+            }
+            Some(forecast) => format!("beside {neighbours}, it goes {}{allowed}.", change(forecast)),
+            None => format!("shares a GPU with {neighbours}; its own latency is not predicted."),
+        }
+    }
+
+    fn names(&self, pods: &[Arc<Pod>]) -> String {
+        list(&pods.iter().map(|pod| self.name(pod)).unique().collect_vec())
+    }
+
+    fn together(&self, neighbours: &[Arc<Pod>]) -> String {
+        if neighbours.is_empty() {
+            String::new()
+        } else {
+            format!(" together with {}", self.names(neighbours))
+        }
+    }
+
+    fn budget(&self, budget: &Budget) -> String {
+        if self.is_hidden(&budget.namespace) { "its budget".into() } else { format!("budget {budget}") }
+    }
+
+    /// The change and the limit, with the figure that is over a `maxLatency`.
+    fn overrun(&self, budget: &Budget, forecast: &Forecast) -> String {
+        let upper = forecast.prediction.shared.map(|shared| shared.upper).filter(|_| forecast.settled);
+        let over = upper.filter(|upper| budget.spec.max_latency.is_some_and(|most| *upper > most.0));
+        let over = over.map(|upper| format!(", and may reach {}", Millis(upper))).unwrap_or_default();
+        format!("{}{over}; {}", change(forecast), self.allowance(budget))
+    }
+
+    fn allowance(&self, budget: &Budget) -> String {
+        let limits = budget.spec.max_df.map(|df| df.to_string()).into_iter();
+        let mut limits = limits.chain(budget.spec.max_latency.map(|latency| Millis(latency.0).to_string()));
+        format!("{} allows {}", self.budget(budget), limits.join(" and "))
+    }
+}
+
+fn alone(forecast: &Forecast) -> String {
+    match forecast.prediction.solo {
+        Some(solo) => format!("has {} {}", forecast.measure, Millis(solo)),
+        None => format!("cannot keep up with its rate{}", could_keep_up(forecast)),
+    }
+}
+
+/// `from p99 0.9 ms to 11.1 ms (DF 12.7, up to 14.6)`.
+fn change(forecast: &Forecast) -> String {
+    let Forecast { measure, prediction, .. } = forecast;
+    let from = prediction.solo.map(|solo| format!("from {measure} {} ", Millis(solo))).unwrap_or_default();
+    match (prediction.shared, prediction.upper_df()) {
+        (Some(shared), Some(upper)) if !forecast.settled => {
+            format!(
+                "{from}to at most {} (DF up to {}, a first bound)",
+                Millis(shared.upper),
+                rounded_up(upper)
+            )
+        }
+        (Some(shared), Some(upper)) => {
+            format!(
+                "{from}to {} (DF {}, up to {})",
+                Millis(shared.estimate),
+                rounded(forecast.df()),
+                rounded_up(upper)
+            )
+        }
+        _ => format!("{from}to saturated: its queue grows without end{}", could_keep_up(forecast)),
+    }
+}
+
+fn could_keep_up(forecast: &Forecast) -> String {
+    let rate = forecast.sustainable.and_then(|rate| rate.per_second());
+    rate.map(|rate| format!(" (it could keep up with {} requests a second)", rounded(rate)))
+        .unwrap_or_default()
+}

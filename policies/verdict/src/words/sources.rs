@@ -1,0 +1,56 @@
+//! Says where a memory figure came from, and what is wrong with a node's GPUs.
+
+use itertools::Itertools;
+use tailgate_api::{
+    keys, list,
+    pod::{Obstacle, Pod},
+};
+
+use super::{Judged, NODES_SHOWN, Words};
+use crate::{
+    judge::{Breach, Harm},
+    site::Site,
+};
+
+impl Words<'_> {
+    /// Where the memory of a pod came from, if it is that of its engines.
+    pub(super) fn engine_share(&self, pod: &Pod) -> Option<String> {
+        let engines = self.judge.engines(pod).filter(|_| !self.is_hidden(pod.namespace()))?;
+        let who = if pod.uid == self.pod.uid { "This pod".into() } else { format!("The neighbour ({pod})") };
+        Some(format!("{who} declares no {}, and {}.", keys::GPU_MEMORY, engines.sources.join(", and ")))
+    }
+
+    /// Where the figures of a breach of memory came from.
+    pub(super) fn memory_sources(&self, site: &Site, breach: &Breach) -> Vec<String> {
+        let Harm::Memory { total, alone, .. } = breach.harm else { return Vec::new() };
+        let mut pools = site.node.pools.iter().filter(|pool| site.is_tenant(&breach.victim, pool));
+        let capped = pools.find(|pool| alone && pool.mps && pool.memory.is_none_or(|whole| whole > total));
+        let cap = capped.map(|pool| {
+            format!(
+                "Under MPS a pod can allocate only its part of the GPU's memory: {total} on {}, which is shared {} ways.",
+                site.node.name, pool.replicas
+            )
+        });
+        let pods = [&breach.victim].into_iter().chain(&breach.neighbours);
+        cap.into_iter().chain(pods.filter_map(|pod| self.engine_share(pod))).collect()
+    }
+
+    /// The same for a pod that is too big for every node. It ends with a space, unless it is empty.
+    pub(super) fn too_big_because(&self, nodes: &[Judged]) -> String {
+        let breaches = nodes.iter().flat_map(|(site, verdict)| verdict.enforced().map(move |b| (*site, b)));
+        let sentences =
+            breaches.take(NODES_SHOWN).flat_map(|(site, breach)| self.memory_sources(site, breach));
+        sentences.unique().take(3).map(|sentence| sentence + " ").collect()
+    }
+
+    /// The nodes that have no free replica, and some that are unhealthy.
+    pub(super) fn unhealthy(&self, nodes: &[Judged]) -> Option<String> {
+        let is_degraded = |site: &Site| {
+            site.node.pools.iter().any(|pool| pool.is_degraded() && site.is_tenant(self.pod, pool))
+        };
+        let full = nodes.iter().filter(|(_, verdict)| verdict.obstacle == Some(Obstacle::NoFreeReplica));
+        let names = full.filter(|(site, _)| is_degraded(site)).map(|(site, _)| &site.node.name).collect_vec();
+        (!names.is_empty())
+            .then(|| format!("On {}, GPUs are unhealthy or the device plugin is down.", list(&names)))
+    }
+}

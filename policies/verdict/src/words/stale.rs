@@ -1,0 +1,20 @@
+//! Tells a pod that its profile is stale.
+
+use tailgate_api::{node::Node, pod::Pod, units::GpuModel};
+
+use super::Words;
+
+impl Words<'_> {
+    /// A sentence about the first of these nodes on which the pod's profile is stale.
+    pub fn stale<'n>(&self, mut nodes: impl Iterator<Item = &'n Node>) -> Option<String> {
+        let stale = nodes.find_map(|node| self.judge.rules().staleness(self.pod, Some(node)))?;
+        Some(format!("Its profile is stale: {stale}. Profile it again."))
+    }
+
+    /// For a pod that counts as having no profile for the model: whether its class has one, which it does not match.
+    pub(super) fn is_unmatched(&self, pod: &Pod, model: &GpuModel) -> bool {
+        let rules = self.judge.rules();
+        let class = rules.policy(&pod.template).declared.class.clone();
+        class.is_some_and(|class| rules.catalog().workload(&class, model).is_some())
+    }
+}
