@@ -30,7 +30,8 @@ fn mixes_that_exceed_the_model_fail_verify_and_widen_the_bound() {
 
     // Beside gemm8k, every answer of fft@60 now comes 10 ms later.
     for file in ["29-0.csv", "57-0.csv"] {
-        let rows = fs::read_to_string(capture.path().join(file)).unwrap();
+        let compressed = fs::read(capture.path().join(format!("{file}.zst"))).unwrap();
+        let rows = String::from_utf8(zstd::decode_all(&*compressed).unwrap()).unwrap();
         let later = rows.lines().skip(1).map(|row| {
             let cells: Vec<f64> = row.split(',').map(|cell| cell.parse().unwrap()).collect();
             format!("{},{},{}\n", cells[0] - 10.0, cells[1], cells[2])

@@ -64,8 +64,8 @@ pub fn part_of_capture(keep: impl Fn(&str, &[&str]) -> bool) -> TempDir {
     manifest["runs"].as_array_mut().unwrap().retain(|run| {
         let field = |name| run["tenants"].as_array().unwrap().iter().map(move |t| t[name].as_str().unwrap());
         let kept = keep(run["kind"].as_str().unwrap(), &field("class").collect::<Vec<_>>());
-        for file in field("file").filter(|_| kept) {
-            fs::write(to.path().join(file), fs::read(from.join(file)).unwrap()).unwrap();
+        for file in field("file").filter(|_| kept).map(|file| format!("{file}.zst")) {
+            fs::copy(from.join(&file), to.path().join(&file)).unwrap();
         }
         kept
     });

@@ -1,7 +1,8 @@
 //! Reads a capture, also one that has been through an editor or a spreadsheet.
 
 use std::{
-    fs, io,
+    fs::{self, File},
+    io::{self, Read},
     path::{Component, Path, PathBuf},
 };
 
@@ -14,6 +15,7 @@ use super::{
 
 /// An hour of the fastest built-in workload is about this long.
 const MAX_FILE_BYTES: u64 = 1 << 30;
+const COMPRESSED: &str = "zst";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -39,7 +41,7 @@ impl Capture {
             check(run, capture.sharing)
                 .map_err(|(name, problem)| invalid(format!("{field}.{name}"), problem.into()))?;
             for tenant in &mut run.tenants {
-                let path = folder.join(&tenant.file);
+                let path = rows_file(folder, &tenant.file);
                 if tenant.is_probe() {
                     tenant.pauses = read_rows(&path)?;
                 } else {
@@ -48,7 +50,7 @@ impl Capture {
             }
             // Samples are only drawn, and a program that copies a capture may know only of the tenants' files.
             if let Some(path) =
-                run.samples_file.as_ref().map(|file| folder.join(file)).filter(|path| path.exists())
+                run.samples_file.as_ref().map(|file| rows_file(folder, file)).filter(|path| path.exists())
             {
                 run.samples = read_rows(&path)?;
             }
@@ -113,10 +115,24 @@ fn check(run: &Run, sharing: SharingMode) -> Result<(), (&'static str, &'static 
     }
 }
 
+/// The file that the manifest names, or what `zstd --rm` has made of it.
+fn rows_file(folder: &Path, name: &str) -> PathBuf {
+    let plain = folder.join(name);
+    let compressed = plain.with_added_extension(COMPRESSED);
+    if !plain.exists() && compressed.exists() { compressed } else { plain }
+}
+
 fn read_text(path: &Path) -> Result<String, ReadError> {
+    let too_large = || io::Error::other("it is larger than 1 GiB");
     let read = || match fs::metadata(path)? {
         metadata if !metadata.is_file() => Err(io::Error::other("it is not a plain file")),
-        metadata if metadata.len() > MAX_FILE_BYTES => Err(io::Error::other("it is larger than 1 GiB")),
+        metadata if metadata.len() > MAX_FILE_BYTES => Err(too_large()),
+        _ if path.extension() == Some(COMPRESSED.as_ref()) => {
+            let mut bytes = Vec::new();
+            let length =
+                zstd::Decoder::new(File::open(path)?)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+            if length as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+        }
         _ => fs::read(path),
     };
     let bytes = read().map_err(|source| ReadError::Open { path: path.to_owned(), source })?;

@@ -48,6 +48,23 @@ fn what_is_written_reads_back_and_is_never_overwritten() {
 }
 
 #[test]
+fn compressed_rows_read_the_same_unless_they_are_cut_short() {
+    let mut tenant = Tenant::new("fft".parse().unwrap(), Rate::MAX);
+    tenant.requests = vec![request()];
+    let folder = TempDir::new().unwrap();
+    let mut writer = Writer::create(folder.path(), device()).unwrap();
+    writer.add(Run::new(Kind::Solo, 1.0, vec![tenant])).unwrap();
+    let [plain, compressed] = ["00-0.csv", "00-0.csv.zst"].map(|name| folder.path().join(name));
+    let bytes = zstd::encode_all(&*fs::read(&plain).unwrap(), 0).unwrap();
+    fs::remove_file(plain).unwrap();
+
+    fs::write(&compressed, &bytes).unwrap();
+    assert_eq!(&Capture::read(folder.path()).unwrap(), writer.capture());
+    fs::write(&compressed, &bytes[..bytes.len() - 4]).unwrap();
+    assert!(Capture::read(folder.path()).unwrap_err().to_string().ends_with("00-0.csv.zst"));
+}
+
+#[test]
 fn rows_read_as_people_save_them() {
     let clean = "arrival_ms,start_ms,end_ms,gpu_ms\n1,1.5,3.25,\n";
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
