@@ -1,20 +1,21 @@
-//! Reads and writes ledgers. A write names the version that it was judged on, and fails if another came between.
+//! Edits a ledger as the index has it. A write names the version that it was judged on, and fails if another came between.
 
 use std::{
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
 
-use kube::{Api, Resource, api::PostParams, core::DeserializeGuard};
+use kube::{Api, Resource, core::DeserializeGuard};
 use tailgate_api::ledger::{GpuLedger, LedgerSpec};
 use tailgate_cluster::{
     index::Ledger,
+    ledgers::Swap,
     object::{NodeObject, Version, owned_by},
 };
 use tailgate_verdict::{rules::Rules, site::Site};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::{Server, status_of};
+use crate::Server;
 
 /// Lets one task of a replica at a time write a node's ledger. It only saves conflicts.
 pub struct Locks {
@@ -80,25 +81,17 @@ impl Server {
     }
 
     pub(crate) async fn commit(&self, edit: LedgerEdit) -> kube::Result<Commit> {
-        let (node, api) = (&edit.site.node, Api::<GpuLedger>::all(self.client.clone()));
+        let node = &edit.site.node;
         let mut ledger = GpuLedger::new(&node.name, edit.spec);
         ledger.metadata.owner_references = Some(vec![owned_by(node)]);
         ledger.metadata.resource_version = edit.read.as_ref().map(|read| read.version.to_string());
-        let written = match &edit.read {
-            Some(_) => api.replace(&node.name, &PostParams::default(), &ledger).await,
-            None => api.create(&PostParams::default(), &ledger).await,
-        };
-        let (current, commit) = match written {
-            Ok(ledger) => (Some(DeserializeGuard(Ok(ledger))), Commit::Done),
-            // A ledger that was read may have been deleted since. On creation, 404 means that the CRD is gone.
-            Err(error)
-                if status_of(&error) == Some(409)
-                    || (status_of(&error) == Some(404) && edit.read.is_some()) =>
-            {
+        let (current, commit) = match self.ledgers.swap(&ledger).await? {
+            Swap::Done(ledger) => (Some(DeserializeGuard(Ok(*ledger))), Commit::Done),
+            Swap::Conflict => {
                 self.metrics.ledger_conflicts.inc();
+                // The index has to learn of the newer ledger even if that cannot be read.
                 (Api::all(self.client.clone()).get_opt(&node.name).await?, Commit::Conflict)
             }
-            Err(error) => return Err(error),
         };
         // Versions only go back when etcd was restored from a backup.
         let is_gone = |ledger: &DeserializeGuard<_>| {

@@ -8,11 +8,11 @@
 //! guarantee does not depend on it.
 
 mod admission;
-mod backoff;
+mod attempt;
 mod claims;
 mod controller;
 mod events;
-mod eviction;
+
 mod ledger;
 mod metrics;
 pub mod moves;
@@ -29,7 +29,8 @@ use std::sync::Arc;
 
 use kube::Client;
 pub use serve::{Options, ServeError, serve};
-use tailgate_cluster::watch::Watched;
+use tailgate_api::backoff::Backoff;
+use tailgate_cluster::{eviction::EvictionClient, ledgers::LedgerClient, watch::Watched};
 use tailgate_model::Predictor;
 use tailgate_verdict::{judge::Judge, rules::Rules};
 use tokio::sync::Semaphore;
@@ -39,9 +40,10 @@ use crate::metrics::Metrics;
 /// What the handlers and the controller of one replica share.
 struct Server {
     client: Client,
-    /// A client that never retries, for the planner's actions. The planner backs off by itself, and a disruption
-    /// budget refuses with 429, which `client` would retry for minutes.
+    /// A client that never retries, for the planner's actions. The planner backs off by itself.
     direct: Client,
+    ledgers: LedgerClient,
+    evictions: EvictionClient,
     /// Tailgate's own namespace.
     namespace: String,
     /// This process, among the replicas.
@@ -49,7 +51,7 @@ struct Server {
     watched: Arc<Watched>,
     predictor: Predictor,
     metrics: Metrics,
-    backoff: parking_lot::Mutex<backoff::Backoff>,
+    backoff: parking_lot::Mutex<Backoff<&'static str>>,
     unsent: events::Unsent,
     ledger_locks: ledger::Locks,
     /// Bounds the simulations that reviews run at once.

@@ -9,7 +9,9 @@ use std::{
 
 use kube::Config;
 use tailgate_certs::Serving;
-use tailgate_cluster::{ConnectError, connect, watch::Watched};
+use tailgate_cluster::{
+    ConnectError, connect, eviction::EvictionClient, ledgers::LedgerClient, watch::Watched,
+};
 use tailgate_model::Predictor;
 use tokio::{
     net::TcpListener,
@@ -111,6 +113,7 @@ async fn start(
 ) -> Result<(Arc<Server>, Serving, rustls::ServerConfig), ServeError> {
     let client = connect(config.clone())?;
     config.default_retry = false;
+    let direct = connect(config)?;
     let tls_settings = startup::tls_settings(&client, namespace).await?;
     startup::apply_crds(&client).await;
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tailgate".into());
@@ -126,8 +129,10 @@ async fn start(
         simulators: Arc::new(Semaphore::new(
             std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)),
         )),
+        ledgers: LedgerClient::new(client.clone()),
+        evictions: EvictionClient::new(direct.clone()),
         client,
-        direct: connect(config)?,
+        direct,
     });
     probes.report_on(&server);
     let serving = Serving::start(server.client.clone(), tls_settings.source(namespace)).await;

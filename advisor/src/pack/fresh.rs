@@ -8,7 +8,7 @@ use tailgate_api::{
     pod::{GpuRequest, Pod, Scheduling, Strength, Template},
     settings::{Exempt, Mode, Settings},
 };
-use tailgate_plan::{Fate, rehearse};
+use tailgate_plan::{Fate, plan_once};
 use tailgate_verdict::{
     judge::Judge,
     rules::Rules,
@@ -38,12 +38,12 @@ impl Advisor {
         let originals: HashMap<_, _> = waiting.iter().map(|waiting| &waiting.pod.uid).zip(pods).collect();
 
         let rules = self.enforced_rules();
-        let rehearsed = rehearse(&Judge::thorough(&rules, &self.predictor), &nodes, &waiting, true);
+        let planned = plan_once(&Judge::thorough(&rules, &self.predictor), &nodes, &waiting, true);
         let used =
-            rehearsed.nodes.iter().map(|node| &node.site.residents).filter(|residents| !residents.is_empty());
+            planned.nodes.iter().map(|node| &node.site.residents).filter(|residents| !residents.is_empty());
         let placed = used.map(|residents| residents.iter().map(|pod| *originals[&pod.uid]).collect());
-        let refused = rehearsed.pods.iter().filter(|(_, fate)| !matches!(fate, Fate::Placed { .. }));
-        (placed.chain(refused.map(|(pod, _)| vec![*originals[&pod.uid]])).collect(), rehearsed.is_optimal)
+        let refused = planned.pods.iter().filter(|(_, fate)| !matches!(fate, Fate::Placed { .. }));
+        (placed.chain(refused.map(|(pod, _)| vec![*originals[&pod.uid]])).collect(), planned.is_optimal)
     }
 
     /// A plan keeps every budget, also those that the cluster only records.

@@ -1,6 +1,7 @@
 //! The types that the rest of tailgate shares: its resources, units, keys and settings, and pods and nodes as it reads
 //! them. Whatever is stored in a cluster is defined here.
 
+pub mod backoff;
 pub mod budget;
 pub mod keys;
 pub mod ledger;

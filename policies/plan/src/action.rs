@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use tailgate_api::{Name, ledger::Claim, pod::Pod};
+use tailgate_api::{Name, backoff::Call, ledger::Claim, pod::Pod};
 use tailgate_verdict::{site::Site, words::Ruling};
 
-use super::{Goal, Move};
+use crate::{EvictionCall, Goal, Move, Purpose};
 
 /// One call to the API server, or a few that belong together. Each can safely be made twice.
 #[derive(Debug, Clone)]
@@ -53,23 +53,16 @@ pub enum Action {
         pod: Arc<Pod>,
         replaced: Vec<Arc<Pod>>,
     },
-    /// Finds out, without evicting any, whether all the victims may be evicted.
-    CheckEviction {
-        pod: Arc<Pod>,
-        victims: Vec<Arc<Pod>>,
-    },
-    Evict {
-        pod: Arc<Pod>,
-        victim: Arc<Pod>,
+    /// Makes the call, and after an eviction tells the pod why.
+    Eviction {
+        call: EvictionCall,
+        purpose: Purpose,
     },
     /// Runs [`rebalance`](super::rebalance) on the current world, which takes too long for a step.
     FindMoves {
         goal: Goal,
     },
-    /// Evicts the move's pod, and tells it why.
-    Move {
-        step: Move,
-    },
+
     AnnounceMove {
         pod: Arc<Pod>,
         event: MoveEvent,
@@ -79,18 +72,18 @@ pub enum Action {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MoveEvent {
-    /// It would be made, were this not an audit.
+    /// The move is not made, because this is an audit.
     Proposed,
     Failed,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
-    /// Also when the object has gone meanwhile.
+    /// It was carried out, or its object has gone meanwhile.
     Done,
     /// Nothing was written, because the object had changed. The next world shows how.
     Stale,
-    /// With the cause.
+    /// The call failed, for this cause.
     Failed(String),
     /// A disruption budget, or another webhook, protects the pod with this UID.
     Protected(Name),
@@ -104,7 +97,7 @@ pub enum Outcome {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Verb {
+pub(crate) enum Verb {
     Claim,
     Nominate,
     Avoid,
@@ -116,60 +109,50 @@ pub(super) enum Verb {
     Evict,
 }
 
-/// What an action is about. No two actions with one target are under way at once.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Target {
-    pub verb: Verb,
-    /// The pod's. Empty for a node.
-    pub namespace: Name,
-    /// The node's name, or the pod's UID.
-    pub object: Name,
-}
+/// No two actions with one key are under way at once. Its object is a node's name or a pod's UID.
+pub(crate) type CallKey = Call<Verb>;
 
-impl Target {
-    pub fn node(verb: Verb, node: &Name) -> Self {
-        Self { verb, namespace: Name::default(), object: node.clone() }
+impl Verb {
+    pub fn on_node(self, node: &Name) -> CallKey {
+        Call { verb: self, namespace: Name::default(), object: node.clone() }
     }
 
-    pub fn pod(verb: Verb, pod: &Pod) -> Self {
-        Self { verb, namespace: pod.template.namespace.clone(), object: pod.uid.clone() }
+    pub fn on_pod(self, pod: &Pod) -> CallKey {
+        Call { verb: self, namespace: pod.template.namespace.clone(), object: pod.uid.clone() }
     }
 }
 
 impl Action {
-    /// The waiting pod that it is for.
-    pub(super) fn pod(&self) -> Option<&Pod> {
+    /// The pod that it helps to a place.
+    pub(crate) fn pod(&self) -> Option<&Pod> {
         match self {
-            Self::Claim { .. }
-            | Self::Mark { .. }
-            | Self::FindMoves { .. }
-            | Self::Move { .. }
-            | Self::AnnounceMove { .. } => None,
+            Self::Claim { .. } | Self::Mark { .. } | Self::FindMoves { .. } | Self::AnnounceMove { .. } => {
+                None
+            }
             Self::Nominate { pod, .. }
             | Self::Withdraw { pod, .. }
             | Self::Avoid { pod, .. }
             | Self::Ungate { pod }
             | Self::Note { pod, .. }
             | Self::Announce { pod, .. }
-            | Self::ReadRollout { pod, .. }
-            | Self::CheckEviction { pod, .. }
-            | Self::Evict { pod, .. } => Some(pod),
+            | Self::ReadRollout { pod, .. } => Some(pod),
+            Self::Eviction { purpose, .. } => Some(purpose.pod()),
         }
     }
 
-    pub(super) fn target(&self) -> Target {
+    pub(crate) fn key(&self) -> CallKey {
         match self {
-            Self::Claim { site, .. } => Target::node(Verb::Claim, &site.node.name),
-            Self::Mark { node, .. } => Target::node(Verb::Mark, node),
-            Self::Nominate { pod, .. } | Self::Withdraw { pod, .. } => Target::pod(Verb::Nominate, pod),
-            Self::Avoid { pod, .. } => Target::pod(Verb::Avoid, pod),
-            Self::Ungate { pod } => Target::pod(Verb::Ungate, pod),
-            Self::Note { pod, .. } => Target::pod(Verb::Note, pod),
-            Self::Announce { pod, .. } | Self::AnnounceMove { pod, .. } => Target::pod(Verb::Announce, pod),
-            Self::FindMoves { .. } => Target::node(Verb::Read, &Name::default()),
-            Self::Move { step } => Target::pod(Verb::Evict, &step.pod),
-            Self::ReadRollout { pod, .. } | Self::CheckEviction { pod, .. } => Target::pod(Verb::Read, pod),
-            Self::Evict { victim, .. } => Target::pod(Verb::Evict, victim),
+            Self::Claim { site, .. } => Verb::Claim.on_node(&site.node.name),
+            Self::Mark { node, .. } => Verb::Mark.on_node(node),
+            Self::Nominate { pod, .. } | Self::Withdraw { pod, .. } => Verb::Nominate.on_pod(pod),
+            Self::Avoid { pod, .. } => Verb::Avoid.on_pod(pod),
+            Self::Ungate { pod } => Verb::Ungate.on_pod(pod),
+            Self::Note { pod, .. } => Verb::Note.on_pod(pod),
+            Self::Announce { pod, .. } | Self::AnnounceMove { pod, .. } => Verb::Announce.on_pod(pod),
+            Self::FindMoves { .. } => Verb::Read.on_node(&Name::default()),
+            Self::ReadRollout { pod, .. } => Verb::Read.on_pod(pod),
+            Self::Eviction { call: EvictionCall::DryRun(_), purpose } => Verb::Read.on_pod(purpose.pod()),
+            Self::Eviction { call: EvictionCall::Evict(victim), .. } => Verb::Evict.on_pod(victim),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Bounds the simulation that one step does, and shares it among the namespaces.
 //!
 //! A step that runs out leaves some questions open, and the next step goes on from the cached answers. So a
-//! tenant with hundreds of different pods delays its own pods, and another's by one step at a time.
+//! namespace with hundreds of different pods delays its own pods, and another's by one step at a time.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ const FOR_EACH: usize = 12;
 /// The same for all namespaces together.
 const IN_ALL: usize = 96;
 
-pub(super) struct Allowance<'a> {
+pub(crate) struct Allowance<'a> {
     pub rules: &'a Rules,
     predictor: &'a Predictor,
     /// By namespace. `None` when there is no limit.
@@ -26,20 +26,17 @@ pub(super) struct Allowance<'a> {
 }
 
 impl<'a> Allowance<'a> {
-    pub fn new(rules: &'a Rules, predictor: &'a Predictor, is_limited: bool) -> Self {
-        Self {
-            rules,
-            predictor,
-            spent: is_limited.then(HashMap::new),
-            for_each: FOR_EACH,
-            in_all: IN_ALL,
-            refused: 0,
-        }
+    pub fn unlimited(rules: &'a Rules, predictor: &'a Predictor) -> Self {
+        Self { spent: None, ..Self::for_one_step(rules, predictor) }
+    }
+
+    pub fn for_one_step(rules: &'a Rules, predictor: &'a Predictor) -> Self {
+        Self { rules, predictor, spent: Some(HashMap::new()), for_each: FOR_EACH, in_all: IN_ALL, refused: 0 }
     }
 
     /// So many verdicts, which any one namespace may have.
     pub fn of(rules: &'a Rules, predictor: &'a Predictor, verdicts: usize) -> Self {
-        Self { for_each: verdicts, in_all: verdicts, ..Self::new(rules, predictor, true) }
+        Self { for_each: verdicts, in_all: verdicts, ..Self::for_one_step(rules, predictor) }
     }
 
     /// A question has gone without an answer.

@@ -19,7 +19,7 @@ use tailgate_verdict::{
     world::{WaitingPod, World},
 };
 
-use crate::{Fate, rehearse};
+use crate::{Fate, plan_once};
 
 /// How many of the other nodes in use are looked at, to tell a pod why it is not there.
 const PASSED_OVER: usize = 4;
@@ -88,22 +88,22 @@ impl<'a> DryRun<'a> {
 
     /// Places pods that wait together. They are given oldest first, and their placements are in the same order.
     pub fn place_all(&mut self, waiting: &[WaitingPod]) -> Vec<Placement> {
-        let rehearsed = rehearse(self.judge, &self.world.nodes, waiting, self.judge.rules().packs());
+        let planned = plan_once(self.judge, &self.world.nodes, waiting, self.judge.rules().packs());
         for node in self.world.nodes.iter_mut().filter(|node| !node.site.claims.is_empty()) {
             Arc::make_mut(&mut Arc::make_mut(node).site).claims.clear();
         }
-        let planned: HashMap<&Name, &Site> =
-            rehearsed.nodes.iter().map(|node| (node.name(), &*node.site)).collect();
+        let planned_sites: HashMap<&Name, &Site> =
+            planned.nodes.iter().map(|node| (node.name(), &*node.site)).collect();
         let in_use = self.world.sites().filter(|site| is_partly_used(site));
         let mut in_use: BTreeSet<Name> = in_use.map(|site| site.node.name.clone()).collect();
         let mut placements = HashMap::new();
-        for (pod, fate) in &rehearsed.pods {
+        for (pod, fate) in &planned.pods {
             let placement = match fate {
                 Fate::Waits { ruling, explanation } => {
                     Placement::new(pod, (*ruling, explanation.to_string()), None)
                 }
                 Fate::Placed { node, exception } => {
-                    let mut placement = self.bind(pod, planned[node], exception.clone());
+                    let mut placement = self.bind(pod, planned_sites[node], exception.clone());
                     placement
                         .explanation
                         .extend(self.passed_over(pod, in_use.iter().filter(|other| *other != node)));

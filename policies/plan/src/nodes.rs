@@ -1,16 +1,35 @@
 //! What the planner works out about each node, kept until that node changes.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use tailgate_api::{Name, digest, pod::Pod, resources::Resources};
+use tailgate_api::{Name, digest, ledger::Claim, pod::Pod, resources::Resources};
 use tailgate_verdict::{
     judge::Signature,
     rules::Rules,
     site::Site,
     world::{NodeState, World},
 };
+use typed_index_collections::TiVec;
 
-pub(super) struct NodeView {
+/// A node's position in the world, which has them by name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct NodeIndex(usize);
+
+pub(crate) type ByNode<T> = TiVec<NodeIndex, T>;
+
+impl From<usize> for NodeIndex {
+    fn from(position: usize) -> Self {
+        Self(position)
+    }
+}
+
+impl From<NodeIndex> for usize {
+    fn from(index: NodeIndex) -> Self {
+        index.0
+    }
+}
+
+pub(crate) struct NodeView {
     pub state: Arc<NodeState>,
     /// Its site, with a resident for each place that is claimed for a move.
     pub occupied: Arc<Site>,
@@ -19,8 +38,8 @@ pub(super) struct NodeView {
     /// The free replicas of each pool.
     pub free_slots: Vec<u32>,
     pub gpus: u32,
-    pub has_claims: bool,
-    /// Of each resident that stays and has an owner.
+
+    /// The owners of the residents that stay.
     pub owners: Vec<OwnerId>,
 }
 
@@ -40,7 +59,7 @@ impl NodeView {
                 .map(|pool| pool.slots.saturating_sub(site.taken(&pool.resource)))
                 .collect(),
             gpus: pools.iter().fold(0, |sum, pool| pool.gpus.saturating_add(sum)),
-            has_claims: !site.claims.is_empty(),
+
             owners: staying.filter_map(|pod| OwnerId::of(pod)).collect(),
         }
     }
@@ -52,7 +71,7 @@ impl NodeView {
 
 /// Digests that tell a pod's replicas.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct OwnerId {
+pub(crate) struct OwnerId {
     /// Equal across the revisions of a workload.
     pub workload: u64,
     pub revision: u64,
@@ -65,36 +84,57 @@ impl OwnerId {
     }
 }
 
-/// The views of a world's nodes, in the same order.
+/// The views of a world's nodes.
 #[derive(Default)]
-pub(super) struct Nodes {
+pub(crate) struct Nodes {
     rules: Arc<Rules>,
-    pub views: Vec<NodeView>,
+    views: ByNode<NodeView>,
+}
+
+/// Which nodes have changed since the last step.
+pub(crate) enum Changes {
+    Only(Vec<NodeIndex>),
+    /// The rules or the number of nodes have changed.
+    All {
+        nodes: usize,
+    },
 }
 
 impl Nodes {
-    /// Catches up with the world. Returns the positions that have changed, or `None` if all may have.
-    pub fn follow(&mut self, world: &World) -> Option<Vec<usize>> {
+    pub fn follow(&mut self, world: &World) -> Changes {
         let view = |state| NodeView::new(&world.rules, state);
         if !Arc::ptr_eq(&self.rules, &world.rules) || self.views.len() != world.nodes.len() {
             *self = Self { rules: world.rules.clone(), views: world.nodes.iter().map(view).collect() };
-            return None;
+            return Changes::All { nodes: world.nodes.len() };
         }
         let mut changed = Vec::new();
-        for (position, (known, state)) in self.views.iter_mut().zip(&world.nodes).enumerate() {
+        for ((node, known), state) in self.views.iter_mut_enumerated().zip(&world.nodes) {
             if !Arc::ptr_eq(&known.state, state) {
                 *known = view(state);
-                changed.push(position);
+                changed.push(node);
             }
         }
-        Some(changed)
+        Changes::Only(changed)
     }
 
-    pub fn get(&self, name: &str) -> Option<&NodeView> {
-        Some(&self.views[self.position(name)?])
+    pub fn named(&self, name: &str) -> Option<&NodeView> {
+        Some(&self.views[self.index_of(name)?])
     }
 
-    pub fn position(&self, name: &str) -> Option<usize> {
+    pub fn index_of(&self, name: &str) -> Option<NodeIndex> {
         self.views.binary_search_by(|view| (**view.name()).cmp(name)).ok()
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = (NodeIndex, &Claim)> {
+        let by_node = self.views.iter_enumerated();
+        by_node.flat_map(|(node, view)| view.state.site.claims.iter().map(move |claim| (node, claim)))
+    }
+}
+
+impl Deref for Nodes {
+    type Target = ByNode<NodeView>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.views
     }
 }

@@ -10,21 +10,22 @@ use tailgate_verdict::{
     words::{NODES_SHOWN, Ruling, Words, telling},
     world::Attempt,
 };
+use typed_index_collections::TiSlice;
 
-use super::{
+use crate::{
     allowance::Allowance,
-    applicant::Applicant,
-    nodes::{NodeView, OwnerId},
+    nodes::{ByNode, Changes, NodeIndex, NodeView, OwnerId},
+    pods::PodView,
 };
 
-pub(super) struct Openings {
+pub(crate) struct Openings {
     /// It stands for every pod of the kind, so it has no UID.
     pod: Pod,
     shape: Shape,
     owner: Option<OwnerId>,
-    /// By node. `None` until it has been judged.
-    cells: Vec<Option<Cell>>,
-    unjudged: Vec<usize>,
+    /// `None` until the node has been judged.
+    cells: ByNode<Option<Cell>>,
+    unjudged: Vec<NodeIndex>,
     tally: Tally,
     /// How many nodes have room.
     open: usize,
@@ -34,7 +35,7 @@ pub(super) struct Openings {
 
 /// One node. Every claim there counts as another pod's.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Cell {
+pub(crate) struct Cell {
     pub opening: Opening,
     /// It lacks CPU, or another resource that is no GPU.
     pub is_short: bool,
@@ -59,20 +60,34 @@ impl Cell {
 }
 
 impl Openings {
-    pub fn new(applicant: &Applicant, nodes: usize) -> Self {
+    pub fn new(view: &PodView, nodes: usize) -> Self {
+        Self::unjudged(Pod { uid: "".into(), ..Pod::clone(view.pod) }, view.shape, view.owner, nodes)
+    }
+
+    fn unjudged(pod: Pod, shape: Shape, owner: Option<OwnerId>, nodes: usize) -> Self {
         Self {
-            pod: Pod { uid: "".into(), ..Pod::clone(applicant.pod) },
-            shape: applicant.shape,
-            owner: applicant.owner,
-            cells: vec![None; nodes],
-            unjudged: (0..nodes).rev().collect(),
+            pod,
+            shape,
+            owner,
+            cells: vec![None; nodes].into(),
+            unjudged: (0..nodes).rev().map(NodeIndex::from).collect(),
             tally: Tally::default(),
             open: 0,
             doubly_closed: 0,
         }
     }
 
-    pub fn forget(&mut self, node: usize) {
+    /// Forgets the verdicts on the nodes that have changed.
+    pub fn follow(&mut self, changes: &Changes) {
+        match changes {
+            Changes::Only(nodes) => nodes.iter().for_each(|&node| self.forget(node)),
+            Changes::All { nodes } => {
+                *self = Self::unjudged(self.pod.clone(), self.shape, self.owner, *nodes)
+            }
+        }
+    }
+
+    fn forget(&mut self, node: NodeIndex) {
         if let Some(cell) = self.cells[node].take() {
             self.tally.remove(cell.opening);
             self.open -= usize::from(cell.has_room());
@@ -82,7 +97,11 @@ impl Openings {
     }
 
     /// Judges the nodes that need it, for as long as the allowance lasts, and returns them.
-    pub fn refresh(&mut self, nodes: &[NodeView], allowance: &mut Allowance) -> Vec<usize> {
+    pub fn refresh(
+        &mut self,
+        nodes: &TiSlice<NodeIndex, NodeView>,
+        allowance: &mut Allowance,
+    ) -> Vec<NodeIndex> {
         let mut judged = Vec::new();
         while let Some(&node) = self.unjudged.last()
             && let Some(cell) = self.judge(&nodes[node], allowance)
@@ -104,6 +123,10 @@ impl Openings {
         self.open > 0
     }
 
+    pub fn has_room_on(&self, node: NodeIndex) -> bool {
+        self.cell(node).is_some_and(Cell::has_room)
+    }
+
     pub fn decision(&self) -> Decision {
         match self.tally.decision() {
             Decision::Admitted if !self.has_room() => Decision::Held,
@@ -111,12 +134,12 @@ impl Openings {
         }
     }
 
-    pub fn cell(&self, node: usize) -> Option<&Cell> {
+    pub fn cell(&self, node: NodeIndex) -> Option<&Cell> {
         self.cells[node].as_ref()
     }
 
-    pub fn cells(&self) -> impl Iterator<Item = (usize, &Cell)> + Clone {
-        self.cells.iter().enumerate().filter_map(|(node, cell)| Some((node, cell.as_ref()?)))
+    pub fn cells(&self) -> impl Iterator<Item = (NodeIndex, &Cell)> + Clone {
+        self.cells.iter_enumerated().filter_map(|(node, cell)| Some((node, cell.as_ref()?)))
     }
 
     fn judge(&self, node: &NodeView, allowance: &mut Allowance) -> Option<Cell> {
@@ -125,7 +148,8 @@ impl Openings {
             self.owner.is_some_and(|own| own.workload == other.workload && own.revision != other.revision)
         };
         let obstacle = obstacle(site, pod);
-        let is_plain = obstacle.is_none() && !node.has_claims && !node.owners.iter().any(is_other_revision);
+        let is_plain =
+            obstacle.is_none() && site.claims.is_empty() && !node.owners.iter().any(is_other_revision);
         let question = |judge: &Judge| match is_plain {
             true => (judge.summary(node.signature, site, pod), None),
             false => {
@@ -159,7 +183,7 @@ impl Openings {
     pub fn words(
         &self,
         judge: &Judge,
-        nodes: &[NodeView],
+        nodes: &TiSlice<NodeIndex, NodeView>,
         decision: Decision,
         refusal: Option<&Attempt>,
     ) -> (Ruling, String) {

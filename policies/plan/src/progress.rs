@@ -2,166 +2,132 @@
 //!
 //! None of it is needed for safety. A new leader rebuilds the offers from the claims and the nominations.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
-
 use jiff::Timestamp;
-use tailgate_api::{
-    Name,
-    ledger::Exception,
-    pod::{Gpus, Pod},
+use tailgate_api::Name;
+use tailgate_verdict::world::WaitingPod;
+
+use crate::{
+    offers::{Offer, answers::Declined},
+    queue::QueueId,
+    timings::{WATCH_LAG, since},
 };
-use tailgate_verdict::world::{Attempt, WaitingPod};
 
-use super::{queue::QueueId, since};
-
-/// How long a write of ours is believed before the watch has to show it.
-pub(super) const WATCH_LAG: Duration = Duration::from_secs(1);
-
-/// How long a node that the scheduler has declined is not offered again. It doubles each time, up to 2 minutes.
-const DECLINED_FOR: Duration = Duration::from_secs(15);
-
-pub(super) struct Progress {
-    pub first_seen: Timestamp,
-    /// This step is the first to see it.
-    pub is_new: bool,
+pub(crate) struct Progress {
+    pub stage: Stage,
     pub queue: QueueId,
-    /// Since when it has been in plans that are not final yet.
-    pub planning_since: Option<Timestamp>,
-    /// It no longer waits for the rest of its burst.
-    pub is_gathered: bool,
-    pub offer: Option<Offer>,
-    /// Since when every plan has left it without a place.
-    pub unplaced_since: Option<Timestamp>,
     pub declined: Option<Declined>,
-    /// The last nomination that was written, or its withdrawal, and when.
-    pub nomination: Option<(Option<Name>, Timestamp)>,
+    pub written: Written,
+}
+
+/// How far a pod has come on its way to a node.
+pub(crate) enum Stage {
+    /// It waits for the rest of its burst.
+    Gathering {
+        since: Timestamp,
+    },
+    /// It is in plans that need more simulations before they are final.
+    Planning {
+        since: Timestamp,
+    },
+    /// Every plan has left it without a place. While a newer plan is not final, `replanning` is when that began.
+    Unplaced {
+        since: Timestamp,
+        replanning: Option<Timestamp>,
+    },
+    Offered(Offer),
+    /// A ledger has it. Its binding is under way, or has failed after tailgate allowed it.
+    Reserved,
+}
+
+/// What the planner has written on a pod. The watch may not show it yet.
+#[derive(Default)]
+pub(crate) struct Written {
+    pub nomination: Option<Nomination>,
     /// The nomination that was last withdrawn. If the pod still has it, it is the scheduler's.
     pub withdrawn: Option<Name>,
     pub ungated: Option<Timestamp>,
-    /// The digest of the last note that was written, and when.
-    pub noted: Option<(u64, Timestamp)>,
-    /// The event `Held` has been sent for it.
-    pub is_announced: bool,
+    /// The digest of the last note, and when that was written.
+    pub note: Option<(u64, Timestamp)>,
+    pub has_held_event: bool,
 }
 
-/// A place that the planner has chosen for a pod. Later plans count it as taken.
-pub(super) struct Offer {
-    pub node: Name,
-    /// Where tailgate chooses them.
-    pub gpus: Option<Gpus>,
-    pub kind: OfferKind,
-    pub made: Timestamp,
-    /// The scheduler is told of it.
-    pub nominates: bool,
-    /// It is kept in the ledger, because it takes an exception, an eviction or certain GPUs, or because another pod
-    /// wants it.
-    pub claims: bool,
-    /// Pods were evicted for it.
-    pub has_cost_evictions: bool,
-    /// Since when nothing of ours has kept the pod from it.
-    pub ready: Option<Timestamp>,
-    /// The pod's attempt and nomination from before the scheduler could have tried the offer.
-    pub before: Option<(Option<Attempt>, Option<Name>)>,
-    /// Since when the scheduler's answer has been no.
-    pub refused: Option<Timestamp>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum OfferKind {
-    /// The pod fits as things are.
-    Room,
-    Exception(Exception),
-    /// It replaces a pod that was moved, and takes the place that is claimed for that.
-    Replacement,
-    /// It may overlap these pods if its controller confirms that it replaces them.
-    Overlap(Vec<Arc<Pod>>),
-    /// There is room once the victims are gone.
-    Eviction {
-        victims: Vec<Name>,
-        /// A dry run has shown that they may be evicted.
-        is_checked: bool,
-    },
-}
-
-/// Nodes that had room for a pod, and that the scheduler did not take it to. They stay open to it.
-pub(super) struct Declined {
-    pub nodes: Arc<BTreeSet<Name>>,
+pub(crate) struct Nomination {
+    /// `None` for a withdrawal.
+    pub node: Option<Name>,
     pub when: Timestamp,
-    pub times: u32,
-}
-
-impl Declined {
-    /// What kept the pod away may have passed, so its turn comes again, at longer and longer intervals.
-    pub fn is_current(&self, now: Timestamp) -> bool {
-        since(self.when, now) < DECLINED_FOR * (1 << self.times.min(3))
-    }
-}
-
-impl Offer {
-    pub fn new(node: &Name, kind: OfferKind, nominates: bool, now: Timestamp) -> Self {
-        let (has_cost_evictions, ready, before, refused) = Default::default();
-        let claims = matches!(kind, OfferKind::Exception(_));
-        Self {
-            node: node.clone(),
-            gpus: None,
-            kind,
-            made: now,
-            nominates,
-            claims,
-            has_cost_evictions,
-            ready,
-            before,
-            refused,
-        }
-    }
-
-    /// The pod could be bound there once the claim is written.
-    pub fn is_usable(&self) -> bool {
-        matches!(self.kind, OfferKind::Room | OfferKind::Exception(_) | OfferKind::Replacement)
-    }
-
-    pub fn victims(&self) -> &[Name] {
-        self.kind.victims()
-    }
-}
-
-impl OfferKind {
-    pub fn victims(&self) -> &[Name] {
-        if let Self::Eviction { victims, .. } = self { victims } else { &[] }
-    }
 }
 
 impl Progress {
-    pub fn new(now: Timestamp) -> Self {
-        Self {
-            first_seen: now,
-            is_new: true,
-            queue: QueueId::default(),
-            planning_since: None,
-            is_gathered: false,
-            offer: None,
-            unplaced_since: None,
-            declined: None,
-            nomination: None,
-            withdrawn: None,
-            ungated: None,
-            noted: None,
-            is_announced: false,
+    pub fn new(stage: Stage) -> Self {
+        Self { stage, queue: QueueId::default(), declined: None, written: Written::default() }
+    }
+
+    pub fn follow_reservation(&mut self, pod: &WaitingPod, now: Timestamp) {
+        if pod.reserved.is_some() {
+            self.stage = Stage::Reserved;
+        } else if let Stage::Reserved = self.stage {
+            self.stage = Stage::Planning { since: now };
         }
     }
 
+    /// Notes that a plan has the pod, and returns when the first of these plans was made.
+    pub fn join_plan(&mut self, now: Timestamp) -> Timestamp {
+        match &mut self.stage {
+            Stage::Planning { since } => *since,
+            Stage::Unplaced { replanning, .. } => *replanning.get_or_insert(now),
+            Stage::Gathering { .. } | Stage::Offered(_) | Stage::Reserved => now,
+        }
+    }
+
+    pub fn leave_unplaced(&mut self, now: Timestamp) {
+        self.stage = Stage::Unplaced { since: self.unplaced_since().unwrap_or(now), replanning: None };
+    }
+
+    /// Sends the pod back to be planned, if it has an offer for which `is_over` holds.
+    pub fn end_offer_if(&mut self, now: Timestamp, is_over: impl FnOnce(&Offer) -> bool) {
+        if self.offer().is_some_and(is_over) {
+            self.stage = Stage::Planning { since: now };
+        }
+    }
+
+    pub fn end_offer(&mut self, now: Timestamp) {
+        self.end_offer_if(now, |_| true);
+    }
+
+    pub fn offer(&self) -> Option<&Offer> {
+        if let Stage::Offered(offer) = &self.stage { Some(offer) } else { None }
+    }
+
+    pub fn offer_mut(&mut self) -> Option<&mut Offer> {
+        if let Stage::Offered(offer) = &mut self.stage { Some(offer) } else { None }
+    }
+
+    pub fn usable_offer(&self) -> Option<&Offer> {
+        self.offer().filter(|offer| offer.is_usable())
+    }
+
+    pub fn unplaced_since(&self) -> Option<Timestamp> {
+        if let Stage::Unplaced { since, .. } = self.stage { Some(since) } else { None }
+    }
+
+    /// It is in a plan that is not final.
+    pub fn is_being_planned(&self) -> bool {
+        matches!(self.stage, Stage::Planning { .. } | Stage::Unplaced { replanning: Some(_), .. })
+    }
+
     pub fn is_gated(&self, pod: &WaitingPod) -> bool {
-        pod.gated && self.ungated.is_none()
+        pod.gated && self.written.ungated.is_none()
     }
 
     pub fn nominated<'a>(&'a self, pod: &'a WaitingPod, now: Timestamp) -> Option<&'a Name> {
         // The scheduler leaves a gated pod alone, so until the watch shows the gate gone, the last write stands.
-        let recent = self.nomination.as_ref().filter(|(_, when)| pod.gated || since(*when, now) < WATCH_LAG);
-        recent.map_or(&pod.nominated, |(node, _)| node).as_ref()
-    }
-
-    pub fn usable_offer(&self) -> Option<&Offer> {
-        self.offer.as_ref().filter(|offer| offer.is_usable())
+        let stands = |written: &&Nomination| pod.gated || since(written.when, now) < WATCH_LAG;
+        self.written
+            .nomination
+            .as_ref()
+            .filter(stands)
+            .map_or(&pod.nominated, |written| &written.node)
+            .as_ref()
     }
 
     pub fn has_ever_declined(&self, node: &str) -> bool {

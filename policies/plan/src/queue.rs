@@ -1,76 +1,115 @@
-//! Waiting pods that share a key and a verdict on every node, and what is remembered for all of them.
+//! A queue is the waiting pods that share a key and a verdict on every node. Much is worked out once for all of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use tailgate_api::{Name, digest};
 
-use super::{Round, applicant::Applicant, notes::Notes, openings::Openings};
+use crate::{
+    allowance::Allowance,
+    context::Context,
+    nodes::{Changes, NodeIndex},
+    offers::preemption::Setbacks,
+    openings::Openings,
+    pods::{ByPod, PodView},
+    progress::{Progress, Stage},
+    steer::notes::Notes,
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct QueueId(u64);
+pub(crate) struct QueueId(u64);
 
 impl QueueId {
-    pub fn of(applicant: &Applicant) -> Self {
+    pub fn of(view: &PodView) -> Self {
         // The pods of like Jobs have no revision, and so share a queue.
-        Self(digest((applicant.kind, &applicant.waiting.key, applicant.namespace(), applicant.revision())))
+        Self(digest((view.kind, &view.waiting.key, view.namespace(), view.revision())))
     }
 }
 
-pub(super) struct Queue {
+pub(crate) struct Queue {
     pub key: Name,
     pub openings: Openings,
     pub notes: Notes,
-    /// Nodes on which an overlap was no step of a rolling update, and when that was found.
+    /// The nodes on which an overlap was no step of a rolling update, and when that was found.
     pub no_overlap: HashMap<Name, Timestamp>,
-    /// When victims were last looked for without success.
-    pub searched_in_vain: Option<Timestamp>,
-    /// Why nothing is evicted for these pods, in words.
-    pub no_eviction: Option<String>,
-    /// The scheduler did not take a pod to the place that was evicted for it.
-    pub has_evicted_in_vain: bool,
+    pub preemption: Setbacks,
+    /// A pod has needed it in this step.
+    is_used: bool,
 }
 
-impl Round<'_, '_> {
-    /// A pod that has just been nominated goes straight to its node, and needs no verdict on the others.
-    pub fn needs_queue(&self, pod: usize) -> bool {
-        let (waiting, progress) = (self.pods[pod].waiting, &self.progress[pod]);
-        match &progress.offer {
-            _ if waiting.attempt.is_some() => true,
-            _ if waiting.reserved.is_some() => false,
-            Some(offer) => !offer.nominates || !offer.is_usable(),
-            None => progress.unplaced_since.is_some() || !progress.is_gated(waiting),
+#[derive(Default)]
+pub(crate) struct Queues(HashMap<QueueId, Queue>);
+
+/// A pod that has just been nominated goes straight to its node, and needs no verdict on the others.
+pub(crate) fn needs_queue(view: &PodView, progress: &Progress) -> bool {
+    view.waiting.attempt.is_some()
+        || match &progress.stage {
+            Stage::Gathering { .. } | Stage::Planning { .. } => !progress.is_gated(view.waiting),
+            Stage::Unplaced { .. } => true,
+            Stage::Offered(offer) => !offer.nominates || !offer.is_usable(),
+            Stage::Reserved => false,
         }
+}
+
+impl Queues {
+    /// Drops the queues that have no pod, and forgets the verdicts on the nodes that have changed.
+    pub fn follow(&mut self, changes: &Changes, progress: &ByPod<Progress>) {
+        let ids: HashSet<QueueId> = progress.iter().map(|progress| progress.queue).collect();
+        self.0.retain(|id, _| ids.contains(id));
+        self.0.values_mut().for_each(|queue| queue.openings.follow(changes));
     }
 
-    /// Makes the queues that are needed, and judges the nodes that they do not know.
-    pub fn refresh_queues(&mut self) {
-        self.allowance.renew();
-        for pod in 0..self.pods.len() {
-            if !self.needs_queue(pod) {
-                continue;
-            }
-            let applicant = &self.pods[pod];
-            let queue = self.queues.entry(self.progress[pod].queue).or_insert_with(|| Queue {
-                key: applicant.waiting.key.clone().unwrap_or_default(),
-                openings: Openings::new(applicant, self.nodes.views.len()),
+    /// Makes the queues that are needed, and judges the nodes that they do not know. Returns those nodes.
+    pub fn refresh(
+        &mut self,
+        cx: Context,
+        progress: &ByPod<Progress>,
+        allowance: &mut Allowance,
+    ) -> Vec<NodeIndex> {
+        allowance.renew();
+        let mut judged = Vec::new();
+        for (view, progress) in cx.pods.iter().zip(progress).filter(|(view, p)| needs_queue(view, p)) {
+            let queue = self.0.entry(progress.queue).or_insert_with(|| Queue {
+                key: view.waiting.key.clone().unwrap_or_default(),
+                openings: Openings::new(view, cx.nodes.len()),
                 notes: Notes::default(),
                 no_overlap: HashMap::new(),
-                searched_in_vain: None,
-                no_eviction: None,
-                has_evicted_in_vain: false,
+                preemption: Setbacks::default(),
+                is_used: false,
             });
-            if self.refreshed.insert(self.progress[pod].queue) {
-                for node in queue.openings.refresh(&self.nodes.views, &mut self.allowance) {
-                    self.markers.look_again(node);
-                    queue.notes.is_stale = true;
-                }
+            if !queue.is_used {
+                let nodes = queue.openings.refresh(cx.nodes, allowance);
+                queue.is_used = true;
+                queue.notes.is_stale |= !nodes.is_empty();
+                judged.extend(nodes);
             }
         }
+        judged
     }
 
-    /// The pod's queue, once it knows every node.
-    pub fn queue(&self, pod: usize) -> Option<&Queue> {
-        self.queues.get(&self.progress[pod].queue).filter(|queue| queue.openings.is_complete())
+    /// Ends a step.
+    pub fn drop_unused(&mut self) {
+        self.0.retain(|_, queue| std::mem::take(&mut queue.is_used));
+    }
+
+    pub fn get(&self, id: QueueId) -> Option<&Queue> {
+        self.0.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: QueueId) -> Option<&mut Queue> {
+        self.0.get_mut(&id)
+    }
+
+    /// The queue, once it has a verdict on every node.
+    pub fn judged(&self, id: QueueId) -> Option<&Queue> {
+        self.get(id).filter(|queue| queue.openings.is_complete())
+    }
+
+    pub fn judged_mut(&mut self, id: QueueId) -> Option<&mut Queue> {
+        self.get_mut(id).filter(|queue| queue.openings.is_complete())
+    }
+
+    pub fn with_key<'q>(&'q self, key: &'q Name) -> impl Iterator<Item = &'q Queue> {
+        self.0.values().filter(move |queue| queue.key == *key)
     }
 }

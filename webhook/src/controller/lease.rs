@@ -15,7 +15,7 @@ use tailgate_api::keys;
 use tailgate_cluster::describe_error;
 use tokio::time::{sleep, timeout};
 
-use crate::{Server, backoff::is_overtaken};
+use crate::{Server, attempt::is_overtaken};
 
 /// Short, because gated pods wait for the next leader, and two leaders at once break nothing.
 const DURATION: Duration = Duration::from_secs(6);

@@ -12,11 +12,11 @@ use std::{
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use kube::{Api, api::DeleteParams};
+use kube::Api;
 use parking_lot::Mutex;
 use tailgate_api::{
     Name,
-    ledger::{Entry, Exception, GpuLedger},
+    ledger::{Entry, Exception},
     pod::Pod,
 };
 use tailgate_cluster::{
@@ -167,7 +167,7 @@ impl Reconciler<'_> {
             self.server.watched.read().record(node).is_some_and(|record| record.ledger().is_some());
         let delete = async {
             if Api::<NodeObject>::all(client.clone()).get_metadata_opt(node).await?.is_none() {
-                Api::<GpuLedger>::all(client.clone()).delete(node, &DeleteParams::default()).await?;
+                self.server.ledgers.delete(node).await?;
             }
             Ok(())
         };

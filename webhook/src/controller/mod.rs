@@ -17,7 +17,7 @@
 mod allocations;
 mod definitions;
 mod ended;
-mod executor;
+pub(crate) mod executor;
 mod lease;
 mod ledgers;
 mod namespaces;

@@ -10,10 +10,11 @@ use tailgate_api::pod::Pod;
 use tailgate_verdict::rules::Shape;
 
 use super::draft::{Draft, Reach};
+use crate::nodes::NodeIndex;
 
 /// Pods whose going frees something.
-struct Tenants {
-    node: usize,
+struct Occupants {
+    node: NodeIndex,
     /// `None` for the whole node.
     gpu: Option<u8>,
     pods: Vec<Arc<Pod>>,
@@ -27,9 +28,10 @@ impl Draft<'_> {
         for may_displace in [false, true] {
             let mut cannot_displace = HashSet::new();
             let mut free = |draft: &mut Self, (node, gpu)| {
-                let tenants = draft.tenants(node, gpu).filter(|_| draft.is_complete());
-                tenants
-                    .is_some_and(|tenants| draft.free(&tenants, may_displace.then_some(&mut cannot_displace)))
+                let occupants = draft.occupants(node, gpu).filter(|_| draft.is_complete());
+                occupants.is_some_and(|occupants| {
+                    draft.free(&occupants, may_displace.then_some(&mut cannot_displace))
+                })
             };
             while self.cheapest_first().into_iter().filter(|&unit| free(self, unit)).count() > 0 {}
         }
@@ -38,38 +40,39 @@ impl Draft<'_> {
 
     /// Whole nodes by their moves for each GPU, and then single GPUs. Packing fills the first nodes, so ties go to
     /// the last.
-    fn cheapest_first(&self) -> Vec<(usize, Option<u8>)> {
-        let of_node = |node: usize| {
+    fn cheapest_first(&self) -> Vec<(NodeIndex, Option<u8>)> {
+        let of_node = |node: NodeIndex| {
             let gpus = self.views[node].state.site.node.gpus().map_or(0, <[_]>::len);
-            (0..=u8::MAX).take(gpus).map(Some).chain([None]).filter_map(move |gpu| self.tenants(node, gpu))
+            (0..=u8::MAX).take(gpus).map(Some).chain([None]).filter_map(move |gpu| self.occupants(node, gpu))
         };
-        let cost = |tenants: &Tenants| {
-            let gpus = if tenants.gpu.is_some() { 1 } else { self.views[tenants.node].gpus.max(1) };
+        let cost = |occupants: &Occupants| {
+            let gpus = if occupants.gpu.is_some() { 1 } else { self.views[occupants.node].gpus.max(1) };
             (
-                tenants.gpu.is_some(),
-                1000 * tenants.pods.len() / gpus as usize,
-                Reverse((tenants.node, tenants.gpu)),
+                occupants.gpu.is_some(),
+                1000 * occupants.pods.len() / gpus as usize,
+                Reverse((occupants.node, occupants.gpu)),
             )
         };
-        (0..self.views.len())
+        self.views
+            .keys()
             .flat_map(of_node)
             .sorted_by_key(cost)
-            .map(|tenants| (tenants.node, tenants.gpu))
+            .map(|occupants| (occupants.node, occupants.gpu))
             .collect()
     }
 
     /// `None` unless there are some, and all may move.
-    fn tenants(&self, node: usize, gpu: Option<u8>) -> Option<Tenants> {
+    fn occupants(&self, node: NodeIndex, gpu: Option<u8>) -> Option<Occupants> {
         let site = &self.views[node].state.site;
         let is_there = |pod: &&Arc<Pod>| {
             gpu.zip(site.gpus_of(pod)).is_none_or(|(gpu, own)| own.indexes().contains(&gpu))
         };
         let pods = site.residents.iter().filter(is_there).cloned().collect_vec();
         let may_leave = |pod: &Arc<Pod>| self.may_pack(node, pod) && (gpu.is_none() || site.node.steers(pod));
-        (!pods.is_empty() && pods.iter().all(may_leave)).then_some(Tenants { node, gpu, pods })
+        (!pods.is_empty() && pods.iter().all(may_leave)).then_some(Occupants { node, gpu, pods })
     }
 
-    fn may_pack(&self, node: usize, pod: &Pod) -> bool {
+    fn may_pack(&self, node: NodeIndex, pod: &Pod) -> bool {
         let state = &self.views[node].state;
         self.pins.may_pack(pod)
             && !state.unready.contains(&pod.uid)
@@ -77,8 +80,8 @@ impl Draft<'_> {
     }
 
     /// With `cannot_displace`, other pods may make room. It remembers the shapes for which none would.
-    fn free(&mut self, tenants: &Tenants, mut cannot_displace: Option<&mut HashSet<Shape>>) -> bool {
-        let Tenants { node, gpu, pods } = tenants;
+    fn free(&mut self, occupants: &Occupants, mut cannot_displace: Option<&mut HashSet<Shape>>) -> bool {
+        let Occupants { node, gpu, pods } = occupants;
         let (first, name) = (self.moves.len(), self.views[*node].name().clone());
         let (reach, freed) = match gpu {
             Some(gpu) => (Reach::UsedGpus, format!("GPU {gpu} of {name}")),
@@ -99,15 +102,15 @@ impl Draft<'_> {
             pods.iter().all(|pod| leave(draft, pod)) && (gpu.is_none() || draft.in_use() < before)
         });
         for step in &mut self.moves[first..] {
-            let is_tenant = pods.iter().any(|pod| pod.uid == step.pod.uid);
+            let is_occupant = pods.iter().any(|pod| pod.uid == step.pod.uid);
             step.reason =
-                format!("to {}free {freed}.", if is_tenant { "" } else { "make the room that helps to " });
+                format!("to {}free {freed}.", if is_occupant { "" } else { "make the room that helps to " });
         }
         is_freed
     }
 
     /// Moves the pod into the place of another, which moves on first.
-    fn displace(&mut self, from: usize, pod: &Arc<Pod>, reach: Reach, nodes: &[usize]) -> bool {
+    fn displace(&mut self, from: NodeIndex, pod: &Arc<Pod>, reach: Reach, nodes: &[NodeIndex]) -> bool {
         let rules = self.judge.rules();
         let mut stuck = HashSet::from([rules.shape(pod)]);
         for &node in nodes.iter().rev() {

@@ -13,36 +13,33 @@ use tailgate_verdict::{
     world::{NodeState, WaitingPod, World},
 };
 
-use super::{
-    super::{
-        allowance::Allowance,
-        applicant::Applicant,
-        nodes::{NodeView, OwnerId},
-        pack::{Flaws, Layout, Place, Replicas},
-    },
-    Goal, Move,
-    pins::Pins,
+use super::{Goal, Move, pins::Pins};
+use crate::{
+    allowance::Allowance,
+    nodes::{ByNode, NodeIndex, NodeView, OwnerId},
+    pack::{Layout, Penalties, Place, Replicas},
+    pods::{PodIndex, PodView},
 };
 
 /// The verdicts that may be simulated for the nodes in use: once to end breaches, and once to free GPUs.
 const SIMULATIONS: usize = 600;
 
-pub(super) struct Draft<'a> {
+pub(crate) struct Draft<'a> {
     pub judge: &'a Judge<'a>,
     pub goal: &'a Goal,
     pub pins: Pins<'a>,
-    pub views: Vec<NodeView>,
+    pub views: ByNode<NodeView>,
     pub moves: Vec<Move>,
     pub allowance: Allowance<'a>,
     replicas: Replicas,
     /// Each node that was changed, as it was before.
-    undo: Vec<(usize, NodeView)>,
+    undo: Vec<(NodeIndex, NodeView)>,
 }
 
 /// Which places a pod may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
-    /// Any that keeps every limit; of those, the one with the least flaws.
+pub(crate) enum Reach {
+    /// Any that keeps every limit; of those, the one with the least penalties.
     Anywhere,
     /// On a node that is in use, and no worse for the pod than where it is.
     UsedNodes,
@@ -64,7 +61,7 @@ impl<'a> Draft<'a> {
             let site = Arc::new(claimed.fold(staying, |site, pod| site.with(&pod)));
             NodeView::new(rules, &Arc::new(NodeState { site, ..NodeState::clone(node) }))
         };
-        let views = world.nodes.iter().map(settled).collect_vec();
+        let views = world.nodes.iter().map(settled).collect::<ByNode<_>>();
         let residents = views.iter().flat_map(|view| &view.state.site.residents);
         let budgeted = residents.filter(|pod| !rules.policy(&pod.template).budgets.is_empty());
         let mut replicas = Replicas::new();
@@ -83,7 +80,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn site(&self, node: usize) -> Arc<Site> {
+    pub fn site(&self, node: NodeIndex) -> Arc<Site> {
         self.views[node].state.site.clone()
     }
 
@@ -113,9 +110,15 @@ impl<'a> Draft<'a> {
         is_kept
     }
 
-    /// Moves the pod to the best of `nodes`, or does nothing. Returns the flaws of its new place.
-    pub fn relocate(&mut self, from: usize, pod: &Arc<Pod>, reach: Reach, nodes: &[usize]) -> Option<Flaws> {
-        let (source, mut flaws) = (self.site(from), None);
+    /// Moves the pod to the best of `nodes`, or does nothing. Returns the penalties of its new place.
+    pub fn relocate(
+        &mut self,
+        from: NodeIndex,
+        pod: &Arc<Pod>,
+        reach: Reach,
+        nodes: &[NodeIndex],
+    ) -> Option<Penalties> {
+        let (source, mut penalties) = (self.site(from), None);
         // Its replacement will take as much as it does, whatever it declares.
         let corrected = self.judge.corrected(&source, pod);
         let seen = corrected.map(|declared| Arc::new(pod.template.edited(|spec| spec.declared = declared)));
@@ -142,58 +145,58 @@ impl<'a> Draft<'a> {
                 reason: String::new(),
                 relieves: Vec::new(),
             });
-            flaws = Some(place.flaws);
+            penalties = Some(place.penalties);
             true
         });
-        flaws
+        penalties
     }
 
     /// The fullest first, so that the emptier ones can be freed. Then the empty ones, the smallest first.
-    pub fn destinations(&self) -> Vec<usize> {
-        let nodes = (0..self.views.len()).filter(|&node| !self.views[node].state.site.node.may_be_drained());
+    pub fn destinations(&self) -> Vec<NodeIndex> {
+        let nodes = self.views.keys().filter(|&node| !self.views[node].state.site.node.may_be_drained());
         let order =
-            |&node: &usize| (Reverse(self.views[node].state.site.residents.len()), self.views[node].gpus);
+            |&node: &NodeIndex| (Reverse(self.views[node].state.site.residents.len()), self.views[node].gpus);
         nodes.sorted_by_key(order).collect()
     }
 
     fn best_place(
         &mut self,
         pod: &Pod,
-        (from, gpus): (usize, Option<Gpus>),
+        (from, gpus): (NodeIndex, Option<Gpus>),
         origin: Option<&Name>,
         reach: Reach,
-        nodes: &[usize],
+        nodes: &[NodeIndex],
     ) -> Option<Place> {
         let (rules, waiting) = (self.judge.rules(), WaitingPod::new(Arc::new(pod.clone())));
-        let applicants = Applicant::in_turn(rules, true, [&waiting]);
-        let layout = Layout::new(&self.views, &applicants);
-        let bearable = Flaws { dislike: layout.dislike(from, 0), ..Flaws::default() };
+        let views = PodView::in_turn(rules, true, [&waiting]);
+        let (layout, only) = (Layout::new(&self.views, &views), PodIndex::from(0));
+        let bearable = Penalties { dislike: layout.dislike(from, only), ..Penalties::default() };
         let mut best = None::<Place>;
         for &node in nodes {
-            let (view, is_empty) = (&self.views[node], layout.tenants(node) == 0);
+            let (view, is_empty) = (&self.views[node], layout.pod_count(node) == 0);
             let is_ruled_out = (is_empty && reach != Reach::Anywhere)
                 || (node == from && (gpus.is_none() || reach == Reach::UsedNodes))
                 || origin == Some(view.name())
-                || !layout.has_space(node, 0);
-            let flaws = (!is_ruled_out).then(|| layout.flaws(node, 0, &self.replicas)).flatten();
-            let is_better = |flaws: &Flaws| match reach {
-                Reach::Anywhere => best.is_none_or(|best| *flaws < best.flaws),
-                _ => flaws.is_within(bearable),
+                || !layout.has_space(node, only);
+            let penalties = (!is_ruled_out).then(|| layout.penalties(node, only, &self.replicas)).flatten();
+            let is_better = |penalties: &Penalties| match reach {
+                Reach::Anywhere => best.is_none_or(|best| *penalties < best.penalties),
+                _ => penalties.is_within(bearable),
             };
-            let Some(flaws) = flaws.filter(is_better) else { continue };
+            let Some(penalties) = penalties.filter(is_better) else { continue };
             let question = |judge: &Judge| judge.fit(view.signature, &view.state.site, pod);
-            let fit = rules.memo.fit(view.signature, applicants[0].shape).or_else(|| match is_empty {
+            let fit = rules.memo.fit(view.signature, views[only].shape).or_else(|| match is_empty {
                 true => Some(question(self.judge)),
                 false if self.allowance.is_spent() => None,
                 false => self.allowance.ask(&Name::default(), question, |fit| *fit != Fit::Unsettled),
             });
-            let Some(place) = fit.and_then(|fit| Place::judged(node, flaws, fit)) else { continue };
-            let is_useless = place.flaws.breaks
+            let Some(place) = fit.and_then(|fit| Place::judged(node, penalties, fit)) else { continue };
+            let is_useless = place.penalties.breaks
                 || (node == from && place.choice.gpus == gpus)
                 || (reach == Reach::UsedGpus && place.choice.opens > 0);
-            if !is_useless && is_better(&place.flaws) {
+            if !is_useless && is_better(&place.penalties) {
                 best = Some(place);
-                if place.flaws.is_within(bearable) {
+                if place.penalties.is_within(bearable) {
                     break;
                 }
             }
@@ -201,7 +204,7 @@ impl<'a> Draft<'a> {
         best
     }
 
-    fn set(&mut self, node: usize, site: Site) {
+    fn set(&mut self, node: NodeIndex, site: Site) {
         let state = NodeState { site: Arc::new(site), ..NodeState::clone(&self.views[node].state) };
         let view = NodeView::new(self.judge.rules(), &Arc::new(state));
         self.undo.push((node, std::mem::replace(&mut self.views[node], view)));

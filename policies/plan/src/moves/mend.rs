@@ -15,11 +15,12 @@ use super::{
     Unmended, blame,
     draft::{Draft, Reach},
 };
+use crate::nodes::NodeIndex;
 
 impl Draft<'_> {
     pub(super) fn mend(&mut self) -> Vec<Unmended> {
         let mut troubled =
-            (0..self.views.len()).filter(|&node| !self.breaches(&self.site(node)).is_empty()).collect_vec();
+            self.views.keys().filter(|&node| !self.breaches(&self.site(node)).is_empty()).collect_vec();
         // A pod that leaves one node may open it to the pods of another.
         while troubled.iter().filter(|&&node| self.mend_node(node)).count() > 0 {
             troubled.retain(|&node| !self.breaches(&self.site(node)).is_empty());
@@ -47,7 +48,7 @@ impl Draft<'_> {
     }
 
     /// Returns whether a pod was moved.
-    fn mend_node(&mut self, node: usize) -> bool {
+    fn mend_node(&mut self, node: NodeIndex) -> bool {
         let (site, nodes) = (self.site(node), self.destinations());
         let before = self.breaches(&site);
         let candidates = self.candidates(node, &before);
@@ -83,22 +84,22 @@ impl Draft<'_> {
                 .any(|&pod| left(self, &[pod]) < before.len() && self.depart(node, &[pod], &nodes))
     }
 
-    fn candidates(&self, node: usize, breaches: &[Breach]) -> Vec<Arc<Pod>> {
+    fn candidates(&self, node: NodeIndex, breaches: &[Breach]) -> Vec<Arc<Pod>> {
         blame::candidates(self.judge, &self.views[node].state, breaches)
     }
 
     /// `Some` if the pods all have somewhere to go; with whether each service is then still on two nodes.
-    fn try_out(&mut self, node: usize, pods: &[&Arc<Pod>], nodes: &[usize]) -> Option<bool> {
+    fn try_out(&mut self, node: NodeIndex, pods: &[&Arc<Pod>], nodes: &[NodeIndex]) -> Option<bool> {
         let mut is_spread = None;
         self.attempt(|draft| {
-            let mut flaws = pods.iter().map(|pod| draft.relocate(node, pod, Reach::Anywhere, nodes));
-            is_spread = flaws.fold_options(true, |is_spread, flaws| is_spread && !flaws.together);
+            let mut penalties = pods.iter().map(|pod| draft.relocate(node, pod, Reach::Anywhere, nodes));
+            is_spread = penalties.fold_options(true, |is_spread, penalties| is_spread && !penalties.together);
             false
         });
         is_spread
     }
 
-    fn depart(&mut self, node: usize, pods: &[&Arc<Pod>], nodes: &[usize]) -> bool {
+    fn depart(&mut self, node: NodeIndex, pods: &[&Arc<Pod>], nodes: &[NodeIndex]) -> bool {
         let depart = |draft: &mut Self, pod: &Arc<Pod>| {
             let site = draft.site(node);
             let before = draft.breaches(&site);
@@ -122,7 +123,7 @@ impl Draft<'_> {
         Words::new(self.judge, &Pod { uid: Name::default(), ..reader.clone() }).standing_breach(breach)
     }
 
-    fn unmended(&mut self, node: usize) -> Vec<Unmended> {
+    fn unmended(&mut self, node: NodeIndex) -> Vec<Unmended> {
         let (site, nodes) = (self.site(node), self.destinations());
         let breaches = self.breaches(&site);
         let explain = |breach: Breach| {

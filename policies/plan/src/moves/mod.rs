@@ -1,8 +1,8 @@
 //! Moves running pods: to end breaches, and then to free GPUs.
 //!
 //! [`rebalance`] finds the moves on paper. To carry one out, its new place is claimed in the ledger, and then its
-//! pod is evicted. The controller does that (`mover`), or a command does. Either way the planner keeps the claim, and
-//! steers the pod's replacement to it (`replacements`).
+//! pod is evicted. The controller (`mover`) or a command does that, with a [`MoveUnderWay`]. Either way the planner
+//! keeps the claim, and steers the pod's replacement to it (`replacements`).
 
 mod blame;
 mod compact;
@@ -11,6 +11,7 @@ mod mend;
 mod mover;
 mod pins;
 mod replacements;
+mod under_way;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -18,8 +19,6 @@ use std::{
 };
 
 use jiff::Timestamp;
-pub(super) use mover::Mover;
-pub(super) use replacements::Replacements;
 use tailgate_api::{
     Name,
     ledger::Claim,
@@ -31,6 +30,10 @@ use tailgate_verdict::{
 };
 
 use self::draft::Draft;
+
+pub(crate) use mover::Mover;
+pub(crate) use replacements::{MoveClaims, Replacements};
+pub use under_way::{MoveEnd, MoveFailure, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness};
 
 /// What moves are wanted.
 #[derive(Debug, Clone, Default)]

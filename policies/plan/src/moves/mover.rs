@@ -1,12 +1,8 @@
-//! Starts the controller's own moves, and follows each until its replacement is Ready.
-//!
-//! A move is a dry run of the eviction, a claim, the eviction, and the wait. A new leader resumes no move: the
-//! claim for a pod that was not evicted times out, and a move that has evicted its pod needs no further call.
+//! Decides when the controller searches for moves, and which of them start.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::Duration,
 };
 
 use itertools::Itertools;
@@ -17,271 +13,198 @@ use tailgate_api::{
     pod::Pod,
     settings::{Mode, Rebalancing},
 };
+use tailgate_verdict::judge::Judge;
 
-use super::{
-    super::{Action, MoveEvent, Outcome, Round, pack::Layout, since},
-    Goal, Move,
+use super::{Goal, Move, MoveClaims, MoveEnd, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness};
+use crate::{
+    Action, MoveEvent, Outcome, Purpose,
+    context::Context,
+    disruption::Victims,
+    nodes::NodeIndex,
+    pack::Layout,
+    timings::{
+        FAILED_MOVE_PAUSE, LEAST_AGE_TO_PACK, MOVE_SEARCH_PAUSE, NO_RETURN, PROTECTED_FROM_MOVES, since,
+    },
 };
 
 const MOST_AT_ONCE: usize = 4;
-/// The pause between two searches: at least this, and so many times as long as the last one took.
-const SEARCH_PERIOD: Duration = Duration::from_secs(2);
+/// The pause after a search is at least so many times as long as the search took.
 const SEARCH_PAUSE_FACTOR: u32 = 10;
-/// A younger pod is not moved to free a GPU. That keeps a replacement from being moved again at once.
-const LEAST_AGE: Duration = Duration::from_secs(120);
-/// How long a pod does not go back to the node that it was moved from.
-const NO_RETURN: Duration = Duration::from_secs(3600);
-/// How long a pod that a disruption budget protects is left out of the search.
-const SKIP_PROTECTED: Duration = Duration::from_secs(30);
-/// How long the calls of each stage may fail.
-const STAGE_TIMEOUT: Duration = Duration::from_secs(45);
-const READY_TIMEOUT: Duration = Duration::from_secs(900);
-/// How long nothing is moved after a move has failed.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(600);
-const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Mover {
-    /// When the last search began, and when the next is due.
-    search: Option<(Timestamp, Timestamp)>,
-    /// What it found, until the next step. Moves start only from a fresh search.
+    /// When the next search is due, or when the one under way was.
+    search_due: Option<Timestamp>,
+    /// What the last search found, until the next step. Moves start only from a fresh search.
     found: Option<Vec<Move>>,
-    /// How many moves it found.
+    /// How many moves the last search found.
     pub wanted: usize,
-    under_way: Vec<UnderWay>,
-    starts: Vec<Timestamp>,
-    stopped: Option<Timestamp>,
-    /// By UID.
-    protected: HashMap<Name, Timestamp>,
+    under_way: Vec<MoveUnderWay>,
+    rate: MoveRate,
+    last_failure: Option<Timestamp>,
+    /// By the UID of a replacement, the node that its predecessor was moved from, and when.
     origins: HashMap<Name, (Name, Timestamp)>,
-    /// The pods that an audit has told of their move.
+    /// The UIDs of the pods that an audit has told of their move.
     told: HashSet<Name>,
     unsent: Vec<(Arc<Pod>, MoveEvent, String)>,
 }
 
-struct UnderWay {
-    step: Move,
-    stage: Stage,
-    since: Timestamp,
-    /// The workload's pods on the new node that are no replacement.
-    earlier: Vec<Name>,
-    /// Why the last call failed.
-    cause: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Checking,
-    Claiming,
-    Evicting,
-    Replacing,
-}
-
-enum Status {
-    GoesOn,
-    /// It is done, or was given up before it cost anything.
-    Ended,
-    Failed(String),
-}
-
 impl Mover {
-    pub fn is_evicting(&self, uid: &str) -> bool {
-        self.under_way.iter().any(|moving| moving.stage == Stage::Evicting && *moving.step.pod.uid == *uid)
-    }
-
-    pub fn report(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
-        let (pod, stage, next) = match (action, outcome) {
-            (Action::FindMoves { .. }, _) => {
-                let took = self.search.map_or(Duration::ZERO, |(began, _)| since(began, now));
-                self.search = Some((now, now + SEARCH_PERIOD.max(took * SEARCH_PAUSE_FACTOR)));
-                self.found = if let Outcome::Moves(moves) = outcome { Some(moves.clone()) } else { None };
-                return;
-            }
-            (Action::AnnounceMove { pod, .. }, _) => return self.unsent.retain(|(other, ..)| other != pod),
-            (Action::CheckEviction { pod, .. }, _) => (pod, Stage::Checking, Stage::Claiming),
-            (Action::Move { step }, _) => (&step.pod, Stage::Evicting, Stage::Replacing),
-            _ => return,
-        };
-        let is_its = |moving: &UnderWay| moving.step.pod.uid == pod.uid && moving.stage == stage;
-        let Some(position) = self.under_way.iter().position(is_its) else { return };
-        match outcome {
-            Outcome::Failed(cause) => self.under_way[position].cause = Some(cause.clone()),
-            Outcome::Protected(uid) => {
-                self.protected.insert(uid.clone(), now);
-                self.under_way.remove(position);
-            }
-            _ => self.under_way[position].enter(next, now),
+    /// Returns the calls that are due, and adds the claims that are. `layout` has the offers, which go before any move.
+    pub fn step(
+        &mut self,
+        cx: Context,
+        layout: &Layout,
+        victims: &Victims,
+        judge: &Judge,
+        claims: &mut MoveClaims,
+    ) -> Vec<Action> {
+        if cx.rules().settings().rebalance == Rebalancing::Never {
+            *self = Self::default();
+            return Vec::new();
         }
-    }
-
-    fn forget_old(&mut self, now: Timestamp) {
-        self.starts.retain(|when| since(*when, now) < MINUTE);
-        self.protected.retain(|_, when| since(*when, now) < SKIP_PROTECTED);
-        self.origins.retain(|_, (_, when)| since(*when, now) < NO_RETURN);
-        self.stopped.take_if(|when| since(*when, now) >= PAUSE_AFTER_FAILURE);
-    }
-}
-
-impl UnderWay {
-    fn enter(&mut self, stage: Stage, now: Timestamp) {
-        (self.stage, self.since, self.cause) = (stage, now, None);
-    }
-}
-
-impl Round<'_, '_> {
-    /// `layout` has the offers, which go before any move.
-    pub(crate) fn move_pods(&mut self, layout: &Layout) {
-        let rebalancing = self.allowance.rules.settings().rebalance;
-        if rebalancing == Rebalancing::Never {
-            *self.mover = Mover::default();
-            return;
-        }
-        self.mover.forget_old(self.now);
-        if let Some(found) = self.mover.found.take() {
-            self.mover.wanted = found.len();
-            match self.allowance.rules.settings().mode {
-                Mode::Enforce => self.start(found, layout),
+        self.origins.retain(|_, (_, when)| cx.since(*when) < NO_RETURN);
+        self.last_failure.take_if(|when| cx.since(*when) >= FAILED_MOVE_PAUSE);
+        if let Some(found) = self.found.take() {
+            self.wanted = found.len();
+            match cx.rules().settings().mode {
+                Mode::Enforce => self.start(cx, found, layout, judge),
                 Mode::Audit => self.only_tell(found),
             }
         }
-        for mut moving in std::mem::take(&mut self.mover.under_way) {
-            match self.advance(&mut moving, layout) {
-                Status::GoesOn => self.mover.under_way.push(moving),
-                Status::Ended => {}
-                Status::Failed(why) => {
-                    let Move { pod, from, to, .. } = moving.step;
-                    let minutes = PAUSE_AFTER_FAILURE.as_secs() / 60;
-                    let text = format!(
-                        "The move from {from} to {to} failed: {why}. Nothing is moved for {minutes} minutes."
-                    );
-                    self.mover.unsent.push((pod, MoveEvent::Failed, text));
-                    self.mover.stopped = Some(self.now);
-                }
-            }
-        }
-        self.search(rebalancing);
-        let unsent = self.mover.unsent.iter().cloned();
-        self.actions.extend(unsent.map(|(pod, event, text)| Action::AnnounceMove { pod, event, text }));
+        let mut actions = self.advance(cx, layout, judge, claims);
+        actions.extend(self.search(cx, victims));
+        let unsent = self.unsent.iter().cloned();
+        actions.extend(unsent.map(|(pod, event, text)| Action::AnnounceMove { pod, event, text }));
+        actions
     }
 
-    fn search(&mut self, rebalancing: Rebalancing) {
-        let (mover, now) = (&mut *self.mover, self.now);
-        // A new leader's first search waits until the ledgers tell who came in unchecked.
-        let (began, due) = mover.search.get_or_insert((now, now + SEARCH_PERIOD));
-        if now >= *due {
-            *began = (*began).max(*due);
-            let goal = Goal {
-                packs: rebalancing == Rebalancing::Packing,
-                only_enforced: true,
-                created_before: Some(now - LEAST_AGE),
-                protected: mover.protected.keys().cloned().collect(),
-                origins: mover.origins.iter().map(|(uid, (node, _))| (uid.clone(), node.clone())).collect(),
-                ..Goal::default()
-            };
-            self.actions.push(Action::FindMoves { goal });
+    pub fn report(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
+        match action {
+            Action::FindMoves { .. } => {
+                let took = self.search_due.map(|due| since(due, now)).unwrap_or_default();
+                self.search_due = Some(now + MOVE_SEARCH_PAUSE.max(took * SEARCH_PAUSE_FACTOR));
+                self.found = if let Outcome::Moves(moves) = outcome { Some(moves.clone()) } else { None };
+            }
+            Action::AnnounceMove { pod, .. } => self.unsent.retain(|(other, ..)| other != pod),
+            Action::Eviction { call, purpose: Purpose::Move(step) } => {
+                if let Some(moving) =
+                    self.under_way.iter_mut().find(|other| other.step.pod.uid == step.pod.uid)
+                {
+                    moving.report(call, outcome, now);
+                }
+            }
+            _ => {}
         }
+    }
+
+    pub fn is_evicting(&self, uid: &str) -> bool {
+        self.under_way.iter().any(|moving| moving.is_evicting() && *moving.step.pod.uid == *uid)
+    }
+
+    fn search(&mut self, cx: Context, victims: &Victims) -> Option<Action> {
+        // A new leader's first search waits until the ledgers tell who came in unchecked.
+        let due = *self.search_due.get_or_insert(cx.now + MOVE_SEARCH_PAUSE);
+        (cx.now >= due).then(|| Action::FindMoves {
+            goal: Goal {
+                packs: cx.rules().settings().rebalance == Rebalancing::Packing,
+                only_enforced: true,
+                created_before: Some(cx.now - LEAST_AGE_TO_PACK),
+                protected: victims.protected(PROTECTED_FROM_MOVES, cx.now).cloned().collect(),
+                origins: self.origins.iter().map(|(uid, (node, _))| (uid.clone(), node.clone())).collect(),
+                ..Goal::default()
+            },
+        })
     }
 
     fn only_tell(&mut self, found: Vec<Move>) {
-        let told =
-            std::mem::replace(&mut self.mover.told, found.iter().map(|step| step.pod.uid.clone()).collect());
-        for Move { pod, to, reason, .. } in found.into_iter().filter(|step| !told.contains(&step.pod.uid)) {
-            self.mover.unsent.push((
-                pod,
-                MoveEvent::Proposed,
-                format!("Outside an audit it would move to {to}: {reason}"),
-            ));
+        for Move { pod, to, reason, .. } in found.iter().filter(|step| !self.told.contains(&step.pod.uid)) {
+            let text = format!("Outside an audit it would move to {to}: {reason}");
+            self.unsent.push((pod.clone(), MoveEvent::Proposed, text));
         }
+        self.told = found.into_iter().map(|step| step.pod.uid.clone()).collect();
     }
 
-    fn start(&mut self, found: Vec<Move>, layout: &Layout) {
-        let most = self.allowance.rules.settings().moves_per_minute as usize;
+    fn start(&mut self, cx: Context, found: Vec<Move>, layout: &Layout, judge: &Judge) {
         for step in found {
-            let Mover { under_way, starts, stopped, .. } = &*self.mover;
-            if stopped.is_some() || under_way.len() >= MOST_AT_ONCE || starts.len() >= most {
+            let is_too_soon = self.rate.pause(cx.rules().settings().moves_per_minute, cx.now).is_some();
+            if is_too_soon || self.last_failure.is_some() || self.under_way.len() >= MOST_AT_ONCE {
                 return;
             }
-            let is_sibling = |other: &Pod| other.template.is_sibling(&step.pod.template);
-            let is_due =
-                !under_way.iter().any(|other| is_sibling(&other.step.pod)) && step.may_start(self.world);
-            let Some((node, _)) = is_due.then(|| self.claim_for(&step, layout)).flatten() else { continue };
-            let residents = self.nodes.views[node].state.site.residents.iter();
-            let earlier =
-                residents.filter(|other| is_sibling(other)).map(|other| other.uid.clone()).collect();
-            self.mover.starts.push(self.now);
-            self.mover.under_way.push(UnderWay {
-                step,
-                stage: Stage::Checking,
-                since: self.now,
-                earlier,
-                cause: None,
-            });
+            let is_sibling = |other: &MoveUnderWay| other.step.pod.template.is_sibling(&step.pod.template);
+            if !self.under_way.iter().any(is_sibling)
+                && step.may_start(cx.world)
+                && let Some((node, _)) = claim_for(cx, &step, layout, judge)
+            {
+                let residents = cx.nodes[node].state.site.residents.iter().map(|pod| pod.uid.clone());
+                self.under_way.push(MoveUnderWay::new(step, residents.collect(), cx.now));
+                self.rate.count(cx.now);
+            }
         }
     }
 
-    fn claim_for(&self, step: &Move, layout: &Layout) -> Option<(usize, Claim)> {
-        let node = self.nodes.position(&step.to)?;
-        Some((node, step.claim(&self.allowance.free_of_charge(), &layout.state(node), self.now)?))
+    fn advance(
+        &mut self,
+        cx: Context,
+        layout: &Layout,
+        judge: &Judge,
+        claims: &mut MoveClaims,
+    ) -> Vec<Action> {
+        let mut actions = Vec::new();
+        for mut moving in std::mem::take(&mut self.under_way) {
+            let need = moving.advance(&self.observe(cx, &moving), cx.now);
+            let is_halted = self.last_failure.is_some() || cx.rules().settings().mode != Mode::Enforce;
+            match need {
+                _ if is_halted && !moving.has_evicted() => continue,
+                MoveNeed::Call(call) => {
+                    actions.push(Action::Eviction { call, purpose: Purpose::Move(moving.step.clone()) })
+                }
+                MoveNeed::Claim => match claim_for(cx, &moving.step, layout, judge) {
+                    Some((node, claim)) => claims.entry(node).or_default().push(claim),
+                    None => continue,
+                },
+                MoveNeed::Wait => {}
+                MoveNeed::End(MoveEnd::Done | MoveEnd::Overtaken | MoveEnd::Protected) => continue,
+                MoveNeed::End(MoveEnd::Failed(why)) => {
+                    let (Move { pod, from, to, .. }, minutes) =
+                        (&*moving.step, FAILED_MOVE_PAUSE.as_secs() / 60);
+                    let text = format!(
+                        "The move from {from} to {to} failed: {why}. Nothing is moved for {minutes} minutes."
+                    );
+                    self.unsent.push((pod.clone(), MoveEvent::Failed, text));
+                    self.last_failure = Some(cx.now);
+                    continue;
+                }
+            }
+            self.under_way.push(moving);
+        }
+        actions
     }
 
-    fn advance(&mut self, moving: &mut UnderWay, layout: &Layout) -> Status {
-        let (pod, now) = (moving.step.pod.clone(), self.now);
-        let claims = self.nodes.get(&moving.step.to).map_or(&[][..], |view| &view.state.site.claims);
-        let is_claimed = claims.iter().any(|claim| claim.replaced() == Some(&pod.uid));
-        let old = self.nodes.get(&moving.step.from).and_then(|view| view.state.site.resident(&pod.uid));
+    /// Also remembers where each replacement's predecessor was.
+    fn observe(&mut self, cx: Context, moving: &MoveUnderWay) -> MoveSigns {
+        let Move { pod, from, to, .. } = &*moving.step;
+        let old = cx.nodes.named(from).and_then(|view| view.state.site.resident(&pod.uid));
         let has_left = old.is_none_or(|old| old.terminating);
-        match moving.stage {
-            Stage::Claiming if is_claimed => moving.enter(Stage::Evicting, now),
-            Stage::Evicting if has_left => moving.enter(Stage::Replacing, now),
-            _ => {}
+        let Some(node) = cx.nodes.named(to).map(|view| &view.state) else {
+            return MoveSigns { has_left, is_claimed: false, replacement: None };
+        };
+        let new = node.site.residents.iter().filter(|other| moving.is_replacement(other)).collect_vec();
+        for new in new.iter().filter(|_| from != to) {
+            self.origins.entry(new.uid.clone()).or_insert((from.clone(), cx.now));
         }
-        let is_enforcing = self.allowance.rules.settings().mode == Mode::Enforce;
-        match moving.stage {
-            Stage::Replacing => return self.await_replacement(moving, is_claimed),
-            _ if has_left || !is_enforcing || self.mover.stopped.is_some() => return Status::Ended,
-            Stage::Claiming if since(moving.since, now) >= STAGE_TIMEOUT => {
-                return Status::Failed("its new place could not be claimed".into());
-            }
-            _ if since(moving.since, now) >= STAGE_TIMEOUT => {
-                let cause = moving.cause.as_deref().unwrap_or("the API server did not answer");
-                return Status::Failed(format!("it could not be evicted ({cause})"));
-            }
-            Stage::Checking => {
-                self.actions.push(Action::CheckEviction { pod: pod.clone(), victims: vec![pod] })
-            }
-            Stage::Claiming => {
-                let Some((node, claim)) = self.claim_for(&moving.step, layout) else {
-                    return Status::Ended;
-                };
-                self.replacements.wanted.entry(node).or_default().push(claim);
-            }
-            Stage::Evicting if !is_claimed => return Status::Ended,
-            Stage::Evicting => self.actions.push(Action::Move { step: moving.step.clone() }),
+        let readiness = |new: &Arc<Pod>| {
+            if node.unready.contains(&new.uid) { Readiness::Starting } else { Readiness::Ready }
+        };
+        MoveSigns {
+            has_left,
+            is_claimed: node.site.claims.iter().any(|claim| claim.replaced() == Some(&pod.uid)),
+            replacement: new.into_iter().map(readiness).max(),
         }
-        Status::GoesOn
     }
+}
 
-    fn await_replacement(&mut self, moving: &UnderWay, is_claimed: bool) -> Status {
-        let Move { pod, from, to, .. } = &moving.step;
-        let node = self.nodes.get(to).map(|view| &view.state);
-        let new = node.iter().flat_map(|node| &node.site.residents).filter(|other| {
-            other.template.is_sibling(&pod.template)
-                && !other.terminating
-                && !moving.earlier.contains(&other.uid)
-        });
-        let new = new.map(|other| &other.uid).collect_vec();
-        for &uid in new.iter().filter(|_| from != to) {
-            self.mover.origins.entry(uid.clone()).or_insert((from.clone(), self.now));
-        }
-        match node {
-            Some(node) if new.iter().any(|uid| !node.unready.contains(uid)) => Status::Ended,
-            _ if new.is_empty() && !is_claimed => {
-                Status::Failed("no replacement came to its new place".into())
-            }
-            _ if !new.is_empty() && since(moving.since, self.now) >= READY_TIMEOUT => {
-                Status::Failed("its replacement has not become Ready".into())
-            }
-            _ => Status::GoesOn,
-        }
-    }
+fn claim_for(cx: Context, step: &Move, layout: &Layout, judge: &Judge) -> Option<(NodeIndex, Claim)> {
+    let node = cx.nodes.index_of(&step.to)?;
+    Some((node, step.claim(judge, &layout.state(node), cx.now)?))
 }

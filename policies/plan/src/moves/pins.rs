@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use tailgate_api::pod::Pod;
 use tailgate_verdict::{rules::Rules, world::World};
 
-use super::{super::nodes::OwnerId, Goal};
+use super::Goal;
+use crate::nodes::OwnerId;
 
-pub(super) struct Pins<'a> {
+pub(crate) struct Pins<'a> {
     rules: &'a Rules,
     goal: &'a Goal,
     /// By workload, the replicas that are Ready and stay.

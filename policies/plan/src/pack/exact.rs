@@ -7,6 +7,7 @@ use super::{
     layout::{Cost, Layout, Place, Replicas},
     verdicts::Verdicts,
 };
+use crate::{nodes::NodeIndex, pods::PodIndex};
 
 /// The most pods that it is asked about.
 pub const MOST_PODS: usize = 12;
@@ -19,9 +20,9 @@ pub struct Exact<'e, 'a, 'r> {
     verdicts: &'e mut Verdicts<'a, 'r>,
     replicas: &'e Replicas,
     /// Each node with its class. Nodes of one class are alike to every pod.
-    nodes: Vec<(usize, usize)>,
+    nodes: Vec<(NodeIndex, usize)>,
     /// Each pod with its group.
-    pods: Vec<(usize, usize)>,
+    pods: Vec<(PodIndex, usize)>,
     limits: (usize, usize),
     /// Nothing has been left untried so far.
     pub is_complete: bool,
@@ -31,7 +32,7 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
     pub fn new(
         layout: &Layout,
         verdicts: &'e mut Verdicts<'a, 'r>,
-        nodes: &[usize],
+        nodes: &[NodeIndex],
         groups: &[Group],
         replicas: &'e Replicas,
     ) -> Self {
@@ -43,14 +44,14 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
             let to_groups = groups.iter().map(|group| {
                 let is_refused = verdicts.asked(layout, node, group.pods[0]) == Some(Fit::No);
                 layout
-                    .flaws(node, group.pods[0], replicas)
+                    .penalties(node, group.pods[0], replicas)
                     .filter(|_| !is_refused && layout.has_space(node, group.pods[0]))
             });
             let to_groups: Vec<_> = to_groups.collect();
             if to_groups.iter().all(Option::is_none) {
                 continue;
             }
-            let is_used = layout.tenants(node) > 0;
+            let is_used = layout.pod_count(node) > 0;
             let likeness =
                 (is_used.then_some(node), layout.signature(node), &layout.nodes[node].free, to_groups);
             used += usize::from(is_used);
@@ -89,15 +90,15 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
         };
         for position in from..self.nodes.len() {
             let (node, class) = self.nodes[position];
-            let is_empty = |node| layout.tenants(node) == 0;
+            let is_empty = |node| layout.pod_count(node) == 0;
             let has_empty_twin =
                 self.nodes[..position].iter().any(|&(other, c)| c == class && is_empty(other));
             if has_empty_twin || !layout.has_space(node, pod) {
                 continue;
             }
-            let Some(flaws) = layout.flaws(node, pod, self.replicas) else { continue };
+            let Some(penalties) = layout.penalties(node, pod, self.replicas) else { continue };
             let fit = self.fit(layout, node, pod);
-            let Some(place) = fit.and_then(|fit| Place::judged(node, flaws, fit)) else { continue };
+            let Some(place) = fit.and_then(|fit| Place::judged(node, penalties, fit)) else { continue };
             // Each pod takes the first GPU that fits, so the other ways to share a node's GPUs stay untried.
             self.is_complete &= place.choice.gpus.is_none();
             // The pods of a group are interchangeable, so they take the nodes in order.
@@ -110,7 +111,7 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
         }
     }
 
-    fn fit(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Fit> {
+    fn fit(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
         let fit = match self.verdicts.asked(layout, node, pod) {
             _ if self.verdicts.work >= self.limits.0 || self.verdicts.lookups >= self.limits.1 => None,
             None if self.verdicts.is_ruled_out(layout, node, pod) => Some(Fit::No),

@@ -6,30 +6,31 @@
 use std::collections::HashMap;
 
 use super::{
-    layout::{Flaws, Layout, Place, Replicas},
+    layout::{Layout, Penalties, Place, Replicas},
     verdicts::Verdicts,
 };
+use crate::{nodes::NodeIndex, pods::PodIndex};
 
 /// Pods that can take each other's place, also as far as their replicas go.
 #[derive(Clone)]
 pub struct Group {
-    pub pods: Vec<usize>,
+    pub pods: Vec<PodIndex>,
     /// The worst that a place for them may have.
-    pub allowed: Flaws,
+    pub allowed: Penalties,
 }
 
 impl Group {
     /// In the order of their first pods.
-    pub fn of(layout: &Layout, pods: &[usize], replicas: &Replicas) -> Vec<Self> {
+    pub fn of(layout: &Layout, pods: &[PodIndex], replicas: &Replicas) -> Vec<Self> {
         let (mut positions, mut groups) = (HashMap::new(), Vec::new());
         for &pod in pods {
-            let applicant = &layout.pods[pod];
+            let pod_view = &layout.pods[pod];
             let minds_replicas = |revision| {
-                applicant.scheduling.apart.is_some() || replicas.get(&revision).is_some_and(|&all| all > 1)
+                pod_view.scheduling.apart.is_some() || replicas.get(&revision).is_some_and(|&all| all > 1)
             };
-            let owner = applicant.owner.filter(|owner| minds_replicas(owner.revision));
-            let position = *positions.entry((applicant.kind, owner)).or_insert(groups.len());
-            groups.resize(groups.len().max(position + 1), Self { pods: Vec::new(), allowed: Flaws::ALL });
+            let owner = pod_view.owner.filter(|owner| minds_replicas(owner.revision));
+            let position = *positions.entry((pod_view.kind, owner)).or_insert(groups.len());
+            groups.resize(groups.len().max(position + 1), Self { pods: Vec::new(), allowed: Penalties::ALL });
             groups[position].pods.push(pod);
         }
         groups
@@ -37,7 +38,7 @@ impl Group {
 }
 
 pub struct Pass<'p> {
-    pub nodes: &'p [usize],
+    pub nodes: &'p [NodeIndex],
     pub groups: &'p [Group],
     pub replicas: &'p Replicas,
     /// An empty node starts with at most this many pods of its first group, and gets more of them last.
@@ -51,7 +52,7 @@ pub struct Pass<'p> {
 impl Pass<'_> {
     /// `None` unless every pod gets a place.
     pub fn run<'a>(&self, mut layout: Layout<'a>, verdicts: &mut Verdicts) -> Option<Layout<'a>> {
-        let mut left: Vec<(&[usize], Flaws)> =
+        let mut left: Vec<(&[PodIndex], Penalties)> =
             self.groups.iter().map(|group| (&group.pods[..], group.allowed)).collect();
         for &node in self.nodes {
             if left.is_empty() {
@@ -59,7 +60,7 @@ impl Pass<'_> {
             }
             let (mut refusals, mut first) = (0, None);
             for (position, (pods, allowed)) in left.iter_mut().enumerate() {
-                let is_first = layout.tenants(node) == 0;
+                let is_first = layout.pod_count(node) == 0;
                 let most = if is_first { self.start } else { usize::MAX };
                 let taken = self.take(
                     &mut layout,
@@ -87,22 +88,24 @@ impl Pass<'_> {
         &self,
         layout: &mut Layout,
         verdicts: &mut Verdicts,
-        node: usize,
-        (pods, allowed): (&[usize], Flaws),
+        node: NodeIndex,
+        (pods, allowed): (&[PodIndex], Penalties),
         refusals: &mut usize,
     ) -> Option<usize> {
-        let is_alone = layout.tenants(node) == 0;
+        let is_alone = layout.pod_count(node) == 0;
         for (taken, &pod) in pods.iter().enumerate() {
             let asked = verdicts.asked(layout, node, pod);
             let may_ask = is_alone || (*refusals < self.patience && verdicts.work < self.most_work);
-            let flaws = (asked.is_some() || may_ask) && layout.has_space(node, pod);
-            let flaws = flaws.then(|| layout.flaws(node, pod, self.replicas)).flatten();
-            let Some(flaws) = flaws.filter(|flaws| flaws.is_within(allowed)) else { return Some(taken) };
+            let penalties = (asked.is_some() || may_ask) && layout.has_space(node, pod);
+            let penalties = penalties.then(|| layout.penalties(node, pod, self.replicas)).flatten();
+            let Some(penalties) = penalties.filter(|penalties| penalties.is_within(allowed)) else {
+                return Some(taken);
+            };
             if asked.is_none() && verdicts.is_ruled_out(layout, node, pod) {
                 return Some(taken);
             }
-            let place = Place::judged(node, flaws, verdicts.for_search(layout, node, pod)?);
-            match place.filter(|place| place.flaws.is_within(allowed)) {
+            let place = Place::judged(node, penalties, verdicts.for_search(layout, node, pod)?);
+            match place.filter(|place| place.penalties.is_within(allowed)) {
                 Some(place) => layout.put(pod, place),
                 None => {
                     *refusals += usize::from(!is_alone);

@@ -1,6 +1,6 @@
 //! Places pods one after another, each on the best node that is open to it then.
 //!
-//! The best node has the fewest [`Flaws`]; of those, it is the first that is in use, or else the smallest empty
+//! The best node has the fewest [`Penalties`]; of those, it is the first that is in use, or else the smallest empty
 //! one. For a pod that tailgate does not pack, it is the emptiest, as the scheduler would have it.
 //!
 //! A node that has refused a pod refuses the next of its kind too. So each kind keeps a heap of the nodes that
@@ -15,9 +15,12 @@ use itertools::Itertools;
 use tailgate_verdict::judge::{Fit, obstacle};
 
 use super::{
-    super::applicant::Kind,
-    layout::{Flaws, Layout, Place, Replicas},
+    layout::{Layout, Penalties, Place, Replicas},
     verdicts::Verdicts,
+};
+use crate::{
+    nodes::NodeIndex,
+    pods::{Kind, PodIndex},
 };
 
 /// The refusals that all kinds together may have simulated before they turn to empty nodes.
@@ -26,9 +29,9 @@ const REFUSALS: usize = 1000;
 /// The lower is the better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    flaws: Flaws,
+    penalties: Penalties,
     usage: Usage,
-    node: usize,
+    node: NodeIndex,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,11 +58,11 @@ struct FirstFit<'f, 'a, 'r> {
     replicas: Replicas,
     patience: usize,
     /// The nodes that have got their first pod, in order.
-    opened: Vec<usize>,
+    opened: Vec<NodeIndex>,
 }
 
 /// Returns the pods that got no place and may have one, had the allowance lasted.
-pub fn place(layout: &mut Layout, verdicts: &mut Verdicts, pods: &[usize]) -> Vec<usize> {
+pub fn place(layout: &mut Layout, verdicts: &mut Verdicts, pods: &[PodIndex]) -> Vec<PodIndex> {
     let mut left = pods.iter().counts_by(|&pod| layout.pods[pod].kind);
     let patience = (REFUSALS / left.len().max(1)).clamp(2, 64);
     let mut first_fit = FirstFit { verdicts, replicas: layout.replicas(pods), patience, opened: Vec::new() };
@@ -70,7 +73,7 @@ pub fn place(layout: &mut Layout, verdicts: &mut Verdicts, pods: &[usize]) -> Ve
         let place =
             first_fit.best(layout, candidates, pod).or_else(|| first_fit.least_bad(layout, candidates, pod));
         if let Some(place) = place {
-            first_fit.opened.extend((layout.tenants(place.node) == 0).then_some(place.node));
+            first_fit.opened.extend((layout.pod_count(place.node) == 0).then_some(place.node));
             layout.put(pod, place);
         }
         *is_unsure.entry(kind).or_default() |= first_fit.verdicts.allowance.refused > refused;
@@ -86,14 +89,14 @@ pub fn place(layout: &mut Layout, verdicts: &mut Verdicts, pods: &[usize]) -> Ve
 }
 
 impl FirstFit<'_, '_, '_> {
-    fn candidates(&self, layout: &Layout, pod: usize) -> Candidates {
-        let nodes = (0..layout.nodes.len()).filter(|&node| layout.has_space(node, pod));
+    fn candidates(&self, layout: &Layout, pod: PodIndex) -> Candidates {
+        let nodes = layout.nodes.keys().filter(|&node| layout.has_space(node, pod));
         let heap = nodes.map(|node| Reverse(rank(layout, node, pod))).collect();
         Candidates { heap, seen_opened: self.opened.len(), refusals: 0, is_hopeless: None }
     }
 
     /// The heap holds a lower bound of each node's rank, which is raised when the node comes to the top.
-    fn best(&mut self, layout: &Layout, candidates: &mut Candidates, pod: usize) -> Option<Place> {
+    fn best(&mut self, layout: &Layout, candidates: &mut Candidates, pod: PodIndex) -> Option<Place> {
         if layout.pods[pod].is_packed {
             let opened = &self.opened[std::mem::replace(&mut candidates.seen_opened, self.opened.len())..];
             candidates.heap.extend(opened.iter().map(|&node| Reverse(rank(layout, node, pod))));
@@ -108,15 +111,18 @@ impl FirstFit<'_, '_, '_> {
                 continue;
             }
             open.push(Reverse(rank));
-            // These flaws differ among the pods of a kind, so they stay out of the heap.
-            let flaws = layout.flaws(rank.node, pod, &self.replicas);
-            let flaws =
-                flaws.map(|own| Flaws { together: own.together && layout.pods[pod].is_packed, ..own });
-            best = best.into_iter().chain(flaws.map(|own| Rank { flaws: own.or(rank.flaws), ..rank })).min();
+            // These penalties differ among the pods of a kind, so they stay out of the heap.
+            let penalties = layout.penalties(rank.node, pod, &self.replicas);
+            let penalties = penalties
+                .map(|own| Penalties { together: own.together && layout.pods[pod].is_packed, ..own });
+            best = best
+                .into_iter()
+                .chain(penalties.map(|own| Rank { penalties: own.or(rank.penalties), ..rank }))
+                .min();
         }
         candidates.heap.extend(open);
-        let Rank { node, flaws, .. } = best?;
-        Some(Place { flaws, ..Place::judged(node, flaws, self.verdicts.asked(layout, node, pod)?)? })
+        let Rank { node, penalties, .. } = best?;
+        Some(Place { penalties, ..Place::judged(node, penalties, self.verdicts.asked(layout, node, pod)?)? })
     }
 
     /// The node's rank as things are now. `None` drops it from the heap.
@@ -125,7 +131,7 @@ impl FirstFit<'_, '_, '_> {
         layout: &Layout,
         candidates: &mut Candidates,
         bound: Rank,
-        pod: usize,
+        pod: PodIndex,
     ) -> Option<Rank> {
         let (node, mut rank) = (bound.node, rank(layout, bound.node, pod));
         // A node that has come into use has a second entry.
@@ -141,30 +147,27 @@ impl FirstFit<'_, '_, '_> {
             return None;
         }
         let is_costly =
-            is_new && !has_own_kind && layout.tenants(node) > 0 && candidates.refusals >= self.patience;
+            is_new && !has_own_kind && layout.pod_count(node) > 0 && candidates.refusals >= self.patience;
         if is_costly && bound.usage != Usage::Deferred {
             return Some(Rank { usage: Usage::Deferred, ..bound });
         }
         let fit = self.verdicts.settled(layout, node, pod)?;
         candidates.refusals += usize::from(is_new && !matches!(fit, Fit::Yes { .. }));
         // The scheduler knows nothing of the limits that are not enforced.
-        let flaws = Place::judged(node, rank.flaws, fit)?.flaws;
+        let penalties = Place::judged(node, rank.penalties, fit)?.penalties;
         if layout.pods[pod].is_packed {
-            rank.flaws = flaws;
+            rank.penalties = penalties;
         }
         Some(rank)
     }
 
     /// For a pod that no GPU can satisfy even alone: where it harms only itself, and least.
-    fn least_bad(&mut self, layout: &Layout, candidates: &mut Candidates, pod: usize) -> Option<Place> {
-        let applicant = &layout.pods[pod];
-        if !*candidates
-            .is_hopeless
-            .get_or_insert_with(|| applicant.has_budget && self.is_hopeless(layout, pod))
-        {
+    fn least_bad(&mut self, layout: &Layout, candidates: &mut Candidates, pod: PodIndex) -> Option<Place> {
+        let view = &layout.pods[pod];
+        if !*candidates.is_hopeless.get_or_insert_with(|| view.has_budget && self.is_hopeless(layout, pod)) {
             return None;
         }
-        let nodes = (0..layout.nodes.len()).filter(|&node| layout.has_space(node, pod));
+        let nodes = layout.nodes.keys().filter(|&node| layout.has_space(node, pod));
         let bearable = nodes.filter_map(|node| {
             Some((
                 self.verdicts.summary(layout, node, pod).filter(|summary| summary.opening.only_self)?.excess,
@@ -177,27 +180,23 @@ impl FirstFit<'_, '_, '_> {
             .map(|(_, node)| Place { is_hopeless: true, ..self.verdicts.least_bad(layout, node, pod, &[]) })
     }
 
-    fn is_hopeless(&mut self, layout: &Layout, pod: usize) -> bool {
-        let applicant = &layout.pods[pod];
+    fn is_hopeless(&mut self, layout: &Layout, pod: PodIndex) -> bool {
+        let view = &layout.pods[pod];
         let sites = layout.nodes.iter().map(|node| &node.state.site);
-        let mut eligible = sites.filter(|site| obstacle(site, applicant.pod).is_none_or(|o| o.is_passing()));
+        let mut eligible = sites.filter(|site| obstacle(site, view.pod).is_none_or(|o| o.is_passing()));
         eligible.all(|site| {
-            let alone = self.verdicts.allowance.ask(
-                applicant.namespace(),
-                |j| j.alone(site, applicant.pod),
-                |_| true,
-            );
+            let alone = self.verdicts.allowance.ask(view.namespace(), |j| j.alone(site, view.pod), |_| true);
             alone.is_some_and(|alone| alone.too_slow || alone.too_big)
         })
     }
 }
 
-/// Without the flaws that take a verdict, or a look at the pod's replicas.
-fn rank(layout: &Layout, node: usize, pod: usize) -> Rank {
-    let usage = match (layout.pods[pod].is_packed, layout.tenants(node)) {
+/// Without the penalties that take a verdict, or a look at the pod's replicas.
+fn rank(layout: &Layout, node: NodeIndex, pod: PodIndex) -> Rank {
+    let usage = match (layout.pods[pod].is_packed, layout.pod_count(node)) {
         (true, 0) => Usage::Empty(layout.nodes[node].gpus),
         (true, _) => Usage::InUse(0),
         (false, tenants) => Usage::InUse(tenants),
     };
-    Rank { flaws: Flaws { dislike: layout.dislike(node, pod), ..Flaws::default() }, usage, node }
+    Rank { penalties: Penalties { dislike: layout.dislike(node, pod), ..Penalties::default() }, usage, node }
 }

@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use itertools::Itertools;
 use tailgate_api::{
     pod::{Dislike, Gpus, Pod, Strength},
     resources::Resources,
@@ -13,23 +12,23 @@ use tailgate_verdict::{
     world::NodeState,
 };
 
-use super::super::{applicant::Applicant, nodes::NodeView};
+use crate::{
+    nodes::{ByNode, NodeIndex, NodeView},
+    pods::{ByPod, PodIndex, PodView},
+};
 
-/// Nodes and pods are named by their positions.
 #[derive(Clone)]
 pub struct Layout<'a> {
-    pub nodes: &'a [NodeView],
-    pub pods: &'a [Applicant<'a>],
-    /// By node.
-    added: Vec<Option<Arc<Added>>>,
-    /// By pod.
-    places: Vec<Option<Place>>,
+    pub nodes: &'a ByNode<NodeView>,
+    pub pods: &'a ByPod<PodView<'a>>,
+    added: ByNode<Option<Arc<Added>>>,
+    places: ByPod<Option<Place>>,
     cost: Cost,
 }
 
 #[derive(Clone)]
 struct Added {
-    pods: Vec<usize>,
+    pods: Vec<PodIndex>,
     signature: Signature,
     free: Resources,
     free_slots: Vec<u32>,
@@ -37,28 +36,28 @@ struct Added {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Place {
-    pub node: usize,
+    pub node: NodeIndex,
     pub choice: Choice,
-    pub flaws: Flaws,
+    pub penalties: Penalties,
     /// No GPU meets its budget even alone, and this node is the least bad.
     pub is_hopeless: bool,
 }
 
 impl Place {
-    pub fn on(node: usize, gpus: Option<Gpus>) -> Self {
-        Self { node, choice: Choice { gpus, opens: 0 }, flaws: Flaws::default(), is_hopeless: false }
+    pub fn on(node: NodeIndex, gpus: Option<Gpus>) -> Self {
+        Self { node, choice: Choice { gpus, opens: 0 }, penalties: Penalties::default(), is_hopeless: false }
     }
 
-    /// With the GPUs and the further flaws that the verdict tells. `None` if it refuses the pod.
-    pub fn judged(node: usize, flaws: Flaws, fit: Fit) -> Option<Self> {
+    /// With the GPUs and the further penalties that the verdict tells. `None` if it refuses the pod.
+    pub fn judged(node: NodeIndex, penalties: Penalties, fit: Fit) -> Option<Self> {
         let Fit::Yes { breaks, crowds, choice } = fit else { return None };
-        Some(Self { node, choice, flaws: Flaws { breaks, crowds, ..flaws }, is_hopeless: false })
+        Some(Self { node, choice, penalties: Penalties { breaks, crowds, ..penalties }, is_hopeless: false })
     }
 }
 
 /// What is wrong with a place that is open to a pod. The fields are in the order of their weight.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flaws {
+pub struct Penalties {
     pub dislike: Dislike,
     /// The replicas on the node, for a pod that prefers to be apart from them.
     pub siblings: u32,
@@ -70,7 +69,7 @@ pub struct Flaws {
     pub crowds: bool,
 }
 
-impl Flaws {
+impl Penalties {
     pub const ALL: Self = Self {
         dislike: (u32::MAX, u32::MAX),
         siblings: u32::MAX,
@@ -90,6 +89,11 @@ impl Flaws {
         }
     }
 
+    fn amounts(self) -> [u32; 6] {
+        let Self { dislike, siblings, breaks, together, crowds } = self;
+        [dislike.0, dislike.1, siblings, breaks.into(), together.into(), crowds.into()]
+    }
+
     pub fn is_within(self, most: Self) -> bool {
         self.or(most) == most
     }
@@ -98,8 +102,8 @@ impl Flaws {
 /// The lower of two costs is that of the better layout.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
-    /// The sums of the fields of [`Flaws`].
-    flaws: [u64; 6],
+    /// The sums of the fields of [`Penalties`].
+    penalties: [u64; 6],
     /// The GPUs of the nodes that were empty and are not any more.
     gpus: u64,
     /// Of the GPUs that tailgate chooses, those that were empty and are not any more.
@@ -107,10 +111,20 @@ pub struct Cost {
 }
 
 impl Cost {
-    fn add(&mut self, Flaws { dislike, siblings, breaks, together, crowds }: Flaws, gpus: u32) {
-        let each = [dislike.0, dislike.1, siblings, breaks.into(), together.into(), crowds.into()];
-        self.flaws.iter_mut().zip(each).for_each(|(sum, flaw)| *sum += u64::from(flaw));
-        self.gpus += u64::from(gpus);
+    fn add(&mut self, place: &Place) {
+        self.penalties
+            .iter_mut()
+            .zip(place.penalties.amounts())
+            .for_each(|(sum, amount)| *sum += u64::from(amount));
+        self.chosen_gpus += u64::from(place.choice.opens);
+    }
+
+    fn subtract(&mut self, place: &Place) {
+        self.penalties
+            .iter_mut()
+            .zip(place.penalties.amounts())
+            .for_each(|(sum, amount)| *sum -= u64::from(amount));
+        self.chosen_gpus -= u64::from(place.choice.opens);
     }
 }
 
@@ -118,37 +132,37 @@ impl Cost {
 pub type Replicas = HashMap<u64, u32>;
 
 impl<'a> Layout<'a> {
-    pub fn new(nodes: &'a [NodeView], pods: &'a [Applicant<'a>]) -> Self {
+    pub fn new(nodes: &'a ByNode<NodeView>, pods: &'a ByPod<PodView<'a>>) -> Self {
         Self {
             nodes,
             pods,
-            added: vec![None; nodes.len()],
-            places: vec![None; pods.len()],
+            added: vec![None; nodes.len()].into(),
+            places: vec![None; pods.len()].into(),
             cost: Cost::default(),
         }
     }
 
-    pub fn place(&self, pod: usize) -> Option<Place> {
+    pub fn place(&self, pod: PodIndex) -> Option<Place> {
         self.places[pod]
     }
 
     /// In the order in which they were put there.
-    pub fn added(&self, node: usize) -> &[usize] {
+    pub fn added(&self, node: NodeIndex) -> &[PodIndex] {
         self.added[node].as_ref().map_or(&[], |added| &added.pods)
     }
 
-    pub fn tenants(&self, node: usize) -> usize {
+    pub fn pod_count(&self, node: NodeIndex) -> usize {
         self.nodes[node].occupied.residents.len() + self.added(node).len()
     }
 
-    pub fn signature(&self, node: usize) -> Signature {
+    pub fn signature(&self, node: NodeIndex) -> Signature {
         self.added[node].as_ref().map_or(self.nodes[node].signature, |added| added.signature)
     }
 
     /// The node once its added pods are bound. They stand for its claims, so it has none.
-    pub fn site(&self, node: usize) -> Site {
+    pub fn site(&self, node: NodeIndex) -> Site {
         let mut site = Site { claims: Vec::new(), ..Site::clone(&self.nodes[node].occupied) };
-        let bound = |&pod: &usize| match self.places[pod].and_then(|place| place.choice.gpus) {
+        let bound = |&pod: &PodIndex| match self.places[pod].and_then(|place| place.choice.gpus) {
             Some(gpus) => self.pods[pod].pod.on(&site.node, gpus),
             None => Pod { node: Some(site.node.name.clone()), ..Pod::clone(self.pods[pod].pod) },
         };
@@ -157,25 +171,49 @@ impl<'a> Layout<'a> {
         site
     }
 
-    pub fn put(&mut self, pod: usize, place: Place) {
-        let (view, applicant) = (&self.nodes[place.node], &self.pods[pod]);
-        self.cost.chosen_gpus += u64::from(place.choice.opens);
-        self.cost.add(place.flaws, if self.tenants(place.node) == 0 { view.gpus } else { 0 });
+    pub fn put(&mut self, pod: PodIndex, place: Place) {
+        let (view, pod_view) = (&self.nodes[place.node], &self.pods[pod]);
+        self.cost.add(&place);
+        self.cost.gpus += self.gpus_opened(place.node);
         let added = Arc::make_mut(self.added[place.node].get_or_insert_with(|| {
             let (free, free_slots) = (view.free.clone(), view.free_slots.clone());
             Arc::new(Added { pods: Vec::new(), signature: view.signature, free, free_slots })
         }));
         added.pods.push(pod);
-        added.signature = added.signature.with(applicant.shape, place.choice.gpus);
-        added.free = std::mem::take(&mut added.free).less(&applicant.scheduling.requests);
+        added.signature = added.signature.with(pod_view.shape, place.choice.gpus);
+        added.free = std::mem::take(&mut added.free).less(&pod_view.scheduling.requests);
         for (free, pool) in added.free_slots.iter_mut().zip(&view.state.site.node.pools) {
-            *free = free.saturating_sub(applicant.pod.template.slots(&pool.resource));
+            *free = free.saturating_sub(pod_view.pod.template.slots(&pool.resource));
         }
         self.places[pod] = Some(place);
     }
 
+    /// Takes the pod off its node. The other pods there keep their places.
+    pub fn remove(&mut self, pod: PodIndex) {
+        let Some(Place { node, .. }) = self.places[pod] else { return };
+        self.clear(node)
+            .into_iter()
+            .filter(|(other, _)| *other != pod)
+            .for_each(|(other, place)| self.put(other, place));
+    }
+
+    /// Takes every added pod off the node, and returns them with the places that they had.
+    pub fn clear(&mut self, node: NodeIndex) -> Vec<(PodIndex, Place)> {
+        let Some(added) = self.added[node].take() else { return Vec::new() };
+        let places: Vec<_> =
+            added.pods.iter().filter_map(|&pod| Some((pod, self.places[pod].take()?))).collect();
+        places.iter().for_each(|(_, place)| self.cost.subtract(place));
+        self.cost.gpus -= self.gpus_opened(node);
+        places
+    }
+
+    /// The GPUs that one more pod on the node would bring into use.
+    fn gpus_opened(&self, node: NodeIndex) -> u64 {
+        if self.pod_count(node) == 0 { self.nodes[node].gpus.into() } else { 0 }
+    }
+
     /// Looks at the layout with some pods put on one node, and then takes them off again.
-    pub fn with<T>(&mut self, pods: &[(usize, Place)], look: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with<T>(&mut self, pods: &[(PodIndex, Place)], look: impl FnOnce(&mut Self) -> T) -> T {
         let Some(&(_, Place { node, .. })) = pods.first() else { return look(self) };
         let before = (self.added[node].clone(), self.cost);
         pods.iter().for_each(|&(pod, place)| self.put(pod, place));
@@ -186,7 +224,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The node as the next plan finds it.
-    pub fn state(&self, node: usize) -> Arc<NodeState> {
+    pub fn state(&self, node: NodeIndex) -> Arc<NodeState> {
         let state = &self.nodes[node].state;
         if self.added(node).is_empty() && state.site.claims.is_empty() {
             return state.clone();
@@ -194,13 +232,13 @@ impl<'a> Layout<'a> {
         Arc::new(NodeState { site: Arc::new(self.site(node)), ..NodeState::clone(state) })
     }
 
-    pub fn has_free_slot(&self, node: usize) -> bool {
+    pub fn has_free_slot(&self, node: NodeIndex) -> bool {
         self.free(node).1.iter().any(|&free| free > 0)
     }
 
     /// Whether the scheduler would let the pod onto the node, as far as the planner can tell.
-    pub fn has_space(&self, node: usize, pod: usize) -> bool {
-        let (applicant, site) = (&self.pods[pod], &self.nodes[node].state.site);
+    pub fn has_space(&self, node: NodeIndex, pod: PodIndex) -> bool {
+        let (pod_view, site) = (&self.pods[pod], &self.nodes[node].state.site);
         let (free, free_slots) = self.free(node);
         let has_slots = |(resource, wanted): &(_, u32)| {
             site.node
@@ -209,49 +247,62 @@ impl<'a> Layout<'a> {
                 .zip(free_slots)
                 .any(|(pool, free)| pool.resource == *resource && wanted <= free)
         };
-        applicant.pod.template.slots.iter().all(has_slots)
-            && site.node.lacks(applicant.pod).is_none()
+        pod_view.pod.template.slots.iter().all(has_slots)
+            && site.node.lacks(pod_view.pod).is_none()
             && self.node_of_claim(pod).is_none_or(|tied_to| tied_to == node)
-            && applicant.pod.constraints.obstacle(&site.node).is_none()
-            && free.lacks(&applicant.scheduling.requests).is_none()
+            && pod_view.pod.constraints.obstacle(&site.node).is_none()
+            && free.lacks(&pod_view.scheduling.requests).is_none()
             && !site.node.is_restarting()
-            && !applicant.has_declined(&site.node.name)
+            && !pod_view.has_declined(&site.node.name)
+    }
+
+    /// The node has space for the pod, and no replica keeps it away. Only the verdict is left to ask for.
+    pub fn admits(&self, node: NodeIndex, pod: PodIndex) -> bool {
+        self.has_space(node, pod) && !self.is_kept_apart(node, pod)
+    }
+
+    /// The pod may not share a node with its replicas, and one is there.
+    pub fn is_kept_apart(&self, node: NodeIndex, pod: PodIndex) -> bool {
+        self.penalties(node, pod, &Replicas::new()).is_none()
     }
 
     /// Where another pod has been put that has the same ResourceClaim.
-    pub fn node_of_claim(&self, pod: usize) -> Option<usize> {
+    pub fn node_of_claim(&self, pod: PodIndex) -> Option<NodeIndex> {
         let claim = self.pods[pod].pod.template.gpu_request.claim()?;
-        let mut tied =
-            self.pods.iter().positions(|other| other.pod.template.gpu_request.claim() == Some(claim));
+        let mut tied = self
+            .pods
+            .keys()
+            .filter(|&other| self.pods[other].pod.template.gpu_request.claim() == Some(claim));
         tied.find_map(|other| Some(self.places[other].filter(|_| other != pod)?.node))
     }
 
-    /// The flaws that come from the pod's replicas. `None` if it may not be on a node with them.
-    pub fn flaws(&self, node: usize, pod: usize, replicas: &Replicas) -> Option<Flaws> {
-        let Applicant { scheduling, owner, .. } = &self.pods[pod];
-        let mut flaws = Flaws { dislike: self.dislike(node, pod), ..Flaws::default() };
-        let Some(owner) = owner else { return Some(flaws) };
+    /// The penalties that come from the pod's replicas. `None` if it may not be on a node with them.
+    pub fn penalties(&self, node: NodeIndex, pod: PodIndex, replicas: &Replicas) -> Option<Penalties> {
+        let PodView { scheduling, owner, .. } = &self.pods[pod];
+        let mut penalties = Penalties { dislike: self.dislike(node, pod), ..Penalties::default() };
+        let Some(owner) = owner else { return Some(penalties) };
         let added = self.added(node).iter().filter_map(|&other| self.pods[other].owner);
         let owners = self.nodes[node].owners.iter().copied().chain(added);
         if let Some(strength) = scheduling.apart {
-            flaws.siblings = owners.clone().filter(|other| other.workload == owner.workload).count() as u32;
-            if strength == Strength::Required && flaws.siblings > 0 {
+            penalties.siblings =
+                owners.clone().filter(|other| other.workload == owner.workload).count() as u32;
+            if strength == Strength::Required && penalties.siblings > 0 {
                 return None;
             }
         }
         if let Some(&all) = replicas.get(&owner.revision).filter(|&&all| all > 1) {
-            flaws.together = owners.filter(|other| other == owner).count() as u32 + 1 >= all;
+            penalties.together = owners.filter(|other| other == owner).count() as u32 + 1 >= all;
         }
-        Some(flaws)
+        Some(penalties)
     }
 
-    pub fn dislike(&self, node: usize, pod: usize) -> Dislike {
-        let (applicant, state) = (&self.pods[pod], &self.nodes[node].state);
-        applicant.scheduling.dislike(applicant.pod, &state.site.node, &state.capacity.soft_taints)
+    pub fn dislike(&self, node: NodeIndex, pod: PodIndex) -> Dislike {
+        let (pod_view, state) = (&self.pods[pod], &self.nodes[node].state);
+        pod_view.scheduling.dislike(pod_view.pod, &state.site.node, &state.capacity.soft_taints)
     }
 
     /// Counts the replicas of the workloads of `coming`: those in the layout, and `coming`, which have no place yet.
-    pub fn replicas(&self, coming: &[usize]) -> Replicas {
+    pub fn replicas(&self, coming: &[PodIndex]) -> Replicas {
         let mut replicas = Replicas::new();
         let budgeted = coming.iter().map(|&pod| &self.pods[pod]).filter(|pod| pod.has_budget);
         budgeted
@@ -270,7 +321,7 @@ impl<'a> Layout<'a> {
         self.cost
     }
 
-    fn free(&self, node: usize) -> (&Resources, &[u32]) {
+    fn free(&self, node: NodeIndex) -> (&Resources, &[u32]) {
         let view = &self.nodes[node];
         self.added[node]
             .as_ref()

@@ -11,15 +11,16 @@ mod layout;
 mod search;
 mod verdicts;
 
-pub(super) use layout::{Flaws, Layout, Place, Replicas};
+pub(super) use layout::{Layout, Penalties, Place, Replicas};
 pub(super) use verdicts::Verdicts;
 
 use self::search::Search;
+use crate::pods::PodIndex;
 
-pub(super) struct Packing<'a> {
+pub(crate) struct Packing<'a> {
     pub layout: Layout<'a>,
     /// The pods that have no place, and may have one once more verdicts are known.
-    pub undecided: Vec<usize>,
+    pub undecided: Vec<PodIndex>,
     /// It is what an unlimited allowance would have given.
     pub is_final: bool,
     /// No layout of these pods is cheaper.
@@ -27,14 +28,14 @@ pub(super) struct Packing<'a> {
 }
 
 /// Adds `pods` to the layout. They are in the order of their turn.
-pub(super) fn pack<'a>(base: &Layout<'a>, verdicts: &mut Verdicts, pods: &[usize]) -> Packing<'a> {
+pub(super) fn pack<'a>(base: &Layout<'a>, verdicts: &mut Verdicts, pods: &[PodIndex]) -> Packing<'a> {
     let earlier = std::mem::take(&mut verdicts.allowance.refused);
     let mut layout = base.clone();
     let undecided = first_fit::place(&mut layout, verdicts, pods);
 
     let is_movable =
-        |&pod: &usize| layout.pods[pod].is_packed && layout.place(pod).is_none_or(|p| !p.is_hopeless);
-    let (movable, fixed): (Vec<usize>, Vec<usize>) = pods.iter().copied().partition(is_movable);
+        |&pod: &PodIndex| layout.pods[pod].is_packed && layout.place(pod).is_none_or(|p| !p.is_hopeless);
+    let (movable, fixed): (Vec<PodIndex>, Vec<PodIndex>) = pods.iter().copied().partition(is_movable);
     let mut is_optimal = movable.len() < 2;
     if !is_optimal && !verdicts.allowance.is_spent() {
         let mut base = base.clone();

@@ -12,9 +12,10 @@ use super::{
     exact::{self, Exact},
     fill::{Group, Pass},
     first_fit,
-    layout::{Flaws, Layout, Place},
+    layout::{Layout, Penalties, Place},
     verdicts::Verdicts,
 };
+use crate::{nodes::NodeIndex, pods::PodIndex};
 
 /// The verdicts that each of the two searches may ask for, beyond those of its first pass.
 const WORK: usize = 400;
@@ -48,7 +49,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
 
     /// Gives a place to the longest run of `pods`, from the first, that it can. Then it gives up on the kind of
     /// the pod that ended the run, and goes on with the others. So no pod ever loses its place to a later one.
-    pub fn admit_more(&mut self, mut best: Layout<'l>, pods: &[usize]) -> Layout<'l> {
+    pub fn admit_more(&mut self, mut best: Layout<'l>, pods: &[PodIndex]) -> Layout<'l> {
         self.renew_limits();
         let mut wanted = self.with_a_chance(&best, pods);
         while let Some(mut run) = wanted.iter().position(|&pod| best.place(pod).is_none()) {
@@ -71,7 +72,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
     }
 
     /// The cheapest layout that it finds for the pods that have a place.
-    pub fn cheapen(&mut self, best: Layout<'l>, pods: &[usize]) -> Layout<'l> {
+    pub fn cheapen(&mut self, best: Layout<'l>, pods: &[PodIndex]) -> Layout<'l> {
         self.renew_limits();
         let placed = pods.iter().copied().filter(|&pod| best.place(pod).is_some()).collect_vec();
         self.is_exhaustive = placed.len() < 2 || best.cost() == self.base.cost();
@@ -81,20 +82,20 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
     /// The same layout with the first pods on the first nodes, if the empty nodes that it takes can swap their pods.
     pub fn in_order(&self, best: Layout<'l>) -> Layout<'l> {
         let base = &self.base;
-        let opened = |&node: &usize| base.tenants(node) == 0 && best.tenants(node) > 0;
+        let opened = |&node: &NodeIndex| base.pod_count(node) == 0 && best.pod_count(node) > 0;
         let by_kind_of_node =
-            (0..base.nodes.len()).filter(opened).into_group_map_by(|&node| base.signature(node));
+            base.nodes.keys().filter(opened).into_group_map_by(|&node| base.signature(node));
         let mut swapped = HashMap::new();
         for nodes in by_kind_of_node.values() {
             let by_first_pod = nodes.iter().sorted_by_key(|&&node| best.added(node).iter().min());
             swapped.extend(by_first_pod.zip(nodes));
         }
         let mut layout = base.clone();
-        for from in 0..base.nodes.len() {
+        for from in base.nodes.keys() {
             let to = swapped.get(&from).map_or(from, |&&to| to);
             for &pod in best.added(from).iter().filter(|&&pod| base.place(pod).is_none()) {
                 let suits = |place: &Place| {
-                    layout.has_space(to, pod) && layout.dislike(to, pod) == place.flaws.dislike
+                    layout.has_space(to, pod) && layout.dislike(to, pod) == place.penalties.dislike
                 };
                 let Some(place) = best.place(pod).filter(suits) else { return best };
                 layout.put(pod, Place { node: to, ..place });
@@ -104,14 +105,14 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
     }
 
     /// The pods, less those that no node would take even if the others were not there.
-    fn with_a_chance(&mut self, best: &Layout, pods: &[usize]) -> Vec<usize> {
-        let kind = |pod: &usize| best.pods[*pod].kind;
+    fn with_a_chance(&mut self, best: &Layout, pods: &[PodIndex]) -> Vec<PodIndex> {
+        let kind = |pod: &PodIndex| best.pods[*pod].kind;
         let mut kinds =
             pods.iter().filter(|&&pod| best.place(pod).is_some()).map(kind).unique().collect_vec();
         for pod in pods.iter().unique_by(|pod| kind(pod)) {
             // First fit has tried the nodes that got no pod.
             let mut nodes =
-                (0..best.nodes.len()).filter(|&node| best.signature(node) != self.base.signature(node));
+                best.nodes.keys().filter(|&node| best.signature(node) != self.base.signature(node));
             let takes = |node| {
                 self.base.has_space(node, *pod)
                     && matches!(self.verdicts.for_search(&self.base, node, *pod), Some(Fit::Yes { .. }))
@@ -124,12 +125,14 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
     }
 
     /// A layout with all the pods: any, or else the cheapest that is found and costs less than `to_beat`.
-    fn pack(&mut self, pods: &[usize], to_beat: Option<&Layout<'l>>) -> Option<Layout<'l>> {
+    fn pack(&mut self, pods: &[PodIndex], to_beat: Option<&Layout<'l>>) -> Option<Layout<'l>> {
         let (base, replicas) = (self.base.clone(), self.base.replicas(pods));
-        let mut nodes = (0..base.nodes.len()).filter(|&node| base.has_free_slot(node)).collect_vec();
+        let mut nodes = base.nodes.keys().filter(|&node| base.has_free_slot(node)).collect_vec();
         let by_size = |sign: i64| {
             let base = &base;
-            move |&node: &usize| (base.tenants(node) == 0).then(|| sign * i64::from(base.nodes[node].gpus))
+            move |&node: &NodeIndex| {
+                (base.pod_count(node) == 0).then(|| sign * i64::from(base.nodes[node].gpus))
+            }
         };
         nodes.sort_by_key(by_size(1));
         let orders = [nodes.clone(), nodes.into_iter().sorted_by_key(by_size(-1)).collect()];
@@ -155,12 +158,13 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
                 let most = groups.iter().map(|(_, limits)| limits.most).max().unwrap_or(1);
                 start = self.random.random_range(1..=2 * most);
             }
-            // A group may keep the flaws that it has in the best layout, or else is tried without them.
+            // A group may keep the penalties that it has in the best layout, or else is tried without them.
             for (group, limits) in &mut groups {
                 let Some(known) = best.as_ref().or(to_beat) else { break };
-                let flaws = group.pods.iter().filter_map(|&pod| known.place(pod)).map(|place| place.flaws);
+                let penalties =
+                    group.pods.iter().filter_map(|&pod| known.place(pod)).map(|place| place.penalties);
                 let keeps_them = number == 0 || (number > 1 && self.random.random_bool(0.5));
-                group.allowed = flaws.filter(|_| keeps_them).fold(limits.least_flaws, Flaws::or);
+                group.allowed = penalties.filter(|_| keeps_them).fold(limits.least_penalties, Penalties::or);
             }
             let pass = Pass {
                 nodes: &orders[number % 2],
@@ -182,7 +186,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
     }
 
     /// The groups, those that are hardest to share a node with first. `None` when the allowance is spent.
-    fn by_difficulty(&mut self, groups: Vec<Group>, nodes: &[usize]) -> Option<Vec<(Group, Limits)>> {
+    fn by_difficulty(&mut self, groups: Vec<Group>, nodes: &[NodeIndex]) -> Option<Vec<(Group, Limits)>> {
         let (mut rated, mut known) = (Vec::new(), HashMap::new());
         for group in groups {
             let alike = (self.base.pods[group.pods[0]].kind, group.pods.len());
@@ -197,11 +201,12 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
         Some(rated)
     }
 
-    fn limits_of(&mut self, pods: &[usize], nodes: &[usize]) -> Option<Limits> {
+    fn limits_of(&mut self, pods: &[PodIndex], nodes: &[NodeIndex]) -> Option<Limits> {
         let possible = || nodes.iter().copied().filter(|&node| self.base.has_space(node, pods[0]));
         let dislike = possible().map(|node| self.base.dislike(node, pods[0])).min().unwrap_or_default();
-        let mut limits = Limits { most: 1, memory: None, least_flaws: Flaws { dislike, ..Flaws::default() } };
-        let Some(node) = possible().find(|&node| self.base.tenants(node) == 0) else { return Some(limits) };
+        let mut limits =
+            Limits { most: 1, memory: None, least_penalties: Penalties { dislike, ..Penalties::default() } };
+        let Some(node) = possible().find(|&node| self.base.pod_count(node) == 0) else { return Some(limits) };
         let mut layout = self.base.clone();
         for &pod in pods {
             let fit = if layout.has_space(node, pod) {
@@ -209,7 +214,7 @@ impl<'s, 'a, 'r, 'l> Search<'s, 'a, 'r, 'l> {
             } else {
                 Fit::No
             };
-            let Some(place) = Place::judged(node, Flaws::default(), fit) else { break };
+            let Some(place) = Place::judged(node, Penalties::default(), fit) else { break };
             layout.put(pod, place);
         }
         limits.most = layout.added(node).len().max(1);
@@ -235,5 +240,5 @@ struct Limits {
     most: usize,
     /// Of each.
     memory: Option<Memory>,
-    least_flaws: Flaws,
+    least_penalties: Penalties,
 }

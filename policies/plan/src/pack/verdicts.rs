@@ -12,10 +12,8 @@ use tailgate_verdict::{
     rules::Shape,
 };
 
-use super::{
-    super::allowance::Allowance,
-    layout::{Layout, Place},
-};
+use super::layout::{Layout, Place};
+use crate::{allowance::Allowance, nodes::NodeIndex, pods::PodIndex};
 
 pub struct Verdicts<'a, 'r> {
     pub allowance: &'a mut Allowance<'r>,
@@ -35,12 +33,12 @@ impl<'a, 'r> Verdicts<'a, 'r> {
     }
 
     /// The answer to this very question, if this plan has asked it.
-    pub fn asked(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Fit> {
+    pub fn asked(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
         self.lookups += 1;
         self.known.get(&(layout.signature(node), layout.pods[pod].shape)).copied()
     }
 
-    pub fn is_ruled_out(&self, layout: &Layout, node: usize, pod: usize) -> bool {
+    pub fn is_ruled_out(&self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> bool {
         self.refused.get(&(layout.nodes[node].signature, layout.pods[pod].shape)).is_some_and(|refused| {
             let group = group(layout, node, pod);
             refused.iter().any(|part| contains(&group, part))
@@ -48,26 +46,26 @@ impl<'a, 'r> Verdicts<'a, 'r> {
     }
 
     /// The verdict that the binding will get in the end. `None` when the pod's namespace has had its share.
-    pub fn settled(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Fit> {
+    pub fn settled(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
         self.fit(layout, node, pod, layout.pods[pod].namespace())
     }
 
     /// The same for a search, which serves every namespace and so has a share of its own.
-    pub fn for_search(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Fit> {
+    pub fn for_search(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
         self.fit(layout, node, pod, &Name::default())
     }
 
-    pub fn summary(&mut self, layout: &Layout, node: usize, pod: usize) -> Option<Summary> {
-        let (signature, applicant) = (layout.signature(node), &layout.pods[pod]);
-        self.allowance.rules.memo.summary(signature, applicant.shape).or_else(|| {
+    pub fn summary(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Summary> {
+        let (signature, pod_view) = (layout.signature(node), &layout.pods[pod]);
+        self.allowance.rules.memo.summary(signature, pod_view.shape).or_else(|| {
             let site = layout.site(node);
-            let question = |judge: &Judge| judge.summary(signature, &site, applicant.pod);
-            self.allowance.ask(applicant.namespace(), question, |summary| summary.settled)
+            let question = |judge: &Judge| judge.summary(signature, &site, pod_view.pod);
+            self.allowance.ask(pod_view.namespace(), question, |summary| summary.settled)
         })
     }
 
     /// The least bad GPUs for a pod that takes an exception, once the victims are gone.
-    pub fn least_bad(&self, layout: &Layout, node: usize, pod: usize, victims: &[Name]) -> Place {
+    pub fn least_bad(&self, layout: &Layout, node: NodeIndex, pod: PodIndex, victims: &[Name]) -> Place {
         let chosen = layout.nodes[node].state.site.node.gpus().and_then(|_| {
             let site = layout.site(node).without(|resident| victims.contains(&resident.uid));
             self.allowance.free_of_charge().choose(&site, layout.pods[pod].pod)
@@ -75,20 +73,20 @@ impl<'a, 'r> Verdicts<'a, 'r> {
         Place::on(node, chosen.and_then(|pod| pod.template.gpus()))
     }
 
-    fn fit(&mut self, layout: &Layout, node: usize, pod: usize, namespace: &Name) -> Option<Fit> {
+    fn fit(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex, namespace: &Name) -> Option<Fit> {
         if let Some(known) = self.asked(layout, node, pod) {
             return Some(known);
         }
-        let (signature, applicant, view) = (layout.signature(node), &layout.pods[pod], &layout.nodes[node]);
-        let fit = self.allowance.rules.memo.fit(signature, applicant.shape).or_else(|| {
+        let (signature, pod_view, view) = (layout.signature(node), &layout.pods[pod], &layout.nodes[node]);
+        let fit = self.allowance.rules.memo.fit(signature, pod_view.shape).or_else(|| {
             let site = layout.site(node);
-            let question = |judge: &Judge| judge.fit(signature, &site, applicant.pod);
+            let question = |judge: &Judge| judge.fit(signature, &site, pod_view.pod);
             self.allowance.ask(namespace, question, |fit| *fit != Fit::Unsettled)
         })?;
         // Where the kubelet picks among several GPUs, one verdict is a search among the groups that can meet.
-        let is_search = view.state.site.node.gpus().is_none() && layout.tenants(node) >= view.gpus as usize;
+        let is_search = view.state.site.node.gpus().is_none() && layout.pod_count(node) >= view.gpus as usize;
         self.work += if is_search { view.gpus as usize } else { 1 };
-        self.known.insert((signature, applicant.shape), fit);
+        self.known.insert((signature, pod_view.shape), fit);
         // Where GPUs are chosen, the same pods may fit when they come in another order.
         if fit == Fit::No && layout.nodes[node].state.site.node.gpus().is_none() {
             let group = group(layout, node, pod);
@@ -100,7 +98,7 @@ impl<'a, 'r> Verdicts<'a, 'r> {
     }
 }
 
-fn group(layout: &Layout, node: usize, pod: usize) -> Vec<Shape> {
+fn group(layout: &Layout, node: NodeIndex, pod: PodIndex) -> Vec<Shape> {
     layout.added(node).iter().chain([&pod]).map(|&pod| layout.pods[pod].shape).sorted_unstable().collect()
 }
 

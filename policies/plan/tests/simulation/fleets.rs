@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 use tailgate_api::pod::Pod;
-use tailgate_plan::{Fate, rehearse};
+use tailgate_plan::{Fate, plan_once};
 use tailgate_verdict::{
     rules::Rules,
     site::Site,
@@ -81,12 +81,12 @@ impl Fleet {
     }
 
     /// The same as `check` and `advise pack` find them.
-    pub fn rehearsed(&self, nodes: usize) -> (usize, usize) {
+    pub fn planned(&self, nodes: usize) -> (usize, usize) {
         let simulation = self.cluster(nodes);
         let nodes =
             simulation.cluster.nodes.iter().map(|node| Arc::new(NodeState::new(Arc::new(node.site(&[])))));
         let waiting = self.pods().into_iter().map(WaitingPod::new).collect_vec();
-        let plan = rehearse(&simulation.judge(), &nodes.collect_vec(), &waiting, true);
+        let plan = plan_once(&simulation.judge(), &nodes.collect_vec(), &waiting, true);
         let used = plan.nodes.iter().filter(|node| !node.site.residents.is_empty()).count();
         (used, plan.pods.iter().filter(|(_, fate)| matches!(fate, Fate::Waits { .. })).count())
     }
@@ -123,11 +123,11 @@ fn fleets_take_what_the_plan_says_and_no_more_than_first_fit() {
     for seed in 0..setting("FLEETS").unwrap_or(3) {
         let fleet = Fleet::new(seed, 4..=7, &json!({}));
         let pods = fleet.pods().len();
-        let ((plan, _), (at_once, waiting)) = (fleet.rehearsed(pods), fleet.applied(pods, usize::MAX));
+        let ((plan, _), (at_once, waiting)) = (fleet.planned(pods), fleet.applied(pods, usize::MAX));
         let (one_by_one, first_fit, plain) =
             (fleet.applied(pods, 1).0, fleet.first_fit(true), fleet.first_fit(false));
         let few = plan * 2 / 3;
-        let (checked, held) = (fleet.rehearsed(few).1, fleet.applied(few, usize::MAX).1);
+        let (checked, held) = (fleet.planned(few).1, fleet.applied(few, usize::MAX).1);
         println!(
             "{seed:4} {pods:4} | {plan:3} {at_once:3} | {one_by_one:3} {first_fit:3} {plain:3} | {checked:3} {held:3}"
         );

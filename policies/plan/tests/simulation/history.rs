@@ -56,7 +56,8 @@ fn planted_faults_are_caught() {
     for (plant, rule) in plants {
         let is_caught =
             |&seed: &u64| History::new(seed, Some(plant)).run().is_err_and(|why| why.starts_with(rule));
-        let seed = (0..HISTORIES).find(is_caught);
+        // The scheduler clears most nominations by itself, so few histories show one that is never withdrawn.
+        let seed = (0..10 * HISTORIES).find(is_caught);
         println!("{plant:?} is caught by seed {seed:?}");
         assert!(seed.is_some(), "{plant:?} was not caught");
     }
@@ -88,7 +89,7 @@ impl History {
             foreign_refusals: if random.random_bool(0.3) { 0.1 } else { 0.0 },
             forbidden: match random.random_range(0..12) {
                 0 => Some(|action| matches!(action, Action::Mark { .. })),
-                1 => Some(|action| matches!(action, Action::Evict { .. } | Action::CheckEviction { .. })),
+                1 => Some(|action| matches!(action, Action::Eviction { .. })),
                 // With neither nominations nor markers, nothing could steer a pod.
                 2 if cluster.nodes[0].pod_limit > 3 => {
                     Some(|action| matches!(action, Action::Nominate { .. }))

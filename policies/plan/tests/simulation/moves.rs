@@ -188,7 +188,7 @@ fn after_turnovers_the_fleet_is_as_tight_as_a_fresh_plan() {
         }
         assert_eq!((simulation.cluster.waiting().count(), &simulation.violation), (0, &None));
         fleet.workloads = simulation.cluster.workloads.clone();
-        (in_use(&simulation), fleet.rehearsed(pods).0, simulation.cluster.evictions)
+        (in_use(&simulation), fleet.planned(pods).0, simulation.cluster.evictions)
     };
     let ((without, ..), (with, fresh, moves)) = (run("Never"), run("Packing"));
     println!(

@@ -9,7 +9,11 @@ use std::{
 use jiff::Timestamp;
 use rand::RngExt;
 use tailgate_api::{Name, resources::Resources};
-use tailgate_plan::{Action, Outcome, Planner, rebalance};
+use tailgate_plan::{
+    Action,
+    EvictionCall::{DryRun, Evict},
+    Outcome, Planner, Purpose, rebalance,
+};
 use tailgate_verdict::{
     words::digest,
     world::{Capacity, NodeState, WaitingPod, World},
@@ -100,7 +104,7 @@ impl Simulation {
         for _ in 0..1_000 {
             let step = self.server.planner.step(&world, &PREDICTOR, now);
             for action in step.actions {
-                let is_eviction = matches!(action, Action::Evict { .. } | Action::CheckEviction { .. });
+                let is_eviction = matches!(action, Action::Eviction { .. });
                 let extra = if is_eviction { self.faults.eviction_time } else { Duration::ZERO };
                 let ends = now + TICK * self.random.random_range(0..=self.faults.call_time) + extra;
                 self.server.made.push((now, action.clone()));
@@ -200,13 +204,13 @@ impl Simulation {
                     .into_iter()
                     .for_each(|p| p.note = Some((*ruling, explanation.clone())));
             }
-            Action::CheckEviction { victims, .. } => {
+            Action::Eviction { call: DryRun(victims), .. } => {
                 if let Some(protected) = cluster.disruptions.and_then(|allowed| victims.get(allowed)) {
                     return Outcome::Protected(protected.uid.clone());
                 }
             }
-            Action::Evict { victim, .. } => return self.evict(&victim.uid),
-            Action::Move { step } => return self.evict(&step.pod.uid),
+            Action::Eviction { call: Evict(victim), .. } => return self.evict(&victim.uid),
+
             Action::FindMoves { goal } => {
                 let world = self.world();
                 return Outcome::Moves(rebalance(&self.judge(), &world, goal).moves);
@@ -253,9 +257,15 @@ fn describe(action: &Action) -> String {
         Action::Ungate { pod } => format!("ungate {pod}"),
         Action::Note { pod, explanation, .. } => format!("tell {pod} {explanation:?}"),
         Action::Announce { pod, .. } => format!("announce that {pod} is held"),
-        Action::CheckEviction { pod, victims } => format!("check {} evictions for {pod}", victims.len()),
-        Action::Evict { pod, victim } => format!("evict {victim} for {pod}"),
-        Action::Move { step } => format!("move {} to {}", step.pod, step.to),
+        Action::Eviction { call: DryRun(victims), purpose } => {
+            format!("check {} evictions for {}", victims.len(), purpose.pod())
+        }
+        Action::Eviction { call: Evict(victim), purpose: Purpose::Preemption(pod) } => {
+            format!("evict {victim} for {pod}")
+        }
+        Action::Eviction { call: Evict(victim), purpose: Purpose::Move(step) } => {
+            format!("move {victim} to {}", step.to)
+        }
         Action::AnnounceMove { pod, text, .. } => format!("tell {pod} {text:?}"),
         other => format!("{other:?}"),
     }

@@ -10,7 +10,7 @@ use tailgate_api::{
     resources::Resources,
 };
 use tailgate_model::Predictor;
-use tailgate_plan::{Action, Outcome, Planner};
+use tailgate_plan::{Action, EvictionCall, Outcome, Planner};
 use tailgate_verdict::{
     judge::{Breach, Judge},
     words::Ruling,
@@ -60,6 +60,10 @@ impl Simulation {
 
 fn is_nomination(action: &Action) -> bool {
     matches!(action, Action::Nominate { .. })
+}
+
+fn is_dry_run(action: &Action) -> bool {
+    matches!(action, Action::Eviction { call: EvictionCall::DryRun(_), .. })
 }
 
 fn is_marker(action: &Action) -> bool {
@@ -209,9 +213,7 @@ fn an_eviction_is_judged_again_when_the_node_changes_during_its_dry_run() {
     cluster.faults.eviction_time = Duration::from_secs(3);
     cluster.apply([Workload::batch("batch")]);
     cluster.cluster.workloads.push(Workload::agent("agent").priority(1));
-    cluster
-        .run_until(10, |simulation| simulation.calls(|a| matches!(a, Action::CheckEviction { .. })) > 0)
-        .expect("it asks");
+    cluster.run_until(10, |simulation| simulation.calls(is_dry_run) > 0).expect("it asks");
     // A pod of the agent's priority that names the node.
     cluster.cluster.workloads.push(Workload::batch("peer").priority(1));
     cluster.run_controllers();
@@ -224,7 +226,7 @@ fn an_eviction_is_judged_again_when_the_node_changes_during_its_dry_run() {
 #[test]
 fn a_missing_right_to_evict_is_told_to_the_pod() {
     let mut cluster = cluster(1, json!({ "preemption": true }));
-    cluster.faults.forbidden = Some(|action| matches!(action, Action::CheckEviction { .. }));
+    cluster.faults.forbidden = Some(is_dry_run);
     cluster.apply([Workload::batch("batch")]);
     cluster.apply([Workload::agent("agent").priority(1)]);
     assert!(cluster.words_of("agent").1.contains("would evict for it, and cannot: forbidden"));

@@ -19,7 +19,10 @@ use tailgate_api::{
     report::{Facts, GpuReport},
     units::{GpuModel, SharingMode},
 };
-use tailgate_cluster::{Cluster, Install};
+use tailgate_cluster::{
+    Cluster, Install,
+    ledgers::{LedgerClient, Swap},
+};
 use tailgate_verdict::{site::Site, world::NodeState};
 
 use super::{CopyError, Original, POLL};
@@ -145,7 +148,7 @@ impl Loan {
 
     /// Enters the copy in the ledger if the GPU is still idle, and binds it.
     pub(super) async fn take(&self, client: &Client, copy: &Pod) -> Result<(), CopyError> {
-        let (ledgers, node) = (Api::<GpuLedger>::all(client.clone()), &self.node.name);
+        let (ledgers, node) = (LedgerClient::new(client.clone()), &self.node.name);
         let gpus = Gpus::new(copy.template.containers.iter().map(|_| self.index));
         let borrower = Pod { template: Arc::new(copy.template.on(gpus).borrowing()), ..copy.clone() };
         for left in (0..TRIES).rev() {
@@ -155,11 +158,11 @@ impl Loan {
             }
             ledger.spec.claims.retain(|claim| claim.pod.uid != copy.uid);
             ledger.spec.tenants.push(Entry::new(&borrower, None, Timestamp::now()));
-            match ledgers.replace(node, &PostParams::default(), &ledger).await {
-                Err(kube::Error::Api(status)) if status.is_conflict() && left > 0 => {}
-                written => {
-                    written.map_err(failed(format!("write the ledger of {node}")))?;
-                    break;
+            match ledgers.swap(&ledger).await.map_err(failed(format!("write the ledger of {node}")))? {
+                Swap::Done(_) => break,
+                Swap::Conflict if left > 0 => {}
+                Swap::Conflict => {
+                    return Err(CopyError::Lost(format!("the ledger of {node} keeps changing; try again")));
                 }
             }
         }

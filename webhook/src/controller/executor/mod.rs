@@ -2,7 +2,7 @@
 //!
 //! Every action is a task by itself, so a slow or failing call delays only the pod that it is for.
 
-mod evictions;
+pub(crate) mod evictions;
 mod markers;
 mod rollout;
 
@@ -90,9 +90,12 @@ async fn attempt(server: Arc<Server>, action: Action) -> (Action, Outcome) {
         Action::Mark { .. } => "marker",
         Action::Ungate { .. } => "gate",
         Action::Announce { .. } => "event",
-        Action::CheckEviction { .. } | Action::Evict { .. } | Action::Move { .. } => "eviction",
+        Action::Eviction { .. } => "eviction",
         Action::FindMoves { .. } => "moves",
-        _ => "pod",
+        Action::Avoid { .. }
+        | Action::Note { .. }
+        | Action::ReadRollout { .. }
+        | Action::AnnounceMove { .. } => "pod",
     };
     if let Outcome::Failed(cause) = &outcome {
         server.count_failure(what, cause);
@@ -106,16 +109,15 @@ async fn carry_out(server: &Arc<Server>, action: &Action) -> kube::Result<Outcom
         Action::Claim { site, claims } => return set_claims(server, site, claims).await,
         Action::Mark { node, keys } => return markers::set(server, node, keys).await,
         Action::ReadRollout { pod, replaced } => return rollout::read(server, pod, replaced).await,
-        Action::CheckEviction { victims, .. } => return evictions::check(server, victims).await,
-        Action::Evict { pod, victim } => return evictions::evict(server, pod, victim).await,
+        Action::Eviction { call, purpose } => return evictions::carry_out(server, call, purpose).await,
         Action::FindMoves { goal } => return Ok(find_moves(server.clone(), goal.clone()).await),
-        Action::Move { step } => return evictions::move_pod(server, step).await,
+
         Action::AnnounceMove { pod, event: MoveEvent::Failed, text } => {
             tracing::warn!(%pod, text, "a move failed");
             server.metrics.move_failures.inc();
             server.announce(reference(pod), Reason::MoveFailed, text).await
         }
-        Action::AnnounceMove { pod, text, .. } => {
+        Action::AnnounceMove { pod, event: MoveEvent::Proposed, text } => {
             server.announce(reference(pod), Reason::WouldMove, text).await
         }
         Action::Nominate { pod, node } => set_nomination(client, pod.into(), Some(node)).await?,

@@ -11,16 +11,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use kube::{
-    Api,
-    api::{Patch, PatchParams},
-};
-use serde_json::json;
-use tailgate_api::{
-    Name,
-    ledger::{GpuLedger, LedgerStatus},
-    units::Class,
-};
+use tailgate_api::{Name, ledger::LedgerStatus, units::Class};
 use tailgate_cluster::index::{Cursor, NodeId};
 use tailgate_verdict::{judge::Judge, rules::Rules};
 
@@ -139,10 +130,6 @@ async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec
 
 /// Returns the node if the write failed.
 async fn write_ledger(server: &Server, node: Name, status: LedgerStatus) -> Option<Name> {
-    let (ledgers, patch) =
-        (Api::<GpuLedger>::all(server.client.clone()), Patch::Merge(json!({ "status": status })));
-    let params = PatchParams::default();
-    let written =
-        server.attempt("ledger", (STATUS, &node), ledgers.patch_status(&node, &params, &patch)).await;
+    let written = server.attempt("ledger", (STATUS, &node), server.ledgers.set_status(&node, &status)).await;
     written.is_none().then_some(node)
 }

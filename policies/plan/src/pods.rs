@@ -10,15 +10,34 @@ use tailgate_verdict::{
     rules::{Rules, Shape},
     world::WaitingPod,
 };
+use typed_index_collections::TiVec;
 
-use super::nodes::OwnerId;
+use crate::nodes::OwnerId;
+
+/// A pod's position in the order of their turn. It holds for one plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PodIndex(usize);
+
+pub(crate) type ByPod<T> = TiVec<PodIndex, T>;
+
+impl From<usize> for PodIndex {
+    fn from(position: usize) -> Self {
+        Self(position)
+    }
+}
+
+impl From<PodIndex> for usize {
+    fn from(index: PodIndex) -> Self {
+        index.0
+    }
+}
 
 /// Equal for pods that can take each other's place on any node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Kind(u64);
+pub(crate) struct Kind(u64);
 
 /// A waiting pod, with what one plan has worked out about it.
-pub(super) struct Applicant<'w> {
+pub(crate) struct PodView<'w> {
     pub waiting: &'w WaitingPod,
     pub pod: &'w Arc<Pod>,
     pub scheduling: &'w Scheduling,
@@ -32,16 +51,16 @@ pub(super) struct Applicant<'w> {
     pub declined: Option<Arc<BTreeSet<Name>>>,
 }
 
-impl<'w> Applicant<'w> {
+impl<'w> PodView<'w> {
     /// By priority, and then in the order given.
     pub fn in_turn(
         rules: &Rules,
         packs: bool,
         waiting: impl IntoIterator<Item = &'w WaitingPod>,
-    ) -> Vec<Self> {
-        let mut applicants: Vec<_> = waiting.into_iter().map(|pod| Self::new(rules, packs, pod)).collect();
-        applicants.sort_by_key(|applicant| Reverse(applicant.priority()));
-        applicants
+    ) -> ByPod<Self> {
+        let mut views: ByPod<_> = waiting.into_iter().map(|pod| Self::new(rules, packs, pod)).collect();
+        views.sort_by_key(|view| Reverse(view.priority()));
+        views
     }
 
     fn new(rules: &Rules, packs: bool, waiting: &'w WaitingPod) -> Self {
@@ -83,6 +102,11 @@ impl<'w> Applicant<'w> {
 
     pub fn has_declined(&self, node: &str) -> bool {
         self.declined.as_ref().is_some_and(|nodes| nodes.contains(node))
+    }
+
+    /// The key that markers close nodes to. Every pod that the server steers has one.
+    pub fn key(&self) -> &'w str {
+        self.waiting.key.as_deref().unwrap_or_default()
     }
 
     pub fn priority(&self) -> i32 {

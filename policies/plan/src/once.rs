@@ -12,16 +12,16 @@ use tailgate_verdict::{
     world::{Attempt, NodeState, WaitingPod},
 };
 
-use super::{
+use crate::{
     allowance::Allowance,
-    applicant::Applicant,
-    nodes::NodeView,
+    nodes::{ByNode, NodeView},
     openings::Openings,
     pack::{Layout, Place, Verdicts, pack},
+    pods::{PodIndex, PodView},
     queue::QueueId,
 };
 
-pub struct Rehearsed {
+pub struct Planned {
     /// The waiting pods, in the order of their turn.
     pub pods: Vec<(Arc<Pod>, Fate)>,
     /// The nodes once those that have a place are bound.
@@ -37,50 +37,51 @@ pub enum Fate {
 }
 
 /// With `packs`, tailgate picks the nodes, as it does where [`tailgate_verdict::rules::Rules::packs`].
-pub fn rehearse(judge: &Judge, nodes: &[Arc<NodeState>], waiting: &[WaitingPod], packs: bool) -> Rehearsed {
+pub fn plan_once(judge: &Judge, nodes: &[Arc<NodeState>], waiting: &[WaitingPod], packs: bool) -> Planned {
     let rules = judge.rules();
-    let mut allowance = Allowance::new(rules, judge.predictor(), false);
-    let view = |nodes: &[Arc<NodeState>]| nodes.iter().map(|node| NodeView::new(rules, node)).collect_vec();
-    let (before, pods) = (view(nodes), Applicant::in_turn(rules, packs, waiting));
+    let mut allowance = Allowance::unlimited(rules, judge.predictor());
+    let views =
+        |nodes: &[Arc<NodeState>]| nodes.iter().map(|node| NodeView::new(rules, node)).collect::<ByNode<_>>();
+    let (before, pods) = (views(nodes), PodView::in_turn(rules, packs, waiting));
 
     // The places that the server has kept already stay as they are.
-    let claims = nodes
-        .iter()
-        .enumerate()
-        .flat_map(|(node, state)| state.site.claims.iter().map(move |claim| (&claim.pod.uid, (node, claim))));
+    let claims = before.iter_enumerated().flat_map(|(node, view)| {
+        view.state.site.claims.iter().map(move |claim| (&claim.pod.uid, (node, claim)))
+    });
     let claims: HashMap<_, _> = claims.collect();
     let (mut base, mut free) = (Layout::new(&before, &pods), Vec::new());
-    for (pod, applicant) in pods.iter().enumerate() {
-        match claims.get(&applicant.pod.uid) {
+    for (pod, view) in pods.iter_enumerated() {
+        match claims.get(&view.pod.uid) {
             Some(&(node, claim)) => base.put(pod, Place::on(node, claim.pod.template.gpus())),
-            None if refusal(applicant).is_some() => {}
+            None if refusal(view).is_some() => {}
             None => free.push(pod),
         }
     }
     let packing = pack(&base, &mut Verdicts::new(&mut allowance), &free);
 
-    let placed = |pod: usize| {
+    let placed = |pod: PodIndex| {
         let place = packing.layout.place(pod)?;
-        let (node, claim) = (&nodes[place.node], claims.get(&pods[pod].pod.uid).map(|(_, claim)| claim));
+        let (node, claim) =
+            (&before[place.node].state, claims.get(&pods[pod].pod.uid).map(|(_, claim)| claim));
         let has_victims =
             claim.is_some_and(|claim| claim.victims.iter().any(|uid| node.site.resident(uid).is_some()));
         let exception = claim.and_then(|claim| claim.pod.exception.clone());
         let exception = exception.or(place.is_hopeless.then_some(Exception::Hopeless));
         (!has_victims).then(|| Fate::Placed { node: node.name().clone(), exception })
     };
-    let nodes = (0..nodes.len()).map(|node| packing.layout.state(node)).collect_vec();
-    let (after, mut told) = (LazyCell::new(|| view(&nodes)), HashMap::new());
-    let mut waits = |pod: usize| {
-        let applicant = &pods[pod];
-        let (policy, has_claim) =
-            (rules.policy(&applicant.pod.template), claims.contains_key(&applicant.pod.uid));
+    let nodes = before.keys().map(|node| packing.layout.state(node)).collect_vec();
+    let (after, mut told) = (LazyCell::new(|| views(&nodes)), HashMap::new());
+    let mut waits = |pod: PodIndex| {
+        let view = &pods[pod];
+        let (policy, has_claim) = (rules.policy(&view.pod.template), claims.contains_key(&view.pod.uid));
         let budgets = policy.budgets.iter().map(|budget| &budget.name).collect_vec();
-        let exists = applicant.pod.created.is_some();
-        let same_words = digest((QueueId::of(applicant), budgets, refusal(applicant), has_claim, exists));
+        let exists = view.pod.created.is_some();
+        let same_words = digest((QueueId::of(view), budgets, refusal(view), has_claim, exists));
         let tell = || {
             let nodes = if has_claim { &before } else { &*after };
-            let nodes = packing.layout.node_of_claim(pod).map_or(&nodes[..], |node| &nodes[node..=node]);
-            let mut openings = Openings::new(applicant, nodes.len());
+            let nodes =
+                packing.layout.node_of_claim(pod).map_or(nodes.as_slice(), |node| &nodes[node..=node]);
+            let mut openings = Openings::new(view, nodes.len());
             openings.refresh(nodes, &mut allowance);
             // A pod that exists is past being rejected.
             let decision = match openings.decision() {
@@ -88,18 +89,18 @@ pub fn rehearse(judge: &Judge, nodes: &[Arc<NodeState>], waiting: &[WaitingPod],
                 decision if exists => decision.once_created(),
                 decision => decision,
             };
-            let refusal = refusal(applicant).filter(|attempt| openings.is_explained_by(attempt));
+            let refusal = refusal(view).filter(|attempt| openings.is_explained_by(attempt));
             let (ruling, explanation) = openings.words(&allowance.free_of_charge(), nodes, decision, refusal);
             Fate::Waits { ruling, explanation: explanation.into() }
         };
         told.entry(same_words).or_insert_with(tell).clone()
     };
     let fates =
-        pods.iter().enumerate().map(|(pod, a)| (a.pod.clone(), placed(pod).unwrap_or_else(|| waits(pod))));
-    Rehearsed { pods: fates.collect_vec(), nodes: nodes.clone(), is_optimal: packing.is_optimal }
+        pods.iter_enumerated().map(|(pod, a)| (a.pod.clone(), placed(pod).unwrap_or_else(|| waits(pod))));
+    Planned { pods: fates.collect_vec(), nodes: nodes.clone(), is_optimal: packing.is_optimal }
 }
 
 /// The scheduler has found no node for the pod. If one has room, something else keeps the pod from it.
-fn refusal<'a>(applicant: &Applicant<'a>) -> Option<&'a Attempt> {
-    applicant.waiting.attempt.as_ref().filter(|attempt| matches!(attempt, Attempt::Unschedulable(_)))
+fn refusal<'a>(view: &PodView<'a>) -> Option<&'a Attempt> {
+    view.waiting.attempt.as_ref().filter(|attempt| matches!(attempt, Attempt::Unschedulable(_)))
 }

@@ -1,0 +1,154 @@
+//! Finds a place for a pod that has no room: beside the pod that it replaces, in place of pods of lower priority,
+//! or where it harms only itself. They are tried in that order.
+
+use std::{collections::HashSet, sync::Arc};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use tailgate_api::{ledger::Exception, pod::Pod};
+use tailgate_verdict::judge::Judge;
+
+use super::{OfferKind, give, preemption, priority::end_lower_offers, unplaced};
+use crate::{
+    Action, Outcome,
+    allowance::Allowance,
+    context::Context,
+    disruption::Victims,
+    nodes::{NodeIndex, NodeView, Nodes},
+    pack::{Layout, Verdicts},
+    pods::{ByPod, PodIndex},
+    progress::Progress,
+    queue::{Queue, Queues},
+    timings::{NEXT_OVERLAP_PAUSE, SAME_OVERLAP_PAUSE},
+};
+
+pub(crate) fn make(
+    cx: Context,
+    progress: &mut ByPod<Progress>,
+    layout: &mut Layout,
+    queues: &mut Queues,
+    victims: &Victims,
+    allowance: &mut Allowance,
+) {
+    // A queue has one overlap or preemption at a time. And when a pod finds nothing, nor do the younger ones.
+    let mut done: HashSet<_> = progress.iter().filter(|p| overlapped(p).is_some()).map(|p| p.queue).collect();
+    for pod in unplaced(cx, progress) {
+        let id = progress[pod].queue;
+        let Some(queue) = queues.judged_mut(id).filter(|_| !done.contains(&id)) else { continue };
+        let found = overlap(cx, layout, pod, queue, allowance)
+            .or_else(|| preemption::search(cx, progress, layout, pod, queue, victims, allowance))
+            .or_else(|| least_bad(cx, layout, pod, queue, allowance));
+        if !matches!(found, Some((_, OfferKind::Exception(_)))) {
+            done.insert(id);
+        }
+        let Some((node, kind)) = found else { continue };
+        if let OfferKind::Preemption(_) = kind {
+            end_lower_offers(cx, progress, layout, node, pod);
+        }
+        let place = Verdicts::new(allowance).least_bad(layout, node, pod, kind.victims());
+        give(cx, &mut progress[pod], layout, pod, place, kind);
+    }
+}
+
+/// Asks whether each overlap is a step of a rolling update.
+pub(crate) fn rollouts_to_read(cx: Context, progress: &ByPod<Progress>) -> Vec<Action> {
+    let overlaps = cx.pods.iter().zip(progress).filter_map(|(view, p)| Some((view.pod, overlapped(p)?)));
+    overlaps
+        .map(|(pod, replaced)| Action::ReadRollout { pod: pod.clone(), replaced: replaced.to_vec() })
+        .collect()
+}
+
+/// A workload that is short of places would keep the old pod as well as the new one, for good.
+pub(crate) fn is_rolling_update(nodes: &Nodes, pod: &Pod, outcome: &Outcome) -> bool {
+    let places = || nodes.iter().map(|node| places_held(node, pod)).sum::<u64>();
+    matches!(outcome, Outcome::Rollout { is_newer: true, least_available } if places() >= *least_available)
+}
+
+/// Turns an overlap into an exception, or ends it.
+pub(crate) fn settle_overlap(
+    progress: &mut Progress,
+    queue: Option<&mut Queue>,
+    replaced: &[Arc<Pod>],
+    is_confirmed: bool,
+    now: Timestamp,
+) {
+    let is_current = overlapped(progress) == Some(replaced);
+    let Some(offer) = progress.offer_mut().filter(|_| is_current) else { return };
+    if is_confirmed {
+        offer.kind = OfferKind::Exception(Exception::Rollout);
+        return;
+    }
+    if let Some(queue) = queue {
+        queue.no_overlap.insert(offer.node.clone(), now);
+    }
+    progress.end_offer(now);
+}
+
+/// The old pods on the node that the pod could replace. `None` when the allowance is spent.
+pub(super) fn replaceable(
+    layout: &Layout,
+    node: NodeIndex,
+    pod: PodIndex,
+    allowance: &mut Allowance,
+) -> Option<Vec<Arc<Pod>>> {
+    let (view, site) = (&layout.pods[pod], layout.site(node));
+    let question = |judge: &Judge| judge.replaceable(&site, view.pod).unwrap_or_default();
+    allowance.ask(view.namespace(), question, |_| true)
+}
+
+fn overlapped(progress: &Progress) -> Option<&[Arc<Pod>]> {
+    if let OfferKind::Overlap(replaced) = &progress.offer()?.kind { Some(replaced) } else { None }
+}
+
+fn overlap(
+    cx: Context,
+    layout: &Layout,
+    pod: PodIndex,
+    queue: &mut Queue,
+    allowance: &mut Allowance,
+) -> Option<(NodeIndex, OfferKind)> {
+    queue.no_overlap.retain(|_, found| cx.since(*found) < SAME_OVERLAP_PAUSE);
+    let is_paused = queue.no_overlap.values().any(|found| cx.since(*found) < NEXT_OVERLAP_PAUSE);
+    if is_paused || cx.pods[pod].pod.template.revision().is_none() {
+        return None;
+    }
+    let nodes = queue.openings.cells().filter(|(_, cell)| cell.opening.overlap).map(|(node, _)| node);
+    let untried = nodes.filter(|&node| !queue.no_overlap.contains_key(cx.nodes[node].name()));
+    untried.filter(|&node| layout.admits(node, pod)).find_map(|node| {
+        let replaced = replaceable(layout, node, pod, allowance)?;
+        (!replaced.is_empty()).then_some((node, OfferKind::Overlap(replaced)))
+    })
+}
+
+/// Finds a node for a budgeted pod that has waited for its `maxWait`.
+fn least_bad(
+    cx: Context,
+    layout: &Layout,
+    pod: PodIndex,
+    queue: &Queue,
+    allowance: &mut Allowance,
+) -> Option<(NodeIndex, OfferKind)> {
+    let view = Some(&cx.pods[pod]).filter(|view| view.has_budget)?;
+    let waited = view
+        .pod
+        .created
+        .and_then(|created| cx.now.duration_since(created).try_into().ok())
+        .unwrap_or_default();
+    let bearable =
+        queue.openings.cells().filter(|(node, cell)| cell.is_bearable(waited) && layout.admits(*node, pod));
+    let mut nodes = bearable.sorted_by(|a, b| a.1.excess.total_cmp(&b.1.excess)).map(|(node, _)| node);
+    let mut verdicts = Verdicts::new(allowance);
+    let node =
+        nodes.find(|&node| verdicts.summary(layout, node, pod).is_some_and(|s| s.opening.only_self))?;
+    Some((node, OfferKind::Exception(Exception::Waited)))
+}
+
+/// The places that the pod's workload holds on a node. Two pods that overlap hold one.
+fn places_held(node: &NodeView, pod: &Pod) -> u64 {
+    let site = &node.state.site;
+    let siblings = site.residents.iter().filter(|other| other.template.is_sibling(&pod.template));
+    let (old, new): (Vec<_>, Vec<_>) =
+        siblings.partition(|other| other.template.is_other_revision(&pod.template));
+    let overlapping = new.iter().filter(|new| site.exception(&new.uid) == Some(&Exception::Rollout)).count();
+    (old.len() + new.len() - overlapping.min(old.len())) as u64
+}

@@ -1,0 +1,156 @@
+//! Keeps the verdict and the explanation of each waiting pod true. Together they are its note.
+
+use std::{collections::HashMap, sync::Arc};
+
+use jiff::Timestamp;
+use tailgate_api::{Name, digest, pod::Pod};
+use tailgate_verdict::{
+    judge::Decision,
+    words::{self, Ruling, Words},
+    world::Attempt,
+};
+
+use crate::{
+    Action,
+    allowance::Allowance,
+    context::Context,
+    offers::Offer,
+    pods::{ByPod, PodView},
+    progress::{Progress, Stage},
+    queue::{Queue, Queues},
+    timings::{ADMITTED_NOTE_DELAY, HELD_NOTE_DELAY, REWORDING_PERIOD, WATCH_LAG},
+};
+
+/// What the pods of one queue have been told.
+#[derive(Default)]
+pub(crate) struct Notes {
+    /// A node has changed since.
+    pub is_stale: bool,
+    renewed: Option<Timestamp>,
+    /// By the digest of what differs among the pods.
+    by_variant: HashMap<u64, Note>,
+}
+
+#[derive(Clone)]
+struct Note {
+    ruling: Ruling,
+    explanation: Name,
+    digest: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Told {
+    pub actions: Vec<Action>,
+    pub held: Vec<Arc<Pod>>,
+}
+
+impl Note {
+    fn new(ruling: Ruling, explanation: String) -> Self {
+        Self { ruling, digest: note_digest(ruling, &explanation), explanation: explanation.into() }
+    }
+}
+
+pub(crate) fn note_digest(ruling: Ruling, explanation: &str) -> u64 {
+    words::digest(&[Some(ruling.as_str()), None, Some(explanation)])
+}
+
+pub(crate) fn write(
+    cx: Context,
+    progress: &ByPod<Progress>,
+    queues: &mut Queues,
+    allowance: &mut Allowance,
+) -> Told {
+    let mut told = Told::default();
+    if !cx.world.guarding {
+        return told;
+    }
+    allowance.renew();
+    for (view, progress) in cx.pods.iter().zip(progress) {
+        // An offer of a node that the scheduler has declined before is only another try, so the pod still reads held.
+        let note = match progress.usable_offer().filter(|offer| !progress.has_ever_declined(&offer.node)) {
+            Some(offer) => with_room(cx, view, progress, offer, allowance),
+            None => (queues.judged_mut(progress.queue).filter(|queue| is_settled(cx, view, progress, queue)))
+                .and_then(|queue| without_room(cx, view, queue, allowance)),
+        };
+        let Some(Note { ruling, explanation, digest }) = note else {
+            let has_no_place = progress.usable_offer().is_none() && view.waiting.reserved.is_none();
+            told.held.extend((has_no_place && reads(view, Ruling::Held)).then(|| view.pod.clone()));
+            continue;
+        };
+        let recent = progress.written.note.filter(|(_, when)| cx.since(*when) < WATCH_LAG);
+        if recent.map_or(view.waiting.notes, |(written, _)| written) != digest {
+            told.actions.push(Action::Note {
+                pod: view.pod.clone(),
+                ruling,
+                explanation: explanation.clone(),
+            });
+        }
+        if ruling == Ruling::Held {
+            told.held.push(view.pod.clone());
+            if !progress.written.has_held_event {
+                told.actions.push(Action::Announce { pod: view.pod.clone(), explanation });
+            }
+        }
+    }
+    told
+}
+
+fn reads(view: &PodView, ruling: Ruling) -> bool {
+    view.waiting.verdict == words::digest(&[Some(ruling.as_str())])
+}
+
+/// `None` while the pod is about to be bound, or if it has read `admitted` all along.
+fn with_room(
+    cx: Context,
+    view: &PodView,
+    progress: &Progress,
+    offer: &Offer,
+    allowance: &Allowance,
+) -> Option<Note> {
+    let is_outdated = !reads(view, Ruling::Admitted) || progress.written.note.is_some();
+    let is_late = offer.trial.began.is_some_and(|began| cx.since(began) >= ADMITTED_NOTE_DELAY);
+    (is_outdated && is_late).then(|| {
+        let judge = allowance.free_of_charge();
+        Note::new(Ruling::Admitted, Words::new(&judge, view.pod).unplaced(Decision::Admitted, &[], 0))
+    })
+}
+
+/// What keeps the pod waiting is not about to change.
+fn is_settled(cx: Context, view: &PodView, progress: &Progress, queue: &Queue) -> bool {
+    // The claim of an offer that has just been declined may not be gone yet.
+    if progress.declined.as_ref().is_some_and(|declined| cx.since(declined.when) < REWORDING_PERIOD) {
+        return false;
+    }
+    match &progress.stage {
+        Stage::Gathering { .. } | Stage::Planning { .. } | Stage::Reserved => false,
+        Stage::Offered(offer) => !offer.is_usable() && !queue.openings.has_room(),
+        Stage::Unplaced { since, .. } => {
+            let is_refused = view.waiting.has_other_cause() || progress.declined.is_some();
+            !queue.openings.has_room() || is_refused || cx.since(*since) >= HELD_NOTE_DELAY
+        }
+    }
+}
+
+/// `None` when the allowance is spent.
+fn without_room(cx: Context, view: &PodView, queue: &mut Queue, allowance: &mut Allowance) -> Option<Note> {
+    let Queue { openings, notes, preemption, .. } = queue;
+    let is_a_cause =
+        |attempt: &&Attempt| preemption.has_evicted_in_vain() || openings.is_explained_by(attempt);
+    let refusal = view.waiting.attempt.as_ref().filter(is_a_cause);
+    let decision = match openings.decision().once_created() {
+        // It would have had an offer if the least bad node were free.
+        Decision::Hopeless => Decision::Held,
+        decision => decision,
+    };
+    if notes.is_stale && notes.renewed.is_none_or(|renewed| cx.since(renewed) >= REWORDING_PERIOD) {
+        *notes = Notes { renewed: Some(cx.now), ..Notes::default() };
+    }
+    let variant = digest((decision as u8, refusal, &preemption.hindrance));
+    if !notes.by_variant.contains_key(&variant) {
+        let (ruling, text) =
+            openings.words(&allowance.charge(view.namespace())?, cx.nodes, decision, refusal);
+        let text = preemption.hindrance.iter().fold(text, |text, why| format!("{text}\n{why}"));
+        notes.by_variant.insert(variant, Note::new(ruling, text));
+    }
+    notes.by_variant.get(&variant).cloned()
+}
