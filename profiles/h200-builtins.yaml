@@ -14,8 +14,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"corrections\":[{\"rate\":20,\"metric\":\"Response\",\"percentile\":\"p95\",\"factor\":0.984},{\"rate\":20,\"metric\":\"Response\",\"percentile\":\"p99\",\"factor\":0.869,\"short\":true}]}"
   labels:
     tailgate.dev/shipped: "true"
   name: decode.nvidia-h200
@@ -42,6 +40,16 @@ spec:
     extraMs: 0.0738
     halfAfterMs: 2.0
     launchShare: 0.75
+  corrections:
+  - rate: 20
+    metric: Response
+    percentile: p95
+    factor: 0.984
+  - rate: 20
+    metric: Response
+    percentile: p99
+    factor: 0.869
+    short: true
   solo:
   - rate: 20
     requests: 164

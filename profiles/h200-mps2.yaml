@@ -1,8 +1,6 @@
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.973,\"pressure\":0.35},\"arithmetic\":{\"slowdown\":1.155,\"pressure\":0.65}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: builtin-decode.nvidia-h200-mps-2
@@ -29,6 +27,13 @@ spec:
     extraMs: 0.0958
     halfAfterMs: 7.0
     launchShare: 0.75
+  contention:
+    memory:
+      slowdown: 1.973
+      pressure: 0.35
+    arithmetic:
+      slowdown: 1.155
+      pressure: 0.65
   solo:
   - rate: 20
     requests: 207
@@ -50,8 +55,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.377,\"pressure\":0.69},\"arithmetic\":{\"slowdown\":1.118,\"pressure\":0.82}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: builtin-fft.nvidia-h200-mps-2
@@ -85,6 +88,13 @@ spec:
     extraMs: 0.0547
     halfAfterMs: 3.0
     launchShare: 0.57
+  contention:
+    memory:
+      slowdown: 1.377
+      pressure: 0.69
+    arithmetic:
+      slowdown: 1.118
+      pressure: 0.82
   solo:
   - rate: 200
     requests: 2429
@@ -109,8 +119,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.286,\"pressure\":0.51},\"arithmetic\":{\"slowdown\":1.148,\"pressure\":0.65}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: builtin-gemm8k.nvidia-h200-mps-2
@@ -132,6 +140,13 @@ spec:
       slope: 0.0
     longestShare: 1.0
     launchShare: 0.0
+  contention:
+    memory:
+      slowdown: 1.286
+      pressure: 0.51
+    arithmetic:
+      slowdown: 1.148
+      pressure: 0.65
   solo:
   - rate: max
     requests: 239
@@ -146,8 +161,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.273,\"pressure\":0.49},\"arithmetic\":{\"slowdown\":1.132,\"pressure\":0.67}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: gemm.nvidia-h200-mps-2
@@ -169,6 +182,13 @@ spec:
       slope: 0.0
     longestShare: 1.0
     launchShare: 0.0
+  contention:
+    memory:
+      slowdown: 1.273
+      pressure: 0.49
+    arithmetic:
+      slowdown: 1.132
+      pressure: 0.67
   solo:
   - rate: max
     requests: 472
@@ -183,8 +203,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.619,\"pressure\":0.59},\"arithmetic\":{\"slowdown\":1.195,\"pressure\":0.86}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: search.nvidia-h200-mps-2
@@ -214,6 +232,13 @@ spec:
     extraMs: 0.0687
     halfAfterMs: 5.0
     launchShare: 0.56
+  contention:
+    memory:
+      slowdown: 1.619
+      pressure: 0.59
+    arithmetic:
+      slowdown: 1.195
+      pressure: 0.86
   solo:
   - rate: 100
     requests: 1185

@@ -1,8 +1,6 @@
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":2.463,\"pressure\":0.38},\"arithmetic\":{\"slowdown\":1.484,\"pressure\":0.61}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: builtin-decode.nvidia-h200-mps-4
@@ -29,6 +27,13 @@ spec:
     extraMs: 0.1042
     halfAfterMs: 4.0
     launchShare: 0.77
+  contention:
+    memory:
+      slowdown: 2.463
+      pressure: 0.38
+    arithmetic:
+      slowdown: 1.484
+      pressure: 0.61
   solo:
   - rate: 20
     requests: 273
@@ -62,8 +67,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.651,\"pressure\":0.64},\"arithmetic\":{\"slowdown\":1.317,\"pressure\":0.61}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: builtin-fft.nvidia-h200-mps-4
@@ -92,6 +95,13 @@ spec:
     extraMs: 0.0439
     halfAfterMs: 3.0
     launchShare: 0.58
+  contention:
+    memory:
+      slowdown: 1.651
+      pressure: 0.64
+    arithmetic:
+      slowdown: 1.317
+      pressure: 0.61
   solo:
   - rate: 200
     requests: 2425
@@ -125,8 +135,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.59,\"pressure\":0.4},\"arithmetic\":{\"slowdown\":1.304,\"pressure\":0.47}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: builtin-gemm8k.nvidia-h200-mps-4
@@ -148,6 +156,13 @@ spec:
       slope: 0.0
     longestShare: 1.0
     launchShare: 0.0
+  contention:
+    memory:
+      slowdown: 1.59
+      pressure: 0.4
+    arithmetic:
+      slowdown: 1.304
+      pressure: 0.47
   solo:
   - rate: max
     requests: 117
@@ -162,8 +177,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.591,\"pressure\":0.37},\"arithmetic\":{\"slowdown\":1.31,\"pressure\":0.47}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: gemm.nvidia-h200-mps-4
@@ -185,6 +198,13 @@ spec:
       slope: 0.0
     longestShare: 1.0
     launchShare: 0.0
+  contention:
+    memory:
+      slowdown: 1.591
+      pressure: 0.37
+    arithmetic:
+      slowdown: 1.31
+      pressure: 0.47
   solo:
   - rate: max
     requests: 390
@@ -199,8 +219,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"contention\":{\"memory\":{\"slowdown\":1.901,\"pressure\":0.51},\"arithmetic\":{\"slowdown\":1.357,\"pressure\":0.71}}}"
   labels:
     tailgate.dev/shipped: "true"
   name: search.nvidia-h200-mps-4
@@ -227,6 +245,13 @@ spec:
     extraMs: 0.0541
     halfAfterMs: 4.0
     launchShare: 0.58
+  contention:
+    memory:
+      slowdown: 1.901
+      pressure: 0.51
+    arithmetic:
+      slowdown: 1.357
+      pressure: 0.71
   solo:
   - rate: 100
     requests: 1217

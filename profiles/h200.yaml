@@ -231,8 +231,6 @@ spec:
 apiVersion: tailgate.dev/v1alpha1
 kind: WorkloadProfile
 metadata:
-  annotations:
-    tailgate.dev/details: "{\"corrections\":[{\"rate\":200,\"metric\":\"Response\",\"percentile\":\"p95\",\"factor\":0.974},{\"rate\":60,\"metric\":\"Response\",\"percentile\":\"p95\",\"factor\":0.967}]}"
   labels:
     tailgate.dev/shipped: "true"
   name: fft.nvidia-h200
@@ -267,6 +265,15 @@ spec:
     extraMs: 0.3115
     halfAfterMs: 5.0
     launchShare: 0.51
+  corrections:
+  - rate: 200
+    metric: Response
+    percentile: p95
+    factor: 0.974
+  - rate: 60
+    metric: Response
+    percentile: p95
+    factor: 0.967
   solo:
   - rate: 200
     requests: 1996

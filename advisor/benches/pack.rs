@@ -12,9 +12,8 @@ use nix::sys::{
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use serde_json::json;
 use tailgate_advisor::Advisor;
-use tailgate_api::{Name, node::Node};
-use tailgate_cluster::Inventory;
 use tailgate_model::Predictor;
 
 const CASES: usize = 100;
@@ -26,42 +25,61 @@ fn cpu_seconds() -> f64 {
 }
 
 /// A packed cluster of which a third of the pods have ended, and one in a hundred has come to any node unchecked.
-fn decayed(random: &mut Xoshiro256PlusPlus, workloads: usize) -> Inventory {
-    let mut inventory = fleet::fleet(random, vec![PODS * 3 / 2 / workloads; workloads]);
-    let (plan, name) = (fleet::pack(&inventory), |node: usize| Name::from(format!("gpu-{node:04}")));
-    let places =
-        plan.gpus.iter().enumerate().flat_map(|(node, gpu)| gpu.pods.iter().map(move |pod| (pod, node)));
-    let places: HashMap<_, _> = places.collect();
-    while inventory.pods.len() > PODS {
-        inventory.pods.swap_remove(random.random_range(0..inventory.pods.len()));
+fn decayed(random: &mut Xoshiro256PlusPlus, workloads: usize) -> Advisor {
+    let mut manifests = fleet::manifests(random, vec![PODS * 3 / 2 / workloads; workloads]);
+    let plan = fleet::pack(&fleet::advisor(&manifests));
+    let deployments = manifests.extract_if(.., |manifest| manifest["kind"] == "Deployment");
+    let templates: HashMap<_, _> =
+        deployments.map(|one| (one["metadata"]["name"].clone(), one["spec"]["template"].clone())).collect();
+    let name = |node: usize| format!("gpu-{node:04}");
+    let mut places: Vec<_> = plan
+        .gpus
+        .iter()
+        .enumerate()
+        .flat_map(|(node, gpu)| gpu.pods.iter().map(move |pod| (pod, node)))
+        .collect();
+    while places.len() > PODS {
+        places.swap_remove(random.random_range(0..places.len()));
     }
-    for pod in &mut inventory.pods {
+    for (pod, node) in places {
+        let pod = pod.trim_start_matches("default/");
+        let (workload, _) = pod.rsplit_once('-').expect("a replica has a number");
         let stray = random.random_bool(0.01).then(|| random.random_range(0..plan.gpus.len()));
-        (pod.node, pod.started) = (Some(name(stray.unwrap_or(places[&pod.to_string()]))), true);
+        let mut manifest = templates[&json!(workload)].clone();
+        (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Pod"));
+        manifest["metadata"]["name"] = json!(pod);
+        manifest["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": workload, "uid": workload, "controller": true}]);
+        manifest["spec"]["nodeName"] = json!(name(stray.unwrap_or(node)));
+        manifest["status"] = json!({"phase": "Running"});
+        manifests.push(manifest);
     }
-    let node = Node::clone(&fleet::gpu([].into_iter()).node);
-    inventory.nodes =
-        (0..plan.gpus.len()).map(|number| Node { name: name(number), ..node.clone() }).collect();
-    inventory
+    let labels = json!({"tailgate.dev/gpu-model": fleet::GPU, "tailgate.dev/gpu-count": "1"});
+    manifests.extend((0..plan.gpus.len()).map(|node| {
+        json!({
+            "apiVersion": "v1", "kind": "Node", "metadata": {"name": name(node), "labels": labels},
+            "status": {"capacity": {"nvidia.com/gpu": fleet::REPLICAS}},
+        })
+    }));
+    fleet::advisor(&manifests)
 }
 
 fn main() {
     let (mut random, predictor) = (Xoshiro256PlusPlus::seed_from_u64(0), Predictor::default());
     for workloads in [5, 20, 100, 500] {
-        let inventory = fleet::fleet(&mut random, vec![PODS / workloads; workloads]);
+        let advisor = fleet::fleet(&mut random, vec![PODS / workloads; workloads]);
         let (started, cpu) = (Instant::now(), cpu_seconds());
-        let plan = fleet::pack(&inventory);
+        let plan = fleet::pack(&advisor);
         println!(
             "{workloads} workloads: {plan} {:.1?}, {:.1} s of CPU",
             started.elapsed(),
             cpu_seconds() - cpu
         );
-        fleet::verify(&inventory, &plan, &predictor);
+        fleet::verify(&advisor, &plan, &predictor);
     }
 
     for workloads in [5, 20, 100] {
-        let (inventory, started) = (decayed(&mut random, workloads), Instant::now());
-        let advice = Advisor::new(inventory, None).rebalance(true, None);
+        let (advisor, started) = (decayed(&mut random, workloads), Instant::now());
+        let advice = advisor.rebalance(true, None);
         println!(
             "{workloads} workloads, decayed: {advice} {} breaches stay; complete: {}; {:.1?}",
             advice.stuck.len(),
@@ -72,9 +90,9 @@ fn main() {
 
     let (mut equal, mut worst) = (0, 0);
     for _ in 0..CASES {
-        let inventory = fleet::small_fleet(&mut random, 10);
-        let (plan, fewest) = (fleet::pack(&inventory), fleet::exhaustive(&inventory, &predictor));
-        fleet::verify(&inventory, &plan, &predictor);
+        let advisor = fleet::small_fleet(&mut random, 10);
+        let (plan, fewest) = (fleet::pack(&advisor), fleet::exhaustive(&advisor, &predictor));
+        fleet::verify(&advisor, &plan, &predictor);
         assert!(plan.lower_bound <= fewest, "{plan} But {fewest} are enough.");
         equal += usize::from(plan.gpus.len() <= fewest);
         worst = worst.max(plan.gpus.len().saturating_sub(fewest));

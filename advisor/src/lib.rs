@@ -19,20 +19,20 @@ use std::{num::NonZero, sync::Mutex};
 use itertools::Itertools;
 use tailgate_api::{
     pod::Pod,
-    units::{GpuModel, Memory, Millis},
+    units::{GpuModel, GpuSetup, Memory, Millis},
 };
-use tailgate_cluster::{Cluster, IdleBudget, Inventory};
+use tailgate_cluster::{Cluster, IdleBudget};
 use tailgate_model::{Limit, Predictor};
 use tailgate_plan::{DryRun, Placement};
 use tailgate_verdict::{
-    judge::{Judge, NodeVerdict},
+    judge::{Judge, Verdict},
     site::Site,
     world::World,
 };
 
 /// A cluster, real or on paper, and the predictions that have been made about it so far.
 pub struct Advisor {
-    inventory: Inventory,
+    cluster: Cluster,
     world: World,
     predictor: Predictor,
     /// Only this namespace's pods are shown and packed. Those of the others still count as neighbours.
@@ -42,18 +42,14 @@ pub struct Advisor {
 /// The GPU that advice is about.
 #[derive(Debug, Clone)]
 pub struct Hardware {
-    pub model: GpuModel,
+    pub setup: GpuSetup,
     pub memory: Option<Memory>,
 }
 
 impl Advisor {
-    pub fn new(inventory: Inventory, namespace: Option<String>) -> Self {
-        Self::of(inventory.into(), namespace)
-    }
-
-    pub fn of(cluster: Cluster, namespace: Option<String>) -> Self {
+    pub fn new(cluster: Cluster, namespace: Option<String>) -> Self {
         let world = cluster.world();
-        Self { world, inventory: cluster.inventory, predictor: Predictor::default(), namespace }
+        Self { world, cluster, predictor: Predictor::default(), namespace }
     }
 
     /// Where the server would put each waiting pod, or why it would not.
@@ -63,30 +59,30 @@ impl Advisor {
         placements
     }
 
-    pub fn inventory(&self) -> &Inventory {
-        &self.inventory
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
     }
 
     /// The model that the nodes have most GPUs of.
     pub fn commonest_model(&self) -> Option<&GpuModel> {
-        let pools = self.inventory.nodes.iter().flat_map(|node| &node.pools);
+        let pools = self.cluster.nodes().flat_map(|node| &node.pools);
         let gpus = pools.filter_map(|pool| Some((pool.models.first()?, pool.gpus))).into_grouping_map().sum();
         gpus.into_iter().max_by_key(|&(model, gpus)| (gpus, model)).map(|(model, _)| model)
     }
 
     /// A model, with the least memory that a node reports for it, or else its profile's or its product's.
     pub fn hardware(&self, model: &GpuModel) -> Hardware {
-        let pools = self.inventory.nodes.iter().flat_map(|node| &node.pools);
+        let pools = self.cluster.nodes().flat_map(|node| &node.pools);
         let reported = pools.filter(|pool| pool.models.contains(model)).filter_map(|pool| pool.memory).min();
-        let profiled = self.inventory.catalog.gpu(model).and_then(|gpu| gpu.memory());
+        let profiled = self.world.rules.catalog().gpu(&model.time_sliced()).and_then(|gpu| gpu.memory());
         Hardware {
-            model: model.clone(),
+            setup: model.time_sliced(),
             memory: reported.or(profiled).or(tailgate_cluster::products::memory_of(model)),
         }
     }
 
     pub fn idle_budgets(&self) -> impl Iterator<Item = IdleBudget<'_>> {
-        self.inventory.idle_budgets().filter(|idle| self.shows_namespace(&idle.budget.namespace))
+        self.cluster.idle_budgets().filter(|idle| self.shows_namespace(&idle.budget.namespace))
     }
 
     fn judge(&self) -> Judge<'_> {
@@ -95,7 +91,7 @@ impl Advisor {
 
     /// The pods of the namespace that was asked about, or all of them.
     fn shown_pods(&self) -> impl Iterator<Item = &Pod> {
-        self.inventory.pods.iter().filter(|pod| self.shows(pod))
+        self.cluster.pods().filter(|pod| self.shows(pod))
     }
 
     fn site_of(&self, pod: &Pod) -> Option<&Site> {
@@ -128,7 +124,7 @@ fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl 
 }
 
 /// The node is open, and has no breach: not even one that is only recorded.
-fn is_clear(verdict: &NodeVerdict) -> bool {
+fn is_clear(verdict: &Verdict) -> bool {
     verdict.is_open() && verdict.breaches.is_empty()
 }
 

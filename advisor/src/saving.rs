@@ -1,14 +1,17 @@
 //! The GPUs that a new profile saves.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use serde::Serialize;
 use tailgate_api::{
     budget::Budget,
     pod::Pod,
     profile::{GpuProfile, ProfileError, WorkloadProfile},
-    units::GpuModel,
+    units::GpuSetup,
 };
 use tailgate_cluster::Cluster;
+use tailgate_verdict::rules::Rules;
 
 use crate::{Advisor, Hardware, single_gpu::SingleGpu, top::ASSUMED_REPLICAS};
 
@@ -30,44 +33,52 @@ pub struct Saving {
 }
 
 impl Saving {
-    /// `budget` replaces the cluster's of that name, and gives the workload its class. This simulates for seconds.
+    /// `budget` replaces the cluster's of that name, and gives the workload its class. `edit` is what its owner has to
+    /// do to a pod's template besides. This simulates for seconds.
     pub fn of(
-        mut cluster: Cluster,
+        cluster: Cluster,
         budget: &Budget,
+        edit: impl Fn(&Pod) -> Pod,
         gpu: &GpuProfile,
         workloads: &[WorkloadProfile],
     ) -> Result<Self, ProfileError> {
-        let model = &gpu.spec.gpu_model;
-        cluster.inventory.budgets.push(budget.clone());
-        let without = Advisor::of(cluster.clone(), None);
-        cluster.inventory.catalog.insert_gpu(gpu)?;
-        workloads.iter().try_for_each(|profile| cluster.inventory.catalog.insert_workload(profile))?;
-        let with = Advisor::of(cluster, None);
+        let (setup, rules) = (&gpu.spec.setup, cluster.rules().clone());
+        let mut renewed = rules.catalog().clone();
+        renewed.insert_gpu(gpu)?;
+        workloads.iter().try_for_each(|profile| renewed.insert_workload(profile))?;
+        let under = |catalog| {
+            let budgets = rules.budgets().map(|budget| Budget::clone(budget)).chain([budget.clone()]);
+            Arc::new(Rules::new(catalog, budgets, rules.settings().clone()))
+        };
+        let mut advisor = Advisor::new(cluster, None);
+        advisor.world.rules = under(renewed);
 
-        let pools = with.inventory.nodes.iter().flat_map(|node| &node.pools);
-        let shared = pools.filter(|pool| pool.profiled_models().contains(model) && pool.replicas > 1);
+        let pools = advisor.cluster.nodes().flat_map(|node| &node.pools);
+        let shared = pools.filter(|pool| pool.setups().contains(setup) && pool.replicas > 1);
         let replicas = shared.map(|pool| pool.replicas).max().unwrap_or(ASSUMED_REPLICAS);
-        let hardware = Hardware { model: model.clone(), ..with.hardware(&model.split_mode().0) };
+        let hardware = Hardware { setup: setup.clone(), ..advisor.hardware(&setup.model) };
         let one_gpu = SingleGpu::shared(&hardware, replicas);
-        let staying = with.inventory.pods.iter().filter(|pod| !pod.terminating && one_gpu.slots(pod) > 0);
+        let all = advisor.cluster.pods().map(edit).collect_vec();
+        let staying = all.iter().filter(|pod| !pod.terminating && one_gpu.slots(pod) > 0);
         let (own, others): (Vec<_>, Vec<_>) = staying.partition(|pod| budget.selects(&pod.template));
-        let others = others.into_iter().filter(|pod| with.runs_on(pod, model)).take(MOST_OTHERS);
+        let others = others.into_iter().filter(|pod| advisor.runs_on(pod, setup)).take(MOST_OTHERS);
         let pods = own.iter().copied().chain(others).collect_vec();
-        let gpus = |advisor: &Advisor| advisor.pack_afresh(&one_gpu, &pods).0.len();
+        let gpus_with = advisor.pack_afresh(&one_gpu, &pods).0.len();
+        advisor.world.rules = under(rules.catalog().clone());
         Ok(Self {
             own_pods: own.len(),
             other_pods: pods.len() - own.len(),
             replicas,
-            gpus_without: gpus(&without),
-            gpus_with: gpus(&with),
+            gpus_without: advisor.pack_afresh(&one_gpu, &pods).0.len(),
+            gpus_with,
         })
     }
 }
 
 impl Advisor {
-    fn runs_on(&self, pod: &Pod, model: &GpuModel) -> bool {
+    fn runs_on(&self, pod: &Pod, setup: &GpuSetup) -> bool {
         let site = self.site_of(pod);
-        site.is_some_and(|site| site.node.pools.iter().any(|pool| pool.profiled_models().contains(model)))
+        site.is_some_and(|site| site.node.pools.iter().any(|pool| pool.setups().contains(setup)))
     }
 }
 
@@ -90,14 +101,14 @@ mod tests {
             {"apiVersion": "tailgate.dev/v1alpha1", "kind": "DegradationBudget", "metadata": {"name": "router"},
              "spec": {"selector": {"matchLabels": {"app": "router"}}, "maxDF": 3, "workload": {"class": "fft", "rate": 20}}},
         ]);
-        let mut cluster = Cluster::parse("fleet", &manifests.to_string()).unwrap();
-        let budget = cluster.inventory.budgets.remove(0);
+        let cluster = Cluster::parse("fleet", &manifests.to_string()).unwrap();
+        let budget = cluster.rules().budgets().next().unwrap().clone();
         let shipped = shipped::profiles();
         let mut gpu = shipped.gpus[0].clone();
         let mut fft = shipped.workloads.iter().find(|one| one.spec.class.as_str() == "fft").unwrap().clone();
-        gpu.spec.gpu_model = "NVIDIA-L4".parse().unwrap();
-        fft.spec.gpu_model = gpu.spec.gpu_model.clone();
-        let saving = Saving::of(cluster, &budget, &gpu, &[fft]).unwrap();
+        gpu.spec.setup = "NVIDIA-L4".parse().unwrap();
+        fft.spec.setup = gpu.spec.setup.clone();
+        let saving = Saving::of(cluster, &budget, Pod::clone, &gpu, &[fft]).unwrap();
         assert_eq!((saving.own_pods, saving.gpus_without, saving.gpus_with), (6, 6, 2));
     }
 }

@@ -2,24 +2,17 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
 use tailgate_api::{
     pod::Pod,
     units::{Rate, SharingMode},
 };
-use tailgate_model::Limit;
 use tailgate_verdict::rules::Rules;
 
 /// The pods by shape, in the order in which each shape first occurs. Where they may run is not looked at.
 pub fn group<'p>(rules: &Rules, pods: impl IntoIterator<Item = &'p Pod>) -> Vec<Vec<&'p Pod>> {
     let (mut positions, mut groups) = (HashMap::new(), Vec::new());
     for pod in pods {
-        let (policy, template) = (rules.policy(&pod.template), &pod.template);
-        let limits = policy.budgets.iter().map(|budget| (budget.measure(), Limit::of(budget))).collect_vec();
-        let requests = template.containers.iter().map(|c| (c.resource.clone(), c.replicas)).collect_vec();
-        let declared = (policy.declared.clone(), rules.unmatched_models(template));
-        let shape = (declared, limits, requests, template.slots.clone(), &template.gpu_request);
-        let position = *positions.entry(shape).or_insert(groups.len());
+        let position = *positions.entry(rules.shape(pod)).or_insert(groups.len());
         groups.resize_with(groups.len().max(position + 1), Vec::new);
         groups[position].push(pod);
     }

@@ -14,9 +14,8 @@ use crate::Hardware;
 pub struct SingleGpu(Site);
 
 impl Hardware {
-    /// Advice on MPS is about a model that [names it](tailgate_api::units::SharingMode::of).
     pub fn mps_replicas(&self) -> Option<u32> {
-        self.model.split_mode().1.mps_replicas()
+        self.setup.sharing.mps_replicas()
     }
 }
 
@@ -29,7 +28,7 @@ impl SingleGpu {
     }
 
     pub fn shared(hardware: &Hardware, replicas: u32) -> Self {
-        let (product, mps) = (hardware.model.split_mode().0, hardware.mps_replicas());
+        let (product, mps) = (hardware.setup.model.clone(), hardware.mps_replicas());
         let sliced = Pool::time_sliced(product, 1, mps.unwrap_or(replicas));
         let pool = Pool { memory: hardware.memory, mps: mps.is_some(), ..sliced };
         Self(Site::empty(Node { name: "one GPU".into(), pools: vec![pool], ..Node::default() }))

@@ -9,10 +9,7 @@ use tailgate_api::{
     report::{Choosing, ChoosingState, GpuReport},
 };
 
-use crate::{
-    each,
-    reports::{self, believed},
-};
+use crate::{each, report_age};
 
 /// One node where the agent was told to choose, or where a plugin expects it to.
 #[derive(Debug, Clone, Default)]
@@ -47,10 +44,11 @@ pub async fn nodes(client: &Client) -> kube::Result<BTreeMap<String, ChoosingNod
         Err(kube::Error::Api(status)) if status.code == 404 => {}
         other => other?,
     }
-    let now = if choosing.is_empty() { None } else { reports::api_server_time(client).await };
+    let now = if choosing.is_empty() { None } else { report_age::api_server_time(client).await };
     for report in choosing {
-        let age = reports::age(&report.metadata, now);
-        nodes.entry(report.name_any()).or_default().believed = believed(&report.spec, age).cloned();
+        let is_fresh = report_age::is_fresh(&report, now);
+        nodes.entry(report.name_any()).or_default().believed =
+            report.spec.choosing.clone().filter(|_| is_fresh);
     }
     let note_plugin = |pod: Pod| {
         let Some(spec) = pod.spec.as_ref().filter(|spec| spec.containers.iter().any(points_at_agent)) else {
@@ -79,28 +77,10 @@ fn points_at_agent(container: &Container) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
 
     use serde_json::{Result, from_value, json};
-    use tailgate_api::report::ReportSpec;
 
     use super::*;
-
-    #[test]
-    fn only_a_report_of_known_age_within_its_lifetime_is_believed() -> Result<()> {
-        let mut report: ReportSpec = from_value(
-            json!({"renewed": "2026-01-01T00:00:00Z", "validFor": "100s", "choosing": {"state": "Working"}}),
-        )?;
-        let state = |report: &ReportSpec, seconds: Option<u64>| {
-            believed(report, seconds.map(Duration::from_secs)).map(|choosing| choosing.state)
-        };
-        assert_eq!(state(&report, Some(99)), Some(ChoosingState::Working));
-        assert_eq!(state(&report, Some(100)), None);
-        assert_eq!(state(&report, None), None);
-        report.choosing = None;
-        assert_eq!(state(&report, Some(0)), None);
-        Ok(())
-    }
 
     #[test]
     fn a_plugin_points_at_the_agent_by_its_variable_or_its_flag() -> Result<()> {

@@ -1,6 +1,6 @@
 //! What can be read, and is probably not as its author meant.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use itertools::Itertools;
 use tailgate_api::{
@@ -10,10 +10,10 @@ use tailgate_api::{
     pod::{Obstacle, Pod},
     settings::Mode,
 };
-use tailgate_verdict::judge::Judge;
+use tailgate_verdict::{caution::cautions, rules::Rules};
 
 use crate::{
-    Inventory,
+    Cluster,
     object::{PodObject, Uncovered},
 };
 
@@ -29,22 +29,23 @@ impl fmt::Display for IdleBudget<'_> {
     }
 }
 
-impl Inventory {
+impl Cluster {
     /// In words: about nodes, about pods, and about budgets.
-    pub fn doubts(&self, judge: &Judge) -> Vec<String> {
-        let no_nodes = (self.nodes.is_empty() && !self.pods.is_empty())
+    pub fn doubts(&self) -> Vec<String> {
+        let no_nodes = (self.index.gpu_nodes() == 0 && self.index.gpu_pods() > 0)
             .then(|| "the input has no GPU node; add what `kubectl get nodes -o yaml` prints".into());
-        let of_nodes = (self.nodes.iter())
+        let of_nodes = self
+            .nodes()
             .flat_map(|node| node.warnings.iter().map(|text| format!("node {}: {text}", node.name)));
         // Thousands of workloads on thousands of nodes must not cost their product.
-        let pools = self.nodes.iter().flat_map(|node| &node.pools).unique().collect_vec();
-        let tainted = self.nodes.iter().filter(|node| !node.taints.is_empty()).collect_vec();
-        let of_pods = self.pods.iter().unique_by(|pod| pod.template.digest()).flat_map(|pod| {
+        let pools = self.nodes().flat_map(|node| &node.pools).unique().collect_vec();
+        let tainted = self.nodes().filter(|node| !node.taints.is_empty()).collect_vec();
+        let of_pods = self.pods().unique_by(|pod| pod.template.digest()).flat_map(|pod| {
             let cautions =
-                judge.cautions(pod, self.nodes.iter()).into_iter().map(|caution| caution.to_string());
+                cautions(self.rules(), pod, self.nodes()).into_iter().map(|caution| caution.to_string());
             let doubts =
-                cautions.chain(self.unpredicted(judge, pod, &pools)).chain(Self::untolerated(pod, &tainted));
-            let doubts = doubts.chain(judge.memory_doubt(pod, self.nodes.iter()));
+                cautions.chain(self.unpredicted(pod, &pools)).chain(Self::untolerated(pod, &tainted));
+
             doubts.map(move |text| format!("{pod}: {text}"))
         });
         let of_budgets = self.idle_budgets().map(|idle| idle.to_string());
@@ -58,15 +59,20 @@ impl Inventory {
     }
 
     /// The pod's class has profiles, but none that tells its budgets anything on these nodes.
-    fn unpredicted(&self, judge: &Judge, pod: &Pod, pools: &[&Pool]) -> Option<String> {
-        let policy = judge.rules().policy(&pod.template);
-        let class = policy.declared.class.as_ref().filter(|class| self.catalog.classes().contains(class))?;
+    fn unpredicted(&self, pod: &Pod, pools: &[&Pool]) -> Option<String> {
+        let policy = self.rules().policy(&pod.template);
+        let class = policy
+            .declared
+            .class
+            .as_ref()
+            .filter(|class| self.rules().catalog().classes().contains(class))?;
         let pools = pools.iter().filter(|pool| pod.template.replicas_in(pool) > 0);
-        let models = pools.flat_map(|pool| pool.profiled_models()).unique().collect_vec();
-        let profiles = models.iter().filter_map(|model| self.catalog.workload(class, model)).collect_vec();
+        let setups = pools.flat_map(|pool| pool.setups()).unique().collect_vec();
+        let profiles =
+            setups.iter().filter_map(|setup| self.rules().catalog().workload(class, setup)).collect_vec();
         if profiles.is_empty() {
-            return (!models.is_empty()).then(|| {
-                format!("class {class} has no profile for {}, so its latency is not predicted", list(&models))
+            return (!setups.is_empty()).then(|| {
+                format!("class {class} has no profile for {}, so its latency is not predicted", list(&setups))
             });
         }
         let budget = policy
@@ -91,9 +97,9 @@ impl Inventory {
     }
 
     pub fn idle_budgets(&self) -> impl Iterator<Item = IdleBudget<'_>> {
-        let pods = self.pods.iter().chain(self.workloads.iter().map(|workload| &workload.pod));
+        let pods = self.pods().chain(self.workloads.iter().map(|workload| &workload.pod));
         let pods = pods.unique_by(|pod| pod.template.digest()).collect_vec();
-        self.budgets.iter().filter_map(move |budget| {
+        self.rules().budgets().filter_map(move |budget| {
             if pods.iter().any(|pod| budget.selects(&pod.template)) {
                 return None;
             }
@@ -118,7 +124,7 @@ impl Inventory {
 
     /// Why no pod is held, whatever its verdict.
     pub fn suspension(&self) -> Option<&'static str> {
-        match (self.paused, self.settings.mode) {
+        match (self.paused, self.rules().settings().mode) {
             (true, _) => Some("tailgate is paused, so it holds no pod; `tailgate resume` ends that"),
             (_, Mode::Audit) => Some("tailgate is in audit mode, so it records breaches and holds no pod"),
             (_, Mode::Enforce) => None,
@@ -128,7 +134,7 @@ impl Inventory {
 
 impl PodObject {
     /// In words: what cannot be read of its request to a stack, and the budgets that this leaves unkept.
-    pub fn stack_doubts<'b>(&self, budgets: impl Iterator<Item = &'b Budget>) -> Vec<String> {
+    pub fn stack_doubts(&self, rules: &Rules) -> Vec<String> {
         let (meta, name) = (&self.metadata, self.metadata.name());
         let Some(via) = self.uncovered() else {
             let doubts = self.stack_request().into_iter().flat_map(|request| request.doubts);
@@ -138,10 +144,10 @@ impl PodObject {
             Uncovered::Dra => "whose DRA claims are not known to be for a whole NVIDIA GPU".into(),
             _ => format!("which has the annotations of {via}, and not its scheduler"),
         };
-        let selects = |budget: &&Budget| {
+        let selects = |budget: &&Arc<Budget>| {
             *budget.namespace == *meta.namespace() && budget.spec.selector.selects(meta.labels())
         };
         let warn = |budget| format!("budget {budget} selects {name}, {what}; that is not covered");
-        budgets.filter(selects).map(warn).collect()
+        rules.budgets().filter(selects).map(warn).collect()
     }
 }

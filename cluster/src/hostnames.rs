@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use tailgate_api::list;
 
-use crate::Inventory;
+use crate::Cluster;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-impl Inventory {
+impl Cluster {
     /// The GPU nodes that lack the label or share its value, in words. `check` and `doctor` warn of them.
     pub fn hostname_faults(&self) -> Vec<String> {
-        let by_value = self.nodes.iter().map(|node| (node.labels.get(HOSTNAME), &node.name)).into_group_map();
+        let by_value = self.nodes().map(|node| (node.labels.get(HOSTNAME), &node.name)).into_group_map();
         // People who write nodes by hand leave it off all of them.
         let is_in_use = by_value.keys().any(Option::is_some);
         let fault = |(value, nodes): (Option<&str>, Vec<_>)| match value {

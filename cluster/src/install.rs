@@ -3,11 +3,16 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, coordination::v1::Lease};
+use k8s_openapi::api::{
+    admissionregistration::v1::ValidatingWebhookConfiguration, coordination::v1::Lease, core::v1::ConfigMap,
+};
 use kube::{Api, Client, ResourceExt};
-use tailgate_api::keys;
+use tailgate_api::{keys, settings::Settings};
 
 use crate::LiveError;
+
+/// The key of the settings in their ConfigMap.
+pub(crate) const SETTINGS: &str = "settings.yaml";
 
 /// Where tailgate is installed, as its webhook configuration tells.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,6 +41,13 @@ impl Install {
     pub async fn find(client: &Client) -> Result<Option<Self>, LiveError> {
         let found = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_opt(keys::NAME).await;
         Ok(found.map_err(|error| LiveError::new("webhook configuration", error))?.as_ref().map(Self::of))
+    }
+
+    pub async fn settings(&self, client: &Client) -> Result<Settings, LiveError> {
+        const WHAT: &str = "tailgate settings";
+        let map = Api::<ConfigMap>::namespaced(client.clone(), &self.namespace).get(keys::NAME).await;
+        read_settings(&map.map_err(|error| LiveError::new(WHAT, error))?)
+            .map_err(|cause| LiveError::malformed(WHAT, cause))
     }
 
     /// Some replica runs the controller. Finding that none does takes some seconds.
@@ -68,4 +80,12 @@ impl Install {
             paused: conditions.any(|condition| condition.name == Self::PAUSED),
         }
     }
+}
+
+pub(crate) fn read_settings(map: &ConfigMap) -> Result<Settings, String> {
+    parse_settings(map.data.as_ref().and_then(|data| data.get(SETTINGS)).map_or("{}", String::as_str))
+}
+
+pub(crate) fn parse_settings(text: &str) -> Result<Settings, String> {
+    serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
 }

@@ -1,27 +1,23 @@
 //! Reads a live cluster once, for the commands. It needs no tailgate installed there.
 
-use std::{collections::HashMap, fmt::Debug};
+use std::fmt::Debug;
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::DeserializeGuard};
-use serde::de::DeserializeOwned;
-use tailgate_api::{
-    budget::{Budget, DegradationBudget},
-    keys,
-    ledger::GpuLedger,
-    profile::{GpuProfile, WorkloadProfile},
-    settings::Settings,
+use jiff::Timestamp;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams},
+    core::DeserializeGuard,
 };
+use serde::de::DeserializeOwned;
+use tailgate_api::{Name, ledger::GpuLedger, report::GpuReport};
 
 use crate::{
-    Cluster, Install, Inventory,
-    details::placed_as,
-    object::{NodeObject, PodObject, last_edit},
+    Cluster, Install,
+    index::{Rulebook, key_of},
+    object::PodObject,
+    report_age,
     stacks::dra::{ClaimObject, Dra, GROUP},
 };
-
-/// The key of the settings in their ConfigMap.
-pub(crate) const SETTINGS: &str = "settings.yaml";
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read the cluster's {what}: {cause}")]
@@ -37,6 +33,10 @@ impl LiveError {
         self.is_forbidden
     }
 
+    pub(crate) fn malformed(what: &str, cause: String) -> Self {
+        Self { what: what.into(), cause, is_forbidden: false }
+    }
+
     pub(crate) fn new(what: impl Into<String>, error: kube::Error) -> Self {
         let is_forbidden = matches!(&error, kube::Error::Api(status) if status.code == 403);
         let cause = match error {
@@ -50,132 +50,133 @@ impl LiveError {
     }
 }
 
-pub(crate) fn settings(map: &ConfigMap) -> Result<Settings, String> {
-    parse_settings(map.data.as_ref().and_then(|data| data.get(SETTINGS)).map_or("{}", String::as_str))
-}
-
-pub(crate) fn parse_settings(text: &str) -> Result<Settings, String> {
-    serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
-}
-
 impl Cluster {
     pub async fn live(client: &Client) -> Result<Self, LiveError> {
-        let mut cluster = Self::default();
-        let Self { inventory, details } = &mut cluster;
-        if let Err(error) = inventory.read_install(client).await {
-            inventory.warnings.push(format!("{error}; the default settings are assumed"));
+        let mut cluster = Self::with_settings(client).await;
+        cluster.read_rules(client).await?;
+        let ledgers = each_if_served(client, |ledger| cluster.add_ledger(ledger)).await;
+        match ledgers {
+            Err(error) if error.is_forbidden() => cluster
+                .warnings
+                .push(format!("{error}; bindings under way, kept places and chosen GPUs are left out")),
+            listed => listed?,
         }
-
-        for profile in inventory.custom::<GpuProfile>(client).await? {
-            let refused = inventory.catalog.insert_gpu(&profile).err();
-            inventory.warnings.extend(
-                refused.map(|error| format!("GpuProfile {} is ignored: {error}", profile.name_any())),
-            );
+        if let Err(error) = read_dra(client, cluster.index.dra_mut()).await {
+            cluster.warnings.push(format!("{error}; GPUs that DRA hands out are left out"));
         }
-        for profile in inventory.custom::<WorkloadProfile>(client).await? {
-            let refused = inventory.catalog.insert_workload(&profile).err();
-            inventory.warnings.extend(
-                refused.map(|error| format!("WorkloadProfile {} is ignored: {error}", profile.name_any())),
-            );
+        let nodes = each(Api::all(client.clone()), |node| cluster.index.apply_node(&node)).await;
+        nodes.map_err(|error| LiveError::new("nodes", error))?;
+        if let Err(error) = cluster.read_reports(client).await {
+            cluster.warnings.push(format!("{error}; what node agents have seen is left out"));
         }
-        for budget in inventory.custom::<DegradationBudget>(client).await? {
-            match Budget::try_from(&budget) {
-                Ok(read) => {
-                    details
-                        .budget_edits
-                        .extend(last_edit(&budget.metadata).map(|when| (read.to_string().into(), when)));
-                    inventory.budgets.push(read);
-                }
-                Err(error) => {
-                    inventory.warnings.push(format!("budget {} is ignored: {error}", budget.name_any()))
-                }
-            }
-        }
-        // The ledgers add only the claims, the chosen GPUs and the reasons for exceptions, so a user who may not read
-        // them loses little.
-        let mut chosen = HashMap::new();
-        for ledger in inventory.custom::<GpuLedger>(client).await.unwrap_or_default() {
-            let entries = ledger.spec.tenants.iter();
-            chosen.extend(
-                entries.map(|entry| ((ledger.name_any(), entry.uid.clone()), entry.template.clone())),
-            );
-            let excused = ledger
-                .spec
-                .tenants
-                .iter()
-                .filter_map(|entry| Some((entry.uid.clone(), entry.exception.clone()?)));
-            inventory.exceptions.insert(ledger.name_any().into(), excused.collect());
-            details.claims.insert(ledger.name_any().into(), ledger.spec.claims);
-        }
-        if let Err(error) = read_dra(client, &mut details.stacks.dra).await {
-            inventory.warnings.push(format!("{error}; GPUs that DRA hands out are left out"));
-        }
-        each(Api::all(client.clone()), |node: NodeObject| {
-            details.add_node(&node);
-            let found = details.stacks.gpu_node(&node, None, &inventory.settings);
-            inventory.nodes.extend(found.map(|(node, _)| node));
-        })
-        .await
-        .map_err(|error| LiveError::new("nodes", error))?;
-        inventory.read_reports(client).await;
-        let add_pod = |mut object: PodObject| {
-            if object.is_finished() || object.is_no_tenant(&inventory.settings) {
-                return;
-            }
-            details.stacks.read(&mut object);
-            inventory.warnings.extend(object.stack_doubts(inventory.budgets.iter()));
-            details.add_pod(&object);
-            details.attempts.extend(object.attempt().map(|attempt| (object.metadata.uid(), attempt)));
-            let entry = object.node().and_then(|node| chosen.get(&(node.to_owned(), object.metadata.uid())));
-            let placed = |(pod, _)| entry.and_then(|entry| placed_as(&pod, entry)).unwrap_or(pod);
-            inventory.pods.extend(object.gpu_pod().map(placed));
-        };
-        each(Api::all(client.clone()), add_pod).await.map_err(|error| LiveError::new("pods", error))?;
-        inventory.nodes.iter_mut().for_each(|node| details.stacks.divide(node));
-        inventory.pods.sort_by_key(|pod| (std::cmp::Reverse(pod.template.priority), pod.created));
+        let pods = each(Api::all(client.clone()), |pod| cluster.add_live_pod(pod)).await;
+        pods.map_err(|error| LiveError::new("pods", error))?;
+        cluster.index.drop_ended_reservations(Timestamp::now());
+        cluster.index.renew_bounds();
         Ok(cluster)
     }
-}
 
-impl Inventory {
-    pub async fn live(client: &Client) -> Result<Self, LiveError> {
-        Ok(Cluster::live(client).await?.inventory)
+    async fn with_settings(client: &Client) -> Self {
+        let mut cluster = Self::default();
+        let read = async {
+            let Some(install) = Install::find(client).await? else { return Ok(()) };
+            cluster = Self { paused: install.paused, ..Self::new(&install.namespace) };
+            cluster.index.rulebook_mut().put_settings(install.settings(client).await?);
+            Ok::<_, LiveError>(())
+        };
+        if let Err(error) = read.await {
+            cluster.warnings.push(format!("{error}; the default settings are assumed"));
+        }
+        cluster
     }
 
-    async fn read_install(&mut self, client: &Client) -> Result<(), LiveError> {
-        let Some(install) = Install::find(client).await? else { return Ok(()) };
-        self.paused = install.paused;
-        let map = Api::<ConfigMap>::namespaced(client.clone(), &install.namespace).get(keys::NAME).await;
-        let map = map.map_err(|error| LiveError::new("tailgate settings", error))?;
-        self.settings = settings(&map).map_err(|cause| LiveError {
-            what: "tailgate settings".into(),
-            cause,
-            is_forbidden: false,
-        })?;
+    async fn read_rules(&mut self, client: &Client) -> Result<(), LiveError> {
+        let rulebook = self.index.rulebook_mut();
+        for (kind, set) in Rulebook::kinds() {
+            let api = Api::all_with(client.clone(), &kind);
+            let listed =
+                each(api, |object: DynamicObject| set(rulebook, key_of(&object), Some(object))).await;
+            unless_unserved(client, &kind, listed).await?;
+        }
+        self.warnings.extend(rulebook.problems());
+        self.index.publish_rules();
         Ok(())
     }
 
-    /// The readable objects of one of our kinds, oldest first. None, where its CRD is not installed.
-    pub(crate) async fn custom<K>(&mut self, client: &Client) -> Result<Vec<K>, LiveError>
-    where
-        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
-    {
-        let mut objects = Vec::new();
-        let listed = each(Api::all(client.clone()), |object: DeserializeGuard<K>| match object.0 {
-            Ok(object) => objects.push(object),
-            Err(bad) => {
-                let name = bad.metadata.name.as_deref().unwrap_or_default();
-                self.warnings.push(format!("{} {name} is ignored: {}", K::kind(&()), bad.error));
-            }
-        });
-        match listed.await {
-            Err(kube::Error::Api(status)) if status.code == 404 => {}
-            // RBAC answers first, also for a kind that does not exist.
-            Err(kube::Error::Api(status)) if status.code == 403 && is_unserved::<K>(client).await => {}
-            other => other.map_err(|error| LiveError::new(K::plural(&()), error))?,
+    fn add_ledger(&mut self, ledger: DeserializeGuard<GpuLedger>) {
+        if let Err(bad) = &ledger.0 {
+            self.warnings.push(format!(
+                "GpuLedger {} cannot be read, so its node takes no pod for now: {}",
+                ledger.name_any(),
+                bad.error
+            ));
         }
-        objects.sort_by_key(|object| object.meta().creation_timestamp.clone());
-        Ok(objects)
+        self.index.apply_ledger(ledger);
+    }
+
+    async fn read_reports(&mut self, client: &Client) -> Result<(), LiveError> {
+        let mut reports = Vec::new();
+        each_if_served(client, |report: DeserializeGuard<GpuReport>| match report.0 {
+            Ok(report) => reports.push(report),
+            Err(bad) => self.warnings.push(format!(
+                "GpuReport {} is ignored: {}",
+                bad.metadata.name.unwrap_or_default(),
+                bad.error
+            )),
+        })
+        .await?;
+        let now = if reports.is_empty() { None } else { report_age::api_server_time(client).await };
+        for report in reports {
+            let (node, is_fresh) = (report.name_any(), report_age::is_fresh(&report, now));
+            self.warnings.extend(
+                report.spec.problems.iter().map(|text| format!("node {node}: its agent says: {text}")),
+            );
+            self.warnings.extend((!is_fresh).then(|| format!("node {node}: its agent's report is stale")));
+            self.index.set_report(&node, report.spec, is_fresh);
+        }
+        Ok(())
+    }
+
+    fn add_live_pod(&mut self, mut object: PodObject) {
+        if object.is_finished() || object.is_no_tenant(self.rules().settings()) {
+            return;
+        }
+        self.index.look_up(&mut object);
+        self.warnings.extend(object.stack_doubts(self.index.rules()));
+        self.note_pod(&object);
+        self.index.apply_pod(&object);
+    }
+
+    /// Keeps what any pod tells, with a GPU or without: its class's priority, and what it takes of its node.
+    pub(crate) fn note_pod(&mut self, object: &PodObject) {
+        let class = object.spec.priority_class_name.as_deref().map(Name::from);
+        self.priorities.extend(class.zip(object.spec.priority));
+        self.index.count_pod(object);
+    }
+}
+
+/// Visits every object of one of our kinds. There are none where its CRD is not installed.
+pub(crate) async fn each_if_served<K>(client: &Client, visit: impl FnMut(K)) -> Result<(), LiveError>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    unless_unserved(client, &ApiResource::erase::<K>(&()), each(Api::all(client.clone()), visit).await).await
+}
+
+async fn unless_unserved(
+    client: &Client,
+    kind: &ApiResource,
+    listed: kube::Result<()>,
+) -> Result<(), LiveError> {
+    match listed {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        // RBAC answers first, also for a kind that does not exist.
+        Err(kube::Error::Api(status))
+            if status.code == 403 && is_unserved(client, &kind.api_version).await =>
+        {
+            Ok(())
+        }
+        listed => listed.map_err(|error| LiveError::new(&kind.plural, error)),
     }
 }
 
@@ -183,7 +184,7 @@ impl Inventory {
 async fn read_dra(client: &Client, dra: &mut Dra) -> Result<(), LiveError> {
     let failed = |error| LiveError::new(format!("objects of {GROUP}"), error);
     match each(Api::all(client.clone()), |slice| drop(dra.add_slice(slice))).await {
-        Err(_) if is_unserved::<ClaimObject>(client).await => return Ok(()),
+        Err(_) if is_unserved(client, &ClaimObject::api_version(&())).await => return Ok(()),
         listed => listed.map_err(failed)?,
     }
     if dra.nodes().next().is_some() {
@@ -194,8 +195,8 @@ async fn read_dra(client: &Client, dra: &mut Dra) -> Result<(), LiveError> {
     Ok(())
 }
 
-async fn is_unserved<K: Resource<DynamicType = ()>>(client: &Client) -> bool {
-    let resources = client.list_api_group_resources(&K::api_version(&())).await;
+async fn is_unserved(client: &Client, api_version: &str) -> bool {
+    let resources = client.list_api_group_resources(api_version).await;
     matches!(resources, Err(kube::Error::Api(status)) if status.code == 404)
 }
 

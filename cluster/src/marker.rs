@@ -18,10 +18,8 @@
 //!
 //! For deschedulers, see [`Token`](crate::object::Token).
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use serde_json::{Map, Value, json};
-use tailgate_api::{keys, node::Node, settings};
+use tailgate_api::{keys, node::Node, settings, short_sha256};
 
 use crate::object::owned_by;
 
@@ -29,7 +27,7 @@ use crate::object::owned_by;
 pub fn name(node: &Node) -> String {
     match node.name.len() {
         ..=200 => format!("marker-{}", node.name),
-        _ => format!("marker-{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(&node.name)),
+        _ => format!("marker-{}", short_sha256(&node.name, 8)),
     }
 }
 

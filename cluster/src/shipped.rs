@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use tailgate_api::{
     profile::{GpuProfile, WorkloadProfile},
-    units::{Class, GpuModel},
+    units::{Class, GpuSetup},
 };
 use tailgate_model::Catalog;
 
@@ -32,25 +32,25 @@ pub fn profiles() -> &'static Shipped {
 impl Shipped {
     /// A warning, if a user's profile takes the place of a shipped one.
     pub fn replaced_by(&self, profile: &WorkloadProfile) -> Option<String> {
-        let (class, model) = (&profile.spec.class, &profile.spec.gpu_model);
-        self.catalog.workload(class, model)?;
-        let other = if self.is_misnamed(class, model) { ", which is of a PyTorch program" } else { "" };
+        let (class, setup) = (&profile.spec.class, &profile.spec.setup);
+        self.catalog.workload(class, setup)?;
+        let other = if self.is_misnamed(class, setup) { ", which is of a PyTorch program" } else { "" };
         Some(format!(
-            "once applied, the profile of {class} replaces the shipped one for {model}{other}. That changes the \
+            "once applied, the profile of {class} replaces the shipped one for {setup}{other}. That changes the \
              verdicts of every pod of that class; to keep both, profile it under another name"
         ))
     }
 
     /// A note, if `catalog` has a shipped profile under this name that is not of the built-in workload of that name.
-    pub fn mistakable(&self, catalog: &Catalog, class: &Class, model: &GpuModel) -> Option<String> {
-        (catalog.is_shipped(class, model) && self.is_misnamed(class, model)).then(|| {
-            format!("on {model} the shipped {class} is a PyTorch program; the built-in workload is {BUILTIN}{class}")
+    pub fn mistakable(&self, catalog: &Catalog, class: &Class, setup: &GpuSetup) -> Option<String> {
+        (catalog.is_shipped(class, setup) && self.is_misnamed(class, setup)).then(|| {
+            format!("on {setup} the shipped {class} is a PyTorch program; the built-in workload is {BUILTIN}{class}")
         })
     }
 
-    fn is_misnamed(&self, class: &Class, model: &GpuModel) -> bool {
+    fn is_misnamed(&self, class: &Class, setup: &GpuSetup) -> bool {
         let find = |class: &str| {
-            self.workloads.iter().find(|one| one.spec.class.as_str() == class && one.spec.gpu_model == *model)
+            self.workloads.iter().find(|one| one.spec.class.as_str() == class && one.spec.setup == *setup)
         };
         find(&format!("{BUILTIN}{class}")).is_some()
             && find(class.as_str()).is_some_and(|one| !is_builtin(one))
@@ -73,7 +73,9 @@ fn read() -> Result<Shipped, Box<dyn std::error::Error>> {
                 gpus.insert(profile.metadata.name.clone(), profile);
                 continue;
             }
-            let profile = WorkloadProfile::deserialize(document)?;
+            let mut profile = WorkloadProfile::deserialize(document)?;
+            // Each replica stores these when it starts, and so during an upgrade too.
+            profile.move_details_to_annotation();
             if is_builtin(&profile) && !profile.spec.class.as_str().starts_with(BUILTIN) {
                 let mut alias = profile.clone();
                 alias.spec.class = format!("{BUILTIN}{}", profile.spec.class).parse()?;
@@ -95,6 +97,6 @@ mod tests {
     fn every_shipped_workload_has_its_gpu() {
         let catalog = super::read().unwrap().catalog;
         assert!(catalog.classes().next().is_some());
-        assert!(catalog.models().all(|model| catalog.gpu(model).is_some()));
+        assert!(catalog.setups().all(|setup| catalog.gpu(setup).is_some()));
     }
 }

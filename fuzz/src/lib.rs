@@ -20,7 +20,7 @@ use tailgate_api::{
     pod::{Gpus, Template},
     profile::{Histogram, command_outline},
     units::{
-        Burst, Class, Df, GpuModel, MemoryNeed, Metric, Percentile, Rate, SharingMode, Span, Wait,
+        Burst, Class, Df, GpuSetup, MemoryNeed, Metric, Percentile, Rate, SharingMode, Span, Wait,
         parse_quantity,
     },
 };
@@ -50,7 +50,7 @@ pub fn units(input: &[u8]) -> bool {
         reads_back::<Burst>,
         reads_back::<Class>,
         reads_back::<Df>,
-        reads_back::<GpuModel>,
+        reads_back::<GpuSetup>,
         reads_back::<Gpus>,
         reads_back::<Histogram>,
         reads_back::<MemoryNeed>,

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use itertools::Itertools;
 use tailgate_advisor::{Advisor, Hardware, pack::Price};
-use tailgate_api::units::{GpuModel, MemoryNeed, SharingMode};
+use tailgate_api::units::{GpuModel, GpuSetup, MemoryNeed, SharingMode};
 
 use super::gpu_profile;
 use crate::output;
@@ -12,7 +12,7 @@ use crate::output;
 pub struct GpuArgs {
     /// The GPU's product name. By default, the model that the nodes have most of.
     #[arg(long, value_name = "PRODUCT")]
-    gpu: Option<GpuModel>,
+    gpu: Option<GpuSetup>,
     /// The GPU's memory, such as 24Gi. By default, what its nodes, its profile or its model say.
     #[arg(long, value_name = "QUANTITY")]
     gpu_memory: Option<MemoryNeed>,
@@ -23,14 +23,15 @@ pub struct GpuArgs {
 
 impl GpuArgs {
     pub fn hardware(&self, advisor: &Advisor) -> anyhow::Result<Hardware> {
-        let (catalog, nodes) = (&advisor.inventory().catalog, &advisor.inventory().nodes);
-        let model = self.gpu.as_ref().or(advisor.commonest_model()).with_context(|| {
-            let known = catalog.models().map(|model| model.split_mode().0).unique().join(", ");
-            format!("no node tells its GPU model, so give --gpu; there are profiles for {known}")
-        })?;
-        let (product, named) = model.split_mode();
-        let shared = self.sharing.unwrap_or(named).of(&product);
-        let pools = nodes.iter().flat_map(|node| &node.pools).filter(|pool| pool.models.contains(&product));
+        let (catalog, nodes) = (advisor.cluster().rules().catalog(), advisor.cluster().nodes());
+        let commonest = || advisor.commonest_model().map(GpuModel::time_sliced);
+        let GpuSetup { model: product, sharing: named } =
+            self.gpu.clone().or_else(commonest).with_context(|| {
+                let known = catalog.setups().map(|setup| &setup.model).unique().join(", ");
+                format!("no node tells its GPU model, so give --gpu; there are profiles for {known}")
+            })?;
+        let shared = product.under(self.sharing.unwrap_or(named));
+        let pools = nodes.flat_map(|node| &node.pools).filter(|pool| pool.models.contains(&product));
         let modes = pools.map(|pool| pool.sharing()).unique().collect_vec();
         if modes.is_empty() {
             gpu_profile(catalog, &shared)?;
@@ -41,7 +42,7 @@ impl GpuArgs {
                 "note: this is for {named}. For the nodes that use {mode}, give --sharing {mode}"
             ));
         }
-        let mut hardware = Hardware { model: shared, ..advisor.hardware(&product) };
+        let mut hardware = Hardware { setup: shared, ..advisor.hardware(&product) };
         match self.gpu_memory {
             Some(MemoryNeed::Amount(memory)) => hardware.memory = Some(memory),
             Some(MemoryNeed::Share(_)) => {

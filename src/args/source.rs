@@ -1,10 +1,11 @@
 //! Where the advisor's commands get their cluster from: files, the API server, or files on top of it.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use tailgate_advisor::Advisor;
-use tailgate_cluster::{Cluster, Inventory};
+use tailgate_api::Name;
+use tailgate_cluster::Cluster;
 
 use super::{ClusterArgs, block_on};
 use crate::output;
@@ -27,8 +28,8 @@ pub struct Source {
 /// What was read.
 pub struct Reading {
     pub cluster: Cluster,
-    /// The cluster before the files were laid over it, if one was read.
-    pub live: Option<Inventory>,
+    /// The UIDs of the pods that the API server has, if one was read.
+    pub live: Option<HashSet<Name>>,
 }
 
 impl Source {
@@ -50,7 +51,7 @@ impl Source {
     /// For a command that is about nodes: files without any are laid over the cluster.
     pub fn read_with_nodes(&self) -> anyhow::Result<Reading> {
         let reading = self.read()?;
-        if self.is_live() || !reading.cluster.inventory.nodes.is_empty() {
+        if self.is_live() || reading.cluster.nodes().next().is_some() {
             return Ok(reading);
         }
         // A pipe cannot be read a second time.
@@ -77,7 +78,7 @@ impl Source {
 
     fn over_cluster(&self) -> anyhow::Result<Reading> {
         let live = block_on(async { Ok(Cluster::live(&self.cluster.connect().await?).await?) })?;
-        let before = Some(live.inventory.clone());
+        let before = Some(live.pods().map(|pod| pod.uid.clone()).collect());
         Ok(Reading {
             cluster: if self.files.is_empty() { live } else { live.overlay(&self.files)? },
             live: before,
@@ -86,9 +87,9 @@ impl Source {
 
     /// Also tells the user what was doubtful in the input.
     pub fn advisor(&self, reading: Reading) -> Advisor {
-        let inventory = &reading.cluster.inventory;
-        inventory.warnings.iter().for_each(|warning| output::aside(format_args!("warning: {warning}")));
-        inventory.suspension().inspect(|why| output::aside(format_args!("note: {why}")));
-        Advisor::of(reading.cluster, self.namespace.clone())
+        let cluster = &reading.cluster;
+        cluster.warnings.iter().for_each(|warning| output::aside(format_args!("warning: {warning}")));
+        cluster.suspension().inspect(|why| output::aside(format_args!("note: {why}")));
+        Advisor::new(reading.cluster, self.namespace.clone())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
-use tailgate_api::{nearest, units::GpuModel};
+use tailgate_api::{nearest, units::GpuSetup};
 use tailgate_cluster::shipped;
 use tailgate_model::{Catalog, Gpu, Workload};
 
@@ -22,36 +22,35 @@ impl Named {
     pub fn profile<'c>(
         &self,
         catalog: &'c Catalog,
-        model: &GpuModel,
+        setup: &GpuSetup,
     ) -> anyhow::Result<Option<&'c Arc<Workload>>> {
-        let (class, profile) = (&self.class, catalog.workload(&self.class, model));
-        if let Some(note) = shipped::profiles().mistakable(catalog, class, model) {
+        let (class, profile) = (&self.class, catalog.workload(&self.class, setup));
+        if let Some(note) = shipped::profiles().mistakable(catalog, class, setup) {
             output::aside(format_args!("note: {note}"));
         }
         if profile.is_some() || class.as_str() == UNKNOWN {
             return Ok(profile);
         }
-        let product = model.split_mode().0;
-        let mut others = catalog.profiles(class).map(|(other, _)| other.split_mode());
-        if let Some((_, mode)) = others.find(|(other, _)| *other == product) {
-            bail!("class {class} has no profile for {model}, but one for --sharing {mode}");
+        let mut others = catalog.profiles(class).map(|(other, _)| other);
+        if let Some(GpuSetup { sharing: mode, .. }) = others.find(|other| other.model == setup.model) {
+            bail!("class {class} has no profile for {setup}, but one for --sharing {mode}");
         }
-        let known = catalog.classes().filter(|class| catalog.workload(class, model).is_some()).collect_vec();
+        let known = catalog.classes().filter(|class| catalog.workload(class, setup).is_some()).collect_vec();
         let hint = match nearest(class.as_str(), known.iter().map(|class| class.as_str())) {
             Some(near) => format!("did you mean {near}?"),
             None => format!("there are: {}.", known.iter().join(", ")),
         };
         bail!(
-            "class {class} has no profile for {model}; {hint} Write `{UNKNOWN}` for a tenant that is always busy"
+            "class {class} has no profile for {setup}; {hint} Write `{UNKNOWN}` for a tenant that is always busy"
         )
     }
 }
 
-pub fn gpu_profile<'c>(catalog: &'c Catalog, model: &GpuModel) -> anyhow::Result<&'c Gpu> {
-    catalog.gpu(model).map(AsRef::as_ref).with_context(|| {
-        let (product, sharing) = model.split_mode();
-        let modes = catalog.models().map(GpuModel::split_mode).filter(|(other, _)| *other == product);
-        let modes = modes.map(|(_, mode)| mode).filter(|mode| *mode != sharing).join(", ");
+pub fn gpu_profile<'c>(catalog: &'c Catalog, setup: &GpuSetup) -> anyhow::Result<&'c Gpu> {
+    catalog.gpu(setup).map(AsRef::as_ref).with_context(|| {
+        let (product, sharing) = (&setup.model, setup.sharing);
+let modes = catalog.setups().filter(|other| other.model == *product).map(|other| other.sharing);
+let modes = modes.filter(|mode| *mode != sharing).join(", ");
         if !sharing.is_time_slicing() || !modes.is_empty() {
             let others = if modes.is_empty() { modes } else { format!(", only for {modes}") };
             return format!(
@@ -59,16 +58,16 @@ pub fn gpu_profile<'c>(catalog: &'c Catalog, model: &GpuModel) -> anyhow::Result
                  {sharing}`, and give it with -f"
             );
         }
-        let is_sliced = |known: &&GpuModel| known.split_mode().1.is_time_slicing() && catalog.gpu(known).is_some();
-        let known = catalog.models().filter(is_sliced).collect_vec();
-        let has_words = |known: &&&GpuModel| {
-            model.as_str().split('-').all(|word| known.as_str().split('-').contains(&word))
+        let is_sliced = |known: &&GpuSetup| known.sharing.is_time_slicing() && catalog.gpu(known).is_some();
+        let known = catalog.setups().filter(is_sliced).collect_vec();
+        let has_words = |known: &&&GpuSetup| {
+            product.as_str().split('-').all(|word| known.model.as_str().split('-').contains(&word))
         };
         match known.iter().filter(has_words).exactly_one() {
-            Ok(meant) => format!("there is no GpuProfile for {model}; did you mean {meant}?"),
+            Ok(meant) => format!("there is no GpuProfile for {setup}; did you mean {meant}?"),
             Err(_) => {
                 format!(
-                    "there is no GpuProfile for {model}, only for {}; give one with -f",
+                    "there is no GpuProfile for {setup}, only for {}; give one with -f",
                     known.iter().join(", ")
                 )
             }

@@ -59,16 +59,16 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 fn check(cluster: &Cluster) -> Report {
-    let (inventory, world, predictor) = (&cluster.inventory, cluster.world(), Predictor::default());
+    let (world, predictor) = (cluster.world(), Predictor::default());
     let judge = Judge::thorough(&world.rules, &predictor);
     let mut dry_run = DryRun::of(&judge, &world);
-    let mut pods = inventory.pods.iter().filter_map(|pod| dry_run.resident_over_budget(pod)).collect_vec();
+    let mut pods = cluster.pods().filter_map(|pod| dry_run.resident_over_budget(pod)).collect_vec();
     pods.extend(dry_run.place_all(&world.waiting));
 
-    let mut warnings = inventory.warnings.clone();
-    warnings.extend(inventory.doubts(&judge));
-    for workload in inventory.workloads.iter().filter(|workload| workload.must_surge) {
-        let stuck = inventory.surge_pods(workload).find_map(|pod| dry_run.surge_obstacle(&pod));
+    let mut warnings = cluster.warnings.clone();
+    warnings.extend(cluster.doubts());
+    for workload in cluster.workloads.iter().filter(|workload| workload.must_surge) {
+        let stuck = cluster.surge_pods(workload).find_map(|pod| dry_run.surge_obstacle(&pod));
         warnings.extend(stuck.map(|nodes| cannot_roll(workload, &nodes)));
     }
     let list = |placement: Placement| {

@@ -24,8 +24,8 @@ pub struct Args {
 }
 
 pub fn run(Args { source, output }: &Args) -> anyhow::Result<Outcome> {
-    let advisor = Advisor::of(source.read()?.cluster, source.namespace.clone());
-    advisor.inventory().suspension().inspect(|why| output::aside(format_args!("note: {why}")));
+    let advisor = Advisor::new(source.read()?.cluster, source.namespace.clone());
+    advisor.cluster().suspension().inspect(|why| output::aside(format_args!("note: {why}")));
     let checks = block_on(async {
         let client = if source.is_live() { Some(source.cluster.connect().await?) } else { None };
         Ok(advisor.doctor(client.as_ref()).await)

@@ -6,9 +6,9 @@ use anyhow::ensure;
 use itertools::Itertools;
 use serde::Serialize;
 use tailgate_api::units::{
-    Class, GpuModel, Measure, Metric, Percentile, Rate, SharingMode, milliseconds, rounded, rounded_up,
+    Class, GpuSetup, Measure, Metric, Percentile, Rate, SharingMode, milliseconds, rounded, rounded_up,
 };
-use tailgate_cluster::Inventory;
+use tailgate_cluster::Cluster;
 use tailgate_model::{Catalog, Gpu, Predictor, Tenant};
 
 use crate::{
@@ -32,7 +32,7 @@ pub struct Args {
     files: Vec<PathBuf>,
     /// The GPU's product name
     #[arg(long, value_name = "PRODUCT")]
-    gpu: GpuModel,
+    gpu: GpuSetup,
     /// time-slicing (the default), or mps:N for the device plugin's MPS with N replicas
     #[arg(long, value_name = "MODE")]
     sharing: Option<SharingMode>,
@@ -64,10 +64,10 @@ struct Row {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let catalog = Inventory::read(&args.files)?.catalog;
-    let (product, named) = args.gpu.split_mode();
-    let sharing = args.sharing.unwrap_or(named);
-    let gpu = gpu_profile(&catalog, &sharing.of(&product))?;
+    let catalog = Cluster::read(&args.files)?.rules().catalog().clone();
+    let product = &args.gpu.model;
+    let sharing = args.sharing.unwrap_or(args.gpu.sharing);
+    let gpu = gpu_profile(&catalog, &product.under(sharing))?;
     let measure = Measure { metric: args.metric, percentile: args.percentile };
     let tenants: Vec<_> =
         args.tenants.iter().map(|named| resolve(&catalog, gpu, named, measure)).try_collect()?;
@@ -119,7 +119,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Format::Json => output::json(
             &serde_json::json!({ "gpu": product, "sharing": sharing, "measure": measure, "tenants": rows }),
         )?,
-        Format::Table => output::line(table(&rows, gpu.model(), measure))?,
+        Format::Table => output::line(table(&rows, gpu.setup(), measure))?,
     }
     Ok(Outcome::Fine)
 }
@@ -131,7 +131,7 @@ struct Resolved {
 }
 
 fn resolve(catalog: &Catalog, gpu: &Gpu, named: &Named, measure: Measure) -> anyhow::Result<Resolved> {
-    let Some(workload) = named.profile(catalog, gpu.model())? else {
+    let Some(workload) = named.profile(catalog, gpu.setup())? else {
         return Ok(Resolved { tenant: Tenant::busy(), rate: Rate::MAX, has_latency: false });
     };
     let rate = named.rate.unwrap_or(workload.default_rate());
@@ -139,7 +139,7 @@ fn resolve(catalog: &Catalog, gpu: &Gpu, named: &Named, measure: Measure) -> any
     Ok(Resolved { tenant, rate, has_latency: workload.has(measure.metric) })
 }
 
-fn table(rows: &[Row], model: &GpuModel, measure: Measure) -> String {
+fn table(rows: &[Row], setup: &GpuSetup, measure: Measure) -> String {
     let cells = rows.iter().map(|row| {
         let estimates = [row.solo_ms, row.shared_ms, row.upper_ms, row.df].map(|figure| figure.map(rounded));
         let figures =
@@ -157,7 +157,7 @@ fn table(rows: &[Row], model: &GpuModel, measure: Measure) -> String {
         let remedy = row.sustainable_rate.map(|rate| format!("; it could keep up here at {rate} a second"));
         format!("\n{}@{} cannot keep up {place}{}.", row.class, row.rate, remedy.unwrap_or_default())
     });
-    let (product, sharing) = model.split_mode();
+    let GpuSetup { model: product, sharing } = setup;
     let mode = if sharing.is_time_slicing() {
         String::new()
     } else {

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, ensure};
 use itertools::Itertools;
 use tailgate_api::units::{Metric, Percentile, rounded, rounded_up};
-use tailgate_cluster::Inventory;
+use tailgate_cluster::Cluster;
 use tailgate_profiler::{
     capture::{Capture, Kind},
     fit::fit_without_mixes,
@@ -58,13 +58,13 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         capture.runs_of(Kind::Mix).next().is_some(),
         "{name} has no mix; profile two or more workloads together"
     );
-    let model = capture.model().with_context(|| format!("{name}: gpu.product"))?;
+    let model = capture.setup().with_context(|| format!("{name}: gpu.product"))?;
     let catalog = if args.files.is_empty() {
         let profiles = fit_without_mixes(&capture).with_context(|| format!("cannot fit {name}"))?;
         profiles.notes.iter().for_each(|note| output::aside(format_args!("note: {note}")));
         profiles.catalog()
     } else {
-        Inventory::read(&args.files)?.catalog
+        Cluster::read(&args.files)?.rules().catalog().clone()
     };
     gpu_profile(&catalog, &model)?;
     let classes = capture.runs_of(Kind::Mix).flat_map(|run| &run.tenants).map(|tenant| &tenant.class);

@@ -80,7 +80,7 @@ async fn an_incomplete_index_is_not_ready_and_a_stale_one_is_reported_and_still_
 
 #[tokio::test]
 async fn a_malformed_resource_is_reported_and_harms_nothing_else() -> Result<()> {
-    let (sandbox, _kubelet) = installed(json!({})).await?;
+    let (sandbox, _kubelet) = installed(json!({"reservationTimeout": "10s"})).await?;
     // As if they had been stored under another release's schema.
     let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let loosen =
@@ -100,6 +100,11 @@ async fn a_malformed_resource_is_reported_and_harms_nothing_else() -> Result<()>
     let replica = sandbox.serve(TAILGATE).await?;
     logs(&replica, "spec.maxDF").await?;
     reports(&replica, "tailgate_malformed_objects 2").await?;
+    // The ledger may have held a reservation, so its node is closed until that would have ended.
+    sandbox.create(&TestPod::batch("early").only_on("gpu-2")).await?;
+    sandbox.marked("early", "held").await?;
+    shows(&sandbox, "get pod early -o yaml", "its ledger could not be read").await?;
+    assert_eq!(sandbox.bound("early").await?, "gpu-2");
     hold_a_pod(&sandbox).await?;
     assert_eq!(sandbox.place(&TestPod::batch("elsewhere")).await?, "gpu-2");
     Ok(())

@@ -217,7 +217,7 @@ impl Mover {
         let install =
             Install::find(&self.client).await?.ok_or(MoveError::NotGuarded("tailgate is not installed"))?;
         let cluster = Cluster::live(&self.client).await?;
-        if let Some(why) = cluster.inventory.suspension() {
+        if let Some(why) = cluster.suspension() {
             return Err(MoveError::NotGuarded(why));
         }
         if !install.has_leader(&self.client).await? {

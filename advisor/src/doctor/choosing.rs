@@ -12,7 +12,7 @@ const START_AGENT: &str = "Set agent.chooseGpu, and see that the agent's pod run
 
 pub(super) async fn check(advisor: &Advisor, client: &Client) -> Findings {
     let mut nodes = choosing::nodes(client).await?;
-    for node in &advisor.inventory.nodes {
+    for node in advisor.cluster.nodes() {
         if node.labels.get(keys::NODE_ALLOCATION) == Some("Chosen") {
             nodes.entry(node.name.to_string()).or_default();
         }

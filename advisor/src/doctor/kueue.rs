@@ -40,9 +40,9 @@ pub(super) async fn check(advisor: &Advisor, client: &Client) -> Findings {
     let Some(stall) = stall(&configuration, &manager.unwrap_or_default()) else { return Ok(Vec::new()) };
 
     let is_queued = |pod: &&Pod| pod.template.labels.keys().any(|label| label.starts_with("kueue.x-k8s.io/"));
-    let waiting = advisor.inventory.waiting().filter(is_queued).unique_by(|pod| shape::workload(pod));
-    let held = waiting
-        .filter(|pod| advisor.judge().verdict(&advisor.world, pod).decision.once_created() == Decision::Held);
+    let waiting = advisor.cluster.waiting().filter(is_queued).unique_by(|pod| shape::workload(pod));
+    let held =
+        waiting.filter(|pod| advisor.judge().decide(&advisor.world, pod).once_created() == Decision::Held);
     let held = held.map(shape::workload).collect_vec();
     let now = if held.is_empty() { String::new() } else { format!(" Held now: {}.", list(&held)) };
     Ok(vec![Finding::new(

@@ -8,8 +8,8 @@ use super::{Finding, Findings, Installed, Skipped};
 use crate::Advisor;
 
 pub(super) async fn check(advisor: &Advisor, client: &Client, installed: &Installed) -> Findings {
-    let node = advisor.inventory.nodes.first().ok_or(Skipped("there is no GPU node".into()))?;
-    let manifest = marker::manifest(node, std::iter::empty(), &advisor.inventory.settings.markers);
+    let node = advisor.cluster.nodes().next().ok_or(Skipped("there is no GPU node".into()))?;
+    let manifest = marker::manifest(node, std::iter::empty(), &advisor.world.rules.settings().markers);
     let pod: Pod = serde_json::from_value(manifest).map_err(|error| Skipped(error.to_string()))?;
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     match Api::namespaced(client.clone(), &installed.install.namespace).create(&dry_run, &pod).await {

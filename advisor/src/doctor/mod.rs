@@ -5,9 +5,9 @@
 mod certificate;
 mod choosing;
 mod controller;
-mod inventory;
 mod kueue;
 mod markers;
+mod offline;
 mod pods;
 mod rights;
 mod webhook;
@@ -109,12 +109,12 @@ impl Advisor {
                 async { controller::definitions(installed().and(client.clone())?).await }.await,
             ),
             Check::new("markers", async { markers::check(self, client.clone()?, installed()?).await }.await),
-            Check::new("objects", Ok(inventory::objects(self))),
-            Check::new("profiles", Ok(inventory::profiles(self))),
-            Check::new("stale", Ok(inventory::stale(self))),
-            Check::new("drivers", Ok(inventory::drivers(self))),
-            Check::new("labels", Ok(inventory::labels(self))),
-            Check::new("budgets", Ok(inventory::budgets(self))),
+            Check::new("objects", Ok(offline::objects(self))),
+            Check::new("profiles", Ok(offline::profiles(self))),
+            Check::new("stale", Ok(offline::stale(self))),
+            Check::new("drivers", Ok(offline::drivers(self))),
+            Check::new("labels", Ok(offline::labels(self))),
+            Check::new("budgets", Ok(offline::budgets(self))),
             Check::new("steering", installed().and(pods.clone()).map(|pods| pods.unsteered())),
             Check::new("stowaways", pods.map(|pods| pods.stowaways())),
             Check::new("quotas", async { pods::quotas(self, client.clone()?, found.clone()?).await }.await),
@@ -130,6 +130,6 @@ impl Advisor {
 
     fn is_exempt(&self, installed: Option<&Installed>, namespace: &str) -> bool {
         installed.is_some_and(|installed| installed.install.namespace == namespace)
-            || self.inventory.settings.exempt.namespaces.iter().any(|exempt| exempt == namespace)
+            || self.world.rules.settings().exempt.namespaces.iter().any(|exempt| exempt == namespace)
     }
 }

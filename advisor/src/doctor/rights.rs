@@ -1,10 +1,11 @@
-//! Whether the server's ServiceAccount has the rights that the chart gives it.
+//! Whether the server's ServiceAccount has the rights that the chart gives it. A test holds the lists here against the
+//! chart. Only the rights to the Secret are left out: they depend on who issues the certificate, which has its own check.
 
 use futures::future::try_join_all;
 use itertools::Itertools;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::{Api, Client, api::PostParams};
-use tailgate_api::{keys, settings::Rebalancing};
+use kube::{Api, Client, CustomResourceExt, api::PostParams};
+use tailgate_api::{keys, ledger::GpuLedger, settings::Rebalancing};
 use tailgate_cluster::stacks::dra::DRIVER;
 
 use super::{Finding, Findings, Installed};
@@ -18,6 +19,8 @@ enum Scope {
     OwnObject,
     /// The object named `tailgate`, of a kind that has no namespace.
     OwnClusterObject,
+    /// One of its CRDs stands for all.
+    OwnDefinition,
 }
 
 /// A resource as `kubectl auth can-i` names it, the verbs, where, and what follows from their lack.
@@ -25,12 +28,30 @@ type Right = (&'static str, &'static str, Scope, &'static str);
 
 const STALE: &str = "it judges by what it saw last, and a new replica never gets ready";
 
-const ALWAYS: [Right; 17] = [
+const NO_UPGRADE: &str = "a new replica cannot upgrade what tailgate stores";
+const UNTOLD: &str = "a workload whose pods are refused is not told why";
+
+const ALWAYS: &[Right] = &[
     ("nodes", "get list watch", Scope::Everywhere, STALE),
     ("pods", "get list watch", Scope::Everywhere, STALE),
     ("degradationbudgets.tailgate.dev", "list watch", Scope::Everywhere, STALE),
     ("gpuprofiles.tailgate.dev", "list watch", Scope::Everywhere, STALE),
     ("workloadprofiles.tailgate.dev", "list watch", Scope::Everywhere, STALE),
+    ("gpuprofiles.tailgate.dev", "create patch", Scope::Everywhere, NO_UPGRADE),
+    ("workloadprofiles.tailgate.dev", "create patch", Scope::Everywhere, NO_UPGRADE),
+    ("customresourcedefinitions.apiextensions.k8s.io", "create patch", Scope::OwnDefinition, NO_UPGRADE),
+    ("deployments.apps", "get patch", Scope::Everywhere, UNTOLD),
+    ("replicasets.apps", "get patch", Scope::Everywhere, UNTOLD),
+    ("statefulsets.apps", "get patch", Scope::Everywhere, UNTOLD),
+    ("daemonsets.apps", "get patch", Scope::Everywhere, UNTOLD),
+    ("jobs.batch", "get patch", Scope::Everywhere, UNTOLD),
+    ("cronjobs.batch", "get patch", Scope::Everywhere, UNTOLD),
+    (
+        "mutatingwebhookconfigurations.admissionregistration.k8s.io",
+        "get list watch patch",
+        Scope::OwnClusterObject,
+        "the API server may cease to trust its certificate",
+    ),
     ("gpureports.tailgate.dev", "list watch", Scope::Everywhere, STALE),
     ("configmaps", "get list watch", Scope::OwnObject, STALE),
     (
@@ -47,7 +68,7 @@ const ALWAYS: [Right; 17] = [
     ),
     ("pods", "patch", Scope::Everywhere, "no gate is lifted, and no verdict is written"),
     ("pods/status", "patch", Scope::Everywhere, "no pod is nominated, so none is packed"),
-    ("pods", "create delete", Scope::OwnNamespace, "nodes cannot be closed and opened"),
+    ("pods", "create delete deletecollection", Scope::OwnNamespace, "nodes cannot be closed and opened"),
     ("leases.coordination.k8s.io", "create", Scope::OwnNamespace, "no replica can be the first to lead"),
     ("leases.coordination.k8s.io", "get update", Scope::OwnObject, "no replica leads"),
     ("events", "create", Scope::Everywhere, "`kubectl describe` does not show why a pod waits"),
@@ -64,21 +85,22 @@ const FOR_MOVES: Right = ("pods/eviction", "create", Scope::Everywhere, "no pod 
 
 const UNGUARDED: &str = "GPUs that DRA hands out are not guarded";
 
-const FOR_DRA: [Right; 5] = [
+const FOR_DRA: [Right; 6] = [
     ("deviceclasses.resource.k8s.io", "list watch", Scope::Everywhere, UNGUARDED),
     ("resourceslices.resource.k8s.io", "list watch", Scope::Everywhere, UNGUARDED),
     ("resourceclaimtemplates.resource.k8s.io", "list watch", Scope::Everywhere, UNGUARDED),
     ("resourceclaims.resource.k8s.io", "get list watch", Scope::Everywhere, UNGUARDED),
     ("resourceclaims.resource.k8s.io/status", "patch", Scope::Everywhere, "a refused pod keeps its GPU"),
+    ("resourceclaims.resource.k8s.io/binding", "patch", Scope::Everywhere, "a refused pod keeps its GPU"),
 ];
 
 pub(super) async fn check(advisor: &Advisor, client: &Client, installed: &Installed) -> Findings {
     let namespace = &installed.install.namespace;
-    let rights = ALWAYS.iter().chain(FOR_PREEMPTION.iter().filter(|_| advisor.inventory.settings.preemption));
+    let rights =
+        ALWAYS.iter().chain(FOR_PREEMPTION.iter().filter(|_| advisor.world.rules.settings().preemption));
     let moves = advisor.world.rules.settings().rebalance != Rebalancing::Never;
     let rights = rights.chain(moves.then_some(&FOR_MOVES));
-    let has_dra =
-        advisor.inventory.nodes.iter().any(|node| node.stack().is_some_and(|s| s.resource == DRIVER));
+    let has_dra = advisor.cluster.nodes().any(|node| node.stack().is_some_and(|s| s.resource == DRIVER));
     let rights = rights.chain(FOR_DRA.iter().filter(|_| has_dra));
     let mut findings = Vec::new();
     for &(resource, verbs, scope, harm) in rights {
@@ -109,7 +131,11 @@ async fn is_allowed(
         subresource: Some(subresource.into()),
         verb: Some(verb.into()),
         namespace: matches!(scope, Scope::OwnNamespace | Scope::OwnObject).then(|| namespace.into()),
-        name: matches!(scope, Scope::OwnObject | Scope::OwnClusterObject).then(|| keys::NAME.into()),
+        name: match scope {
+            Scope::OwnObject | Scope::OwnClusterObject => Some(keys::NAME.into()),
+            Scope::OwnDefinition => Some(GpuLedger::crd_name().into()),
+            Scope::Everywhere | Scope::OwnNamespace => None,
+        },
         ..ResourceAttributes::default()
     };
     let groups = [
@@ -126,4 +152,38 @@ async fn is_allowed(
     let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
     let answer = Api::all(client.clone()).create(&PostParams::default(), &review).await?;
     Ok(answer.status.is_some_and(|status| status.allowed))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use k8s_openapi::api::rbac::v1::Role;
+
+    use super::*;
+
+    #[test]
+    fn the_rights_are_those_of_the_chart() {
+        // Without its template lines, the file has the rules of every option. The server's two roles come first.
+        let chart = include_str!("../../../deploy/chart/templates/rbac.yaml");
+        let roles = chart.split("\n---\n").skip(1).take(2).map(|role| {
+            let rules = role[role.find("rules:").unwrap()..].lines().filter(|line| !line.contains("{{"));
+            serde_saphyr::from_str::<Role>(&{ rules }.join("\n")).unwrap()
+        });
+        let mut granted = BTreeSet::new();
+        for rule in roles.flat_map(|role| role.rules.unwrap()) {
+            let group = &rule.api_groups.unwrap()[0];
+            for (resource, verb) in rule.resources.unwrap().iter().cartesian_product(&rule.verbs) {
+                let (plural, part) = resource.split_at(resource.find('/').unwrap_or(resource.len()));
+                let kind = format!("{plural}.{group}");
+                granted.extend(
+                    (plural != "secrets").then(|| format!("{verb} {}{part}", kind.trim_end_matches('.'))),
+                );
+            }
+        }
+        let rights = ALWAYS.iter().chain(&FOR_PREEMPTION).chain([&FOR_MOVES]).chain(&FOR_DRA);
+        let checked = rights
+            .flat_map(|(resource, verbs, ..)| verbs.split(' ').map(move |verb| format!("{verb} {resource}")));
+        assert_eq!(checked.collect::<BTreeSet<_>>(), granted);
+    }
 }

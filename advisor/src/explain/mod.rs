@@ -16,7 +16,8 @@ pub use stakes::{Neighbour, Stake};
 use tailgate_api::{Name, pod::Pod};
 use tailgate_plan::{DryRun, Placement};
 use tailgate_verdict::{
-    judge::{Judge, NodeVerdict},
+    caution::cautions,
+    judge::{Judge, Verdict},
     site::Site,
     words::{NODES_SHOWN, Ruling, Words},
     world::{WaitingPod, World},
@@ -115,12 +116,12 @@ impl Advisor {
     fn detail(&self, case: Case, world: &World, others: Vec<Ruling>, every_node: bool) -> Explanation {
         let Case { pod, verdict, node, explanation } = case;
         let sites = world.sites().filter(|site| pod.node.as_ref().is_none_or(|own| *own == site.node.name));
-        let mut judged: Vec<(&Site, NodeVerdict)> = in_parallel(sites, |site| match pod.node {
+        let mut judged: Vec<(&Site, Verdict)> = in_parallel(sites, |site| match pod.node {
             Some(_) => (&**site, self.judge().binding(site, pod)),
             None => (&**site, self.judge().node(site, pod)),
         });
         judged.sort_by(|(_, a), (_, b)| {
-            let distance = |v: &NodeVerdict| (!v.is_open(), v.obstacle.is_some(), !v.opening.eligible);
+            let distance = |v: &Verdict| (!v.is_open(), v.obstacle.is_some(), !v.opening.eligible);
             distance(a).cmp(&distance(b)).then(a.excess().total_cmp(&b.excess()))
         });
         let nodes = in_parallel(judged.iter().enumerate(), |(position, (site, verdict))| {
@@ -136,7 +137,7 @@ impl Advisor {
                     .flatten(),
             }
         });
-        let cautions = self.judge().cautions(pod, self.inventory.nodes.iter());
+        let cautions = cautions(&self.world.rules, pod, self.cluster.nodes());
         let is_pending = verdict == Ruling::Admitted && pod.node.is_none() && pod.created.is_some();
         let pending = is_pending.then(|| {
             "it has no node yet, and tailgate does not hold it; if it stays Pending, `kubectl describe` has the \

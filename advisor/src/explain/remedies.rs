@@ -14,7 +14,7 @@ use tailgate_api::{
     units::{Class, Df, Memory, MemoryNeed, Metric, Rate, Span},
 };
 use tailgate_verdict::{
-    judge::{Breach, Harm, Judge, NodeVerdict},
+    judge::{Breach, Harm, Judge, Verdict},
     site::Site,
     world::World,
 };
@@ -67,12 +67,7 @@ pub struct Raised {
 }
 
 /// `judged` has the nodes nearest to open first.
-pub fn find<'a>(
-    advisor: &'a Advisor,
-    world: &World,
-    pod: &Pod,
-    judged: &[(&Site, NodeVerdict)],
-) -> Vec<Remedy> {
+pub fn find<'a>(advisor: &'a Advisor, world: &World, pod: &Pod, judged: &[(&Site, Verdict)]) -> Vec<Remedy> {
     let near = judged.iter().filter(|(_, verdict)| verdict.obstacle.is_none()).take(NODES_TRIED);
     let budgets = world.rules.budgets().map(|budget| Budget::clone(budget)).collect_vec();
     let what_if = |(site, _): &(&Site, _)| WhatIf {
@@ -106,9 +101,10 @@ impl WhatIf<'_> {
 
     fn lower_rate(&self) -> Option<(f64, Remedy)> {
         let declared = self.declared(&self.pod);
-        let mut models = self.site.node.pools.iter().flat_map(|pool| pool.profiled_models());
-        let profile = models
-            .find_map(|model| self.advisor.inventory.catalog.workload(declared.class.as_ref()?, &model))?;
+        let mut setups = self.site.node.pools.iter().flat_map(|pool| pool.setups());
+        let profile = setups.find_map(|setup| {
+            self.advisor.world.rules.catalog().workload(declared.class.as_ref()?, &setup)
+        })?;
         let now = declared.rate.unwrap_or_else(|| profile.default_rate());
         // Nobody sends requests to a Job or a batch command.
         if now == Rate::MAX && (shape::is_job(&self.pod) || !profile.has(Metric::Response)) {
@@ -176,10 +172,10 @@ impl WhatIf<'_> {
 
     /// What a profile would show cannot be known. But it can be shown that some real profile would do.
     fn profile(&self) -> Option<Remedy> {
-        let catalog = &self.advisor.inventory.catalog;
-        let model = &self.site.node.pools.iter().find_map(|pool| pool.profiled_models().next())?;
+        let catalog = self.advisor.world.rules.catalog();
+        let setup = &self.site.node.pools.iter().find_map(|pool| pool.setups().next())?;
         let classes =
-            catalog.classes().filter(|class| catalog.workload(class, model).is_some()).collect_vec();
+            catalog.classes().filter(|class| catalog.workload(class, setup).is_some()).collect_vec();
         let breaches = self.verdict().breaches;
         let involved = breaches.iter().flat_map(|breach| breach.neighbours.iter().chain([&breach.victim]));
         let is_unprofiled =
@@ -200,7 +196,7 @@ impl WhatIf<'_> {
             let text = format!(
                 "Profile {} with `tailgate profile{}`, and set {}. Suppose it proves as light as {like}",
                 list(&unprofiled),
-                shape::sharing_flag(model.split_mode().1),
+                shape::sharing_flag(setup.sharing),
                 keys::CLASS
             );
             let passes = !unprofiled.is_empty() && what_if.passes();
@@ -212,7 +208,7 @@ impl WhatIf<'_> {
                 rules.staleness(&self.pod, Some(&self.site.node)).filter(|stale| stale.counts_as_unknown)?;
             let text = format!(
                 "Run `{}`. Suppose it proves as light as class {} was",
-                shape::profile_command(rules, &self.pod, stale.model.split_mode().1),
+                shape::profile_command(rules, &self.pod, stale.setup.sharing),
                 stale.class
             );
             self.passes_with_stale_profiles()

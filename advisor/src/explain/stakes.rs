@@ -12,7 +12,7 @@ use tailgate_api::{
 };
 use tailgate_model::Limit;
 use tailgate_verdict::{
-    judge::{Breach, Forecast, Harm, Judge, NodeVerdict},
+    judge::{Breach, Forecast, Harm, Judge, Verdict},
     site::Site,
     words,
 };
@@ -41,7 +41,7 @@ pub struct Neighbour {
     pub cost: String,
 }
 
-pub fn budgets(judge: &Judge, site: &Site, pod: &Pod, verdict: &NodeVerdict) -> Vec<Stake> {
+pub fn budgets(judge: &Judge, site: &Site, pod: &Pod, verdict: &Verdict) -> Vec<Stake> {
     let (with, without) = (judge.with(site, pod), site.without(|other| other.uid == pod.uid));
     let stake = |subject: &Pod, budget: &Arc<Budget>| {
         let standing = judge.standing_by(&with, subject, budget.measure());
@@ -79,7 +79,7 @@ pub fn budgets(judge: &Judge, site: &Site, pod: &Pod, verdict: &NodeVerdict) -> 
 }
 
 /// For the worst breach, or else for the pod itself: the neighbour that does most harm by itself.
-pub fn costliest(judge: &Judge, site: &Site, pod: &Pod, verdict: &NodeVerdict) -> Option<Neighbour> {
+pub fn costliest(judge: &Judge, site: &Site, pod: &Pod, verdict: &Verdict) -> Option<Neighbour> {
     let with = judge.with(site, pod);
     let worst = verdict.breaches.iter().max_by(|a, b| a.excess().total_cmp(&b.excess()));
     if let Some(breach) = worst.filter(|breach| breach.is_memory()) {

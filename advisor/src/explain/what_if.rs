@@ -8,7 +8,7 @@ use tailgate_api::{
     settings::Settings,
 };
 use tailgate_verdict::{
-    judge::{Judge, NodeVerdict},
+    judge::{Judge, Verdict},
     rules::Rules,
     site::Site,
 };
@@ -25,7 +25,7 @@ pub struct WhatIf<'a> {
 }
 
 impl WhatIf<'_> {
-    pub fn verdict(&self) -> NodeVerdict {
+    pub fn verdict(&self) -> Verdict {
         self.verdict_under(self.advisor.world.rules.settings().clone())
     }
 
@@ -35,9 +35,8 @@ impl WhatIf<'_> {
         is_clear(&self.verdict_under(settings))
     }
 
-    fn verdict_under(&self, settings: Settings) -> NodeVerdict {
-        let inventory = &self.advisor.inventory;
-        let rules = Rules::new(inventory.catalog.clone(), self.budgets.clone(), settings);
+    fn verdict_under(&self, settings: Settings) -> Verdict {
+        let rules = Rules::new(self.advisor.world.rules.catalog().clone(), self.budgets.clone(), settings);
         let rules = rules.with_unprotected(self.advisor.world.rules.unprotected().clone());
         Judge::thorough(&rules, &self.advisor.predictor).binding(&self.site, &self.pod)
     }

@@ -30,8 +30,8 @@ pub struct Ladder<'a> {
 impl<'a> Ladder<'a> {
     pub fn new(advisor: &'a Advisor, question: &'a Question) -> Self {
         let Question { hardware, mix, measure, limit } = question;
-        let catalog = &advisor.inventory.catalog;
-        let profile = |declared: &Declared| catalog.workload(declared.class.as_ref()?, &hardware.model);
+        let catalog = advisor.world.rules.catalog();
+        let profile = |declared: &Declared| catalog.workload(declared.class.as_ref()?, &hardware.setup);
         let rated = |declared: &Declared| Declared {
             rate: declared.rate.or(profile(declared).map(|p| p.default_rate())),
             ..declared.clone()

@@ -33,12 +33,12 @@ impl Mig {
         pod: &Pod,
         need: Option<Memory>,
     ) -> Option<Self> {
-        let model = &question.hardware.model;
+        let model = &question.hardware.setup.model;
         let mut profiles = Product::family_of(model)?.mig_profiles();
         let (profile, instances, _) =
             profiles.find(|(.., memory)| need.is_none_or(|need| need <= *memory))?;
         let model: GpuModel = format!("{model}-MIG-{profile}").parse().ok()?;
-        let site = SingleGpu::new(&Hardware { model, memory: None }).with([pod]);
+        let site = SingleGpu::new(&Hardware { setup: model.time_sliced(), memory: None }).with([pod]);
         let forecast = judge.standing_by(&site, &site.residents[0], question.measure).forecast;
         let solo_ms = forecast.as_ref().and_then(|forecast| forecast.prediction.solo).map(milliseconds);
         Some(Self {

@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use sharing::Sharing;
 use tailgate_api::{
     pod::{Declared, Pod},
-    units::{Df, GpuModel, Measure, Memory, rounded, rounded_up},
+    units::{Df, GpuModel, GpuSetup, Measure, Memory, rounded, rounded_up},
 };
 use tailgate_model::Limit;
 
@@ -110,7 +110,7 @@ impl Advisor {
         }
         let stop = frontier.iter().find(|rung| rung.limited_by.is_some());
         let replicas = stop.map_or(frontier.len(), |rung| rung.tenants - 1).max(1);
-        let (gpu, sharing) = question.hardware.model.split_mode();
+        let GpuSetup { model: gpu, sharing } = question.hardware.setup.clone();
         let mig = (replicas == 1 && sharing.is_time_slicing()).then(|| ladder.mig()).flatten();
         Advice {
             gpu,
@@ -123,7 +123,7 @@ impl Advisor {
                 None if sharing.is_time_slicing() => format!("The frontier ends at {replicas}."),
                 None => "That fills every slot.".into(),
             },
-            config: (replicas > 1).then(|| Sharing::new(&question.hardware.model, replicas)),
+            config: (replicas > 1).then(|| Sharing::new(&question.hardware.setup, replicas)),
             alternatives: if replicas == 1 && sharing.is_time_slicing() {
                 alternatives(&frontier[0], question, mig.as_ref())
             } else {
@@ -239,6 +239,6 @@ fn alternatives(alone: &Rung, question: &Question, mig: Option<&Mig>) -> Vec<Str
     }
     let latency = alone.shared_ms.map(|ms| format!(": {} {} ms, DF 1", question.measure, rounded(ms)));
     let whole = format!("A whole GPU for each pod{}.", latency.unwrap_or_default());
-    let none = || format!("MIG: no smaller instance of {} is known to fit.", question.hardware.model);
+    let none = || format!("MIG: no smaller instance of {} is known to fit.", question.hardware.setup);
     vec![whole, mig.map_or_else(none, ToString::to_string)]
 }

@@ -51,13 +51,13 @@ pub struct Mode {
 impl Advisor {
     /// Every mode that has profiles for the mix, and one of each kind that has none.
     pub fn modes(&self, question: &Question) -> Vec<Mode> {
-        let product = question.hardware.model.split_mode().0;
+        let product = &question.hardware.setup.model;
         let sliced = question.under(SharingMode::TimeSlicing);
         let mut modes = vec![self.mode(&sliced)];
-        let profiled = self.inventory.catalog.models().map(|model| model.split_mode());
-        let profiled = profiled.filter(|(other, mode)| *other == product && !mode.is_time_slicing());
+        let profiled = self.world.rules.catalog().setups();
+        let profiled = profiled.filter(|setup| setup.model == *product && !setup.sharing.is_time_slicing());
         let mps =
-            profiled.map(|(_, mode)| question.under(mode)).filter(|question| self.is_measured(question));
+            profiled.map(|setup| question.under(setup.sharing)).filter(|question| self.is_measured(question));
         modes.extend(mps.map(|question| self.mode(&question)).sorted_by_key(|mode| mode.kind));
         if modes.len() == 1 {
             // The fewest replicas at which it would gain anything.
@@ -70,16 +70,16 @@ impl Advisor {
 
     /// A class that has no profile in any mode is an unknown neighbour in all of them.
     fn is_measured(&self, Question { hardware, mix, .. }: &Question) -> bool {
-        let catalog = &self.inventory.catalog;
+        let catalog = self.world.rules.catalog();
         let mut classes = mix.iter().filter_map(|declared| declared.class.as_ref());
-        catalog.gpu(&hardware.model).is_some()
+        catalog.gpu(&hardware.setup).is_some()
             && classes.all(|class| {
-                catalog.workload(class, &hardware.model).is_some() || !catalog.classes().contains(class)
+                catalog.workload(class, &hardware.setup).is_some() || !catalog.classes().contains(class)
             })
     }
 
     fn mode(&self, question: &Question) -> Mode {
-        let sharing = question.hardware.model.split_mode().1;
+        let sharing = question.hardware.setup.sharing;
         let gives_up = match sharing.is_time_slicing() {
             true => "each host sync waits for the neighbours' turns; memory is not isolated",
             false => "a pod has only its part even of an idle GPU; one client's fault can end the others",
@@ -135,13 +135,13 @@ impl Advisor {
             solo_ms: mig.solo_ms,
             shared_ms: mig.solo_ms,
             df: mig.solo_ms.and(Some(1.0)),
-            config: Some(Sharing::mig(&question.hardware.model, &mig.profile)),
+            config: Some(Sharing::mig(&question.hardware.setup.model, &mig.profile)),
             ..unmeasured
         })
     }
 
     fn command(&self, mix: &[Declared], sharing: SharingMode) -> String {
-        let catalog = &self.inventory.catalog;
+        let catalog = self.world.rules.catalog();
         let known = mix.iter().filter_map(|declared| {
             let class = declared.class.as_ref().filter(|class| catalog.classes().contains(class))?;
             Some(declared.rate.map_or(class.to_string(), |rate| format!("{class}@{rate}")))
@@ -152,7 +152,7 @@ impl Advisor {
 
 impl Question {
     fn under(&self, sharing: SharingMode) -> Self {
-        let hardware = Hardware { model: sharing.of(&self.hardware.model), ..self.hardware.clone() };
+        let hardware = Hardware { setup: self.hardware.setup.model.under(sharing), ..self.hardware.clone() };
         Self { hardware, ..self.clone() }
     }
 }

@@ -1,7 +1,7 @@
 //! A way to share a GPU, in the forms that the three usual installers take it.
 
 use serde::Serialize;
-use tailgate_api::units::GpuModel;
+use tailgate_api::units::{GpuModel, GpuSetup};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -15,9 +15,8 @@ pub struct Sharing {
 
 impl Sharing {
     /// Under MPS the replicas set the caps, so they are those of the model's profiles, whatever `tenants` is.
-    pub(super) fn new(model: &GpuModel, tenants: usize) -> Self {
-        let (product, mode) = model.split_mode();
-        let (name, key, strategy, replicas) = match mode.mps_replicas() {
+    pub(super) fn new(setup: &GpuSetup, tenants: usize) -> Self {
+        let (name, key, strategy, replicas) = match setup.sharing.mps_replicas() {
             None => ("time-slicing", "timeSlicing", "time-sharing", tenants),
             Some(replicas) => ("mps", "mps", "mps", replicas as usize),
         };
@@ -30,7 +29,7 @@ impl Sharing {
             replicas: {replicas}"
         );
         let gke = format!("gpu-sharing-strategy={strategy},max-shared-clients-per-gpu={replicas}");
-        Self::of(&product, name, &config, &gke)
+        Self::of(&setup.model, name, &config, &gke)
     }
 
     pub(super) fn mig(model: &GpuModel, profile: &str) -> Self {

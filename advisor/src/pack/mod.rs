@@ -12,7 +12,7 @@ use std::{
 use itertools::Itertools;
 pub use moves::{Move, Relief, Stuck};
 use serde::Serialize;
-use tailgate_api::{list, pod::Pod, units::GpuModel};
+use tailgate_api::{list, pod::Pod, units::GpuSetup};
 use tailgate_model::Limit;
 use tailgate_verdict::{judge::Breach, words::Words};
 
@@ -43,7 +43,7 @@ impl std::str::FromStr for Price {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    pub gpu: GpuModel,
+    pub gpu: GpuSetup,
     pub gpus: Vec<Gpu>,
     /// No packing has fewer GPUs.
     pub lower_bound: usize,
@@ -142,7 +142,7 @@ impl Advisor {
         notes.extend(self.idle_budgets().map(|idle| format!("The {idle}")));
         notes.extend(about(on_mig, "Left out, because they ask for MIG instances"));
         Plan {
-            gpu: hardware.model.clone(),
+            gpu: hardware.setup.clone(),
             gpus: packed.iter().map(|pods| Gpu::of(pods)).collect(),
             lower_bound,
             comparison,
@@ -170,7 +170,7 @@ impl Advisor {
     }
 
     fn assumptions(&self, gpu: &SingleGpu, hardware: &Hardware, shapes: &[Vec<&Pod>]) -> Vec<String> {
-        let (judge, model) = (self.judge(), &hardware.model);
+        let (judge, model) = (self.judge(), &hardware.setup);
         let those = |is: &dyn Fn(&Pod) -> bool| {
             shapes.iter().filter(|pods| is(pods[0])).flatten().copied().collect_vec()
         };

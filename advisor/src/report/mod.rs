@@ -56,8 +56,8 @@ impl Advisor {
         let frontiers = shapes.iter().sorted_by_key(|pods| Reverse(pods.len())).filter_map(|pods| {
             let policy = rules.policy(&pods[0].template);
             let budget = policy.budgets.first()?;
-            let profile = rules.catalog().workload(policy.declared.class.as_ref()?, &hardware.model)?;
-            rules.catalog().gpu(&hardware.model).filter(|_| profile.has(budget.measure().metric))?;
+            let profile = rules.catalog().workload(policy.declared.class.as_ref()?, &hardware.setup)?;
+            rules.catalog().gpu(&hardware.setup).filter(|_| profile.has(budget.measure().metric))?;
             let (mix, measure, limit) = (vec![policy.declared.clone()], budget.measure(), Limit::of(budget));
             Some((
                 budget.to_string(),

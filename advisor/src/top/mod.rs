@@ -31,7 +31,7 @@ const TIGHT: f64 = 0.8;
 
 impl Advisor {
     pub fn sharing_modes(&self) -> Modes {
-        let nodes = self.inventory.nodes.iter();
+        let nodes = self.cluster.nodes();
         let modes = nodes.flat_map(|node| node.pools.iter().map(|pool| (node.name.clone(), pool.sharing())));
         modes.filter(|(_, mode)| !mode.is_time_slicing()).collect()
     }
@@ -62,7 +62,7 @@ impl Advisor {
             gpus: sum(|row| row.gpus),
             pods: tenants().count(),
             over_budget: tenants().filter(|tenant| tenant.state == Slot::OverBudget).count(),
-            waiting: self.inventory.waiting().filter(|pod| self.shows(pod)).count(),
+            waiting: self.cluster.waiting().filter(|pod| self.shows(pod)).count(),
             free_slots: sum(|row| row.free_slots),
             unusable_slots: sum(|row| row.unusable_slots),
             stranded_gpus: sum(|row| row.stranded_gpus),
@@ -95,7 +95,7 @@ impl Advisor {
             gpus: pool.gpus,
             replicas: pool.replicas,
             cordoned: site.node.is_cordoned(),
-            memory: (pool.memory.or_else(|| self.inventory.catalog.gpu(model?)?.memory()))
+            memory: (pool.memory.or_else(|| self.world.rules.catalog().gpu(&model?.time_sliced())?.memory()))
                 .map(|m| m.times(pool.gpus.into())),
             tenants,
             free_slots,

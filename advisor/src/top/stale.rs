@@ -29,7 +29,7 @@ impl Advisor {
         let found = stale.into_group_map().into_iter().map(|((workload, staleness), pods)| StaleWorkload {
             workload,
             pods: pods.len(),
-            command: shape::profile_command(rules, pods[0], staleness.model.split_mode().1),
+            command: shape::profile_command(rules, pods[0], staleness.setup.sharing),
             staleness,
         });
         found.sorted_by_cached_key(ToString::to_string).collect()

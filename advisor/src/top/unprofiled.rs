@@ -5,7 +5,7 @@ use serde::Serialize;
 use tailgate_api::{
     node::{Allocation, Pool},
     pod::Pod,
-    units::{GpuModel, MemoryNeed},
+    units::{GpuSetup, MemoryNeed},
 };
 use tailgate_cluster::shipped;
 use tailgate_verdict::site::Site;
@@ -18,7 +18,7 @@ use crate::{Advisor, in_parallel, shape, single_gpu::SingleGpu};
 #[serde(rename_all = "camelCase")]
 pub struct Unprofiled {
     pub workload: String,
-    pub model: Option<GpuModel>,
+    pub model: Option<GpuSetup>,
     pub pods: usize,
     /// Against a GPU for each pod, if it proves so light that only slots and memory limit it.
     pub saves_at_most_gpus: f64,
@@ -62,10 +62,9 @@ impl Advisor {
         let servers = pods.filter(|pod| self.role(pod) != Some(Role::Batch));
         let lacking = servers.filter_map(|pod| self.locate(pod)).filter(|Located { pod, site, pool }| {
             let counts = |model| self.world.rules.profile(&pod.template, &model, site.node.driver.as_deref());
-            pool.profiled_models().next().and_then(counts).is_none()
+            pool.setups().next().and_then(counts).is_none()
         });
-        let groups =
-            lacking.into_group_map_by(|one| (shape::workload(one.pod), one.pool.profiled_models().next()));
+        let groups = lacking.into_group_map_by(|one| (shape::workload(one.pod), one.pool.setups().next()));
         let mut found = in_parallel(groups, |((workload, model), pods)| {
             let (shares, limiters): (Vec<_>, Vec<_>) = pods.iter().map(|one| self.least_share(one)).unzip();
             let waits = pods.iter().filter_map(|one| self.assumed_wait(one));
@@ -135,10 +134,11 @@ impl Advisor {
             (None, false) => pool.replicas,
         };
         let neighbours = possible.min(tenants.saturating_sub(1) as usize);
-        let measured = pool.models.first().and_then(|model| self.inventory.catalog.gpu(model));
+        let measured =
+            pool.models.first().and_then(|model| self.world.rules.catalog().gpu(&model.time_sliced()));
         let catalog = &shipped::profiles().catalog;
-        let assumed = catalog.models().filter_map(|model| catalog.gpu(model)).filter(|_| measured.is_none());
-        let assumed = assumed.filter(|gpu| gpu.model().split_mode().1.is_time_slicing());
+        let assumed = catalog.setups().filter_map(|model| catalog.gpu(model)).filter(|_| measured.is_none());
+        let assumed = assumed.filter(|gpu| gpu.setup().sharing.is_time_slicing());
         let ms = assumed.chain(measured).map(|gpu| gpu.round_ms(neighbours)).reduce(f64::max)?;
         let ms = (ms * 10.0).round() / 10.0;
         (neighbours > 0).then_some(AssumedWait { ms, neighbours, gpu_is_measured: measured.is_some() })
@@ -168,7 +168,7 @@ mod tests {
             {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "chat"},
              "spec": {"nodeName": "a", "containers": containers}},
         ]);
-        let advisor = Advisor::of(Cluster::parse("nodes", &manifests.to_string()).unwrap(), None);
+        let advisor = Advisor::new(Cluster::parse("nodes", &manifests.to_string()).unwrap(), None);
         assert_eq!(
             advisor.unprofiled()[0].command,
             "tailgate profile pod/chat@RATE -n default --sharing mps:4 --apply"

@@ -4,23 +4,31 @@ use std::{collections::HashMap, sync::Arc};
 
 use rand::{RngExt, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use serde_json::json;
+use serde_json::{Value, json};
 use tailgate_advisor::{Advisor, pack::Plan};
 use tailgate_api::{
     node::{Node, Pool},
     pod::Pod,
 };
-use tailgate_cluster::{Cluster, Inventory};
+use tailgate_cluster::Cluster;
 use tailgate_model::Predictor;
 use tailgate_verdict::{judge::Judge, site::Site};
 
-const GPU: &str = "NVIDIA-H200";
-const REPLICAS: u32 = 10;
+pub const GPU: &str = "NVIDIA-H200";
+pub const REPLICAS: u32 = 10;
 const SERVERS: [(&str, u32); 6] =
     [("fft", 200), ("encoder", 100), ("decode", 24), ("resnet-eager", 30), ("bf16-8k", 50), ("gemm4k", 50)];
 
 /// So many Deployments, each of as many pods as `replicas` says. One in four is a batch job.
-pub fn fleet(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<Item = usize>) -> Inventory {
+pub fn fleet(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<Item = usize>) -> Advisor {
+    advisor(&manifests(random, replicas))
+}
+
+pub fn advisor(manifests: &[Value]) -> Advisor {
+    Advisor::new(Cluster::parse("fleet", &json!(manifests).to_string()).expect("the fleet is valid"), None)
+}
+
+pub fn manifests(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<Item = usize>) -> Vec<Value> {
     let mut documents = Vec::new();
     for (number, replicas) in replicas.into_iter().enumerate() {
         let (name, is_batch) = (format!("w{number}"), random.random_bool(0.25));
@@ -45,11 +53,11 @@ pub fn fleet(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<Item =
             })
         }));
     }
-    Inventory::parse("fleet", &json!(documents).to_string()).expect("the fleet is valid")
+    documents
 }
 
 /// From 4 to `most` pods, in workloads of up to 3.
-pub fn small_fleet(random: &mut Xoshiro256PlusPlus, most: usize) -> Inventory {
+pub fn small_fleet(random: &mut Xoshiro256PlusPlus, most: usize) -> Advisor {
     let (mut left, mut replicas) = (random.random_range(4..=most), Vec::new());
     while left > 0 {
         let count = random.random_range(1..=left.min(3));
@@ -59,8 +67,7 @@ pub fn small_fleet(random: &mut Xoshiro256PlusPlus, most: usize) -> Inventory {
     fleet(random, replicas)
 }
 
-pub fn pack(inventory: &Inventory) -> Plan {
-    let advisor = Advisor::new(inventory.clone(), None);
+pub fn pack(advisor: &Advisor) -> Plan {
     advisor.pack(&advisor.hardware(&GPU.parse().expect("it is a model")), REPLICAS, None)
 }
 
@@ -73,12 +80,12 @@ pub fn gpu<'p>(pods: impl Iterator<Item = &'p Pod>) -> Site {
 }
 
 /// Panics unless the plan has each pod once, and breaks no limit.
-pub fn verify(inventory: &Inventory, plan: &Plan, predictor: &Predictor) {
-    let rules = Cluster::from(inventory.clone()).world().rules;
-    let mut pods: HashMap<_, _> = inventory.pods.iter().map(|pod| (pod.to_string(), pod)).collect();
+pub fn verify(advisor: &Advisor, plan: &Plan, predictor: &Predictor) {
+    let rules = advisor.cluster().rules();
+    let mut pods: HashMap<_, _> = advisor.cluster().pods().map(|pod| (pod.to_string(), pod)).collect();
     for planned in &plan.gpus {
         let site = gpu(planned.pods.iter().map(|name| pods.remove(name).expect("each pod is planned once")));
-        let broken = Judge::thorough(&rules, predictor).broken(&site);
+        let broken = Judge::thorough(rules, predictor).broken(&site);
         assert!(
             broken.is_empty() && planned.pods.len() <= REPLICAS as usize,
             "{planned:?} breaks {broken:?}"
@@ -89,21 +96,20 @@ pub fn verify(inventory: &Inventory, plan: &Plan, predictor: &Predictor) {
 
 /// The fewest GPUs, over every partition of the pods that has each service on two. Every group is judged, unless a
 /// part of it is out of memory or a third over a budget: that is more than twice the error that the planner allows for.
-pub fn exhaustive(inventory: &Inventory, predictor: &Predictor) -> usize {
-    let (rules, pods) = (Cluster::from(inventory.clone()).world().rules, &inventory.pods);
-    let judge = Judge::thorough(&rules, predictor);
+pub fn exhaustive(advisor: &Advisor, predictor: &Predictor) -> usize {
+    let (rules, pods) = (advisor.cluster().rules(), advisor.cluster().pods().collect::<Vec<_>>());
+    let judge = Judge::thorough(rules, predictor);
     let members = |set: usize| (0..pods.len()).filter(move |pod| set >> pod & 1 == 1);
     let replicas_of = |pod: &Pod| -> usize {
         (0..pods.len()).filter(|&other| pods[other].template.is_sibling(&pod.template)).map(|n| 1 << n).sum()
     };
-    let budgeted = pods.iter().filter(|pod| !rules.policy(&pod.template).budgets.is_empty());
+    let budgeted = pods.iter().copied().filter(|pod| !rules.policy(&pod.template).budgets.is_empty());
     let services: Vec<_> = budgeted.map(replicas_of).filter(|replicas| replicas.count_ones() > 1).collect();
     let (mut hopeful, mut fits, mut fewest) = (vec![true], vec![true], vec![0]);
     for set in 1..1usize << pods.len() {
         let is_judged = members(set).all(|pod| hopeful[set ^ (1 << pod)])
             && services.iter().all(|&replicas| replicas & set != replicas);
-        let breach =
-            is_judged.then(|| judge.first_breach(&gpu(members(set).map(|pod| &pods[pod])))).flatten();
+        let breach = is_judged.then(|| judge.first_breach(&gpu(members(set).map(|pod| pods[pod])))).flatten();
         fits.push(is_judged && breach.is_none());
         hopeful.push(is_judged && breach.is_none_or(|breach| !breach.is_memory() && breach.excess() < 1.33));
         let groups = (1..=set).filter(|&group| group & set == group && fits[group]);

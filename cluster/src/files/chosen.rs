@@ -13,20 +13,18 @@ use super::{ReadError, document::Document};
 use crate::object::PodObject;
 
 /// A label says that tailgate chooses the GPU. The GPUs are named by their indexes.
-pub(super) fn by_label(mut node: Node) -> Node {
-    let policy = node.labels.get(keys::NODE_ALLOCATION).filter(|_| node.stack().is_none());
-    if policy.is_some_and(|policy| policy.eq_ignore_ascii_case("chosen")) {
-        let is_whole = |pool: &&Pool| !pool.resource.starts_with("nvidia.com/mig-");
-        let pools = node.pools.iter().filter(is_whole).flat_map(|pool| (0..pool.gpus).map(move |_| pool));
-        let gpu = |(index, pool): (u8, &Pool)| ListedGpu {
-            uuid: index.to_string().into(),
-            resource: Some(pool.resource.clone()),
-            memory: None,
-        };
-        let gpus = (0..=u8::MAX).zip(pools).map(gpu).collect();
-        node.picker = Picker::Agent { gpus, is_restarting: false };
+pub(super) fn by_label(node: &Node) -> Picker {
+    if !node.labels.get(keys::NODE_ALLOCATION).is_some_and(|policy| policy.eq_ignore_ascii_case("chosen")) {
+        return Picker::Kubelet;
     }
-    node
+    let is_whole = |pool: &&Pool| !pool.resource.starts_with("nvidia.com/mig-");
+    let pools = node.pools.iter().filter(is_whole).flat_map(|pool| (0..pool.gpus).map(move |_| pool));
+    let gpu = |(index, pool): (u8, &Pool)| ListedGpu {
+        uuid: index.to_string().into(),
+        resource: Some(pool.resource.clone()),
+        memory: None,
+    };
+    Picker::Agent { gpus: (0..=u8::MAX).zip(pools).map(gpu).collect(), is_restarting: false }
 }
 
 /// A pod that has its node is on the GPUs that its annotation names. What a waiting pod brings there is ignored.

@@ -11,13 +11,13 @@ use super::{
     ReadError,
     document::Document,
     kinds::{Group, Kind},
+    pods::too_many,
     scalers::Scalers,
-    too_many, warnings, workload,
+    warnings, workload,
 };
 use crate::{
-    Inventory, Workload,
+    Cluster, Workload,
     object::{Meta, PodObject},
-    stacks::Stacks,
 };
 
 #[derive(Deserialize)]
@@ -74,17 +74,18 @@ impl Children {
     }
 }
 
-impl Inventory {
-    pub(super) fn add_custom(
+impl Cluster {
+    /// The pods that a custom workload lacks. More than `room` are an error.
+    pub(super) fn expand_custom(
         &mut self,
         document: &Document,
         kind: &Kind,
         scalers: &Scalers,
         children: &mut Children,
-        stacks: &mut Stacks,
-    ) -> Result<(), ReadError> {
+        room: usize,
+    ) -> Result<Vec<Pod>, ReadError> {
         if children.has_workload(document, kind) || is_idle(&document.value) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let Named { metadata } = document.read()?;
         let groups = kind.groups(document, metadata.name().trim_end_matches('-'))?;
@@ -92,9 +93,9 @@ impl Inventory {
         self.warnings.extend(warnings::unread_request(document, &read));
         // An autoscaler sets `spec.replicas`, which is one factor of each count.
         let own = document.value["spec"]["replicas"].as_u64().map_or(1, |replicas| replicas as usize);
-        let mut scaled = None;
+        let (mut scaled, mut pods) = (None, Vec::new());
         for group in &groups {
-            let Some(pod) = self.pod_of(document, group, &metadata, stacks)? else { continue };
+            let Some(pod) = self.pod_of(document, group, &metadata)? else { continue };
             let replicas = *scaled.get_or_insert_with(|| scalers.replicas(document, own, &mut self.warnings));
             let count = match (replicas == own, group.count.checked_div(own)) {
                 (true, _) => scalers.within(&pod, group.count, group.peak, &mut self.warnings),
@@ -102,20 +103,14 @@ impl Inventory {
             };
             let existing = children.take(document, kind, &pod, count);
             let workload = Workload::of(document.kind(), metadata.name().trim_end_matches('-').into(), pod);
-            let replicas = workload.replicas(count, &existing, self.room());
-            self.pods.extend(replicas.ok_or_else(|| too_many(document))?);
+            let replicas = workload.replicas(count, &existing, room - pods.len());
+            pods.extend(replicas.ok_or_else(|| too_many(document))?);
             self.workloads.push(workload);
         }
-        Ok(())
+        Ok(pods)
     }
 
-    fn pod_of(
-        &mut self,
-        document: &Document,
-        group: &Group,
-        of: &Meta,
-        stacks: &mut Stacks,
-    ) -> Result<Option<Pod>, ReadError> {
+    fn pod_of(&mut self, document: &Document, group: &Group, of: &Meta) -> Result<Option<Pod>, ReadError> {
         // The pod was put together, so a mistake in it is traced back to the part that it came from.
         let source = |inner: &[String]| {
             let container = match inner {
@@ -137,12 +132,8 @@ impl Inventory {
         }
         object.metadata.0.name = Some(group.name.clone());
         object.metadata.0.namespace = Some(of.namespace().into());
-        let pod = self.gpu_pod(
-            document,
-            &group.path.iter().map(String::as_str).collect_vec(),
-            &mut object,
-            stacks,
-        )?;
+        let pod =
+            self.gpu_pod(document, &group.path.iter().map(String::as_str).collect_vec(), &mut object)?;
         self.warnings.extend(warnings::outside_template(document, &object).filter(|_| pod.is_some()));
         Ok(pod)
     }

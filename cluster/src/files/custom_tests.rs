@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::{Scale, source::Source};
-use crate::Inventory;
+use crate::Cluster;
 
 const GPU: &str = "resources: {limits: {nvidia.com/gpu: 1}}";
 
@@ -11,16 +11,13 @@ fn object(version: &str, kind: &str, spec: &str) -> String {
     format!("---\napiVersion: {version}\nkind: {kind}\nmetadata: {{name: w}}\nspec: {spec}\n")
 }
 
-fn read(text: &str, scale: Scale) -> Inventory {
-    crate::Cluster::default()
-        .add(&[Source { name: "in.yaml".into(), text: text.into() }], scale)
-        .unwrap()
-        .inventory
+fn read(text: &str, scale: Scale) -> Cluster {
+    Cluster::default().add(&[Source { name: "in.yaml".into(), text: text.into() }], scale).unwrap()
 }
 
 /// Each role with its number of pods.
-fn roles(inventory: &Inventory) -> String {
-    let roles = inventory.pods.iter().map(|pod| pod.name.rsplit_once('-').unwrap().0);
+fn roles(cluster: &Cluster) -> String {
+    let roles = cluster.pods().map(|pod| pod.name.rsplit_once('-').unwrap().0);
     roles.dedup_with_count().map(|(count, role)| format!("{count} {role}")).join(", ")
 }
 
@@ -83,7 +80,7 @@ fn a_pod_that_is_put_together_has_all_its_parts() {
     let spec = "{predictor: {labels: {app: a}, nodeSelector: {pool: p}, model: {args: [--gpu_memory_utilization=0.4], GPU}}}";
     let text = object("serving.kserve.io/v1beta1", "InferenceService", spec)
         .replace("{name: w}", "{name: w, namespace: n, annotations: {tailgate.dev/rate: '5'}}");
-    let pod = read(&text, Scale::AsWritten).pods.remove(0);
+    let pod = read(&text, Scale::AsWritten).pods().next().unwrap().clone();
     let labels = pod.template.labels.iter().map(|(key, value)| format!("{key}={value}")).join(" ");
     assert_eq!(labels, "app=a component=predictor serving.kserve.io/inferenceservice=w");
     assert_eq!((pod.namespace(), &*pod.constraints.node_selector["pool"]), ("n", "p"));
@@ -117,8 +114,8 @@ fn users_extend_the_table() {
              - {{group: example.com, kinds: {{Model: spec}}, pods: [{pods}]}}\n"
         ) + &object("example.com/v1", "Model", "{copies: 2, server: POD}")
     };
-    let inventory = read(&table("{template: server, count: [copies | 1]}"), Scale::AsWritten);
-    assert_eq!((roles(&inventory).as_str(), inventory.warnings), ("2 w", vec![]));
+    let cluster = read(&table("{template: server, count: [copies | 1]}"), Scale::AsWritten);
+    assert_eq!((roles(&cluster).as_str(), cluster.warnings), ("2 w", vec![]));
     assert_eq!(
         read(&table("{template: sever}"), Scale::AsWritten).warnings,
         [
@@ -149,7 +146,7 @@ fn users_extend_the_table() {
             "in.yaml:5: HorizontalPodAutoscaler w: spec.maxReplicas",
         ),
     ] {
-        let found = Inventory::parse("in.yaml", &text).err().unwrap().to_string();
+        let found = Cluster::parse("in.yaml", &text).err().unwrap().to_string();
         assert!(found.starts_with(error), "{found}");
     }
 }
@@ -162,7 +159,7 @@ fn a_pod_has_the_label_that_its_controller_gives_to_its_role() {
         (object("ray.io/v1", "RayCluster", ray), "ray.io/group", "g"),
         (object("kubeflow.org/v1", "PyTorchJob", torch), "training.kubeflow.org/replica-type", "master"),
     ] {
-        assert_eq!(read(&text, Scale::AsWritten).pods[0].template.labels[label], value);
+        assert_eq!(read(&text, Scale::AsWritten).pods().next().unwrap().template.labels[label], value);
     }
 }
 

@@ -20,8 +20,12 @@ struct PriorityClass {
 
 impl Cluster {
     /// A class that is neither among the documents nor named by a pod of the cluster counts as 0.
-    pub(super) fn resolve_priorities(&mut self, documents: &[Document]) -> Result<(), ReadError> {
-        let classes = &mut self.details.priorities;
+    pub(super) fn resolve_priorities(
+        &mut self,
+        documents: &[Document],
+        pods: &mut [Pod],
+    ) -> Result<(), ReadError> {
+        let classes = &mut self.priorities;
         classes.extend(BUILT_IN.map(|(name, value)| (name.into(), value)));
         for document in documents.iter().filter(|document| document.is("scheduling.k8s.io", "PriorityClass"))
         {
@@ -39,8 +43,8 @@ impl Cluster {
             });
             pod.template = template.clone();
         };
-        let of_workloads = self.inventory.workloads.iter_mut().map(|workload| &mut workload.pod);
-        self.inventory.pods.iter_mut().chain(of_workloads).for_each(resolve);
+        let of_workloads = self.workloads.iter_mut().map(|workload| &mut workload.pod);
+        pods.iter_mut().chain(of_workloads).for_each(resolve);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use crate::{Inventory, object::PodObject};
+use crate::{Cluster, object::PodObject};
 
 const BUDGET: &str = "apiVersion: tailgate.dev/v1alpha1\nkind: DegradationBudget\nmetadata: {name: b}\nspec:\n  selector: {}\n";
 const SPEC: &str = "{containers: [{name: c, resources: {limits: {nvidia.com/gpu: 1}}}]}";
@@ -34,8 +34,8 @@ fn workloads_expand_into_their_replicas() {
         (workload("Deployment", "replicas: 3,") + "---\n" + &workload("Deployment", ""), "w-0"),
         ("apiVersion: example.com/v1\nkind: Deployment\nspec: 7\n---\n# only a comment\n---\nimage: {tag: x}".into(), ""),
     ] {
-        let inventory = Inventory::parse("in.yaml", &format!("{NODES}{text}")).unwrap();
-        assert_eq!(inventory.pods.iter().map(|pod| &pod.name).join(" "), names, "{text}");
+        let cluster = Cluster::parse("in.yaml", &format!("{NODES}{text}")).unwrap();
+        assert_eq!(cluster.pods().map(|pod| &pod.name).join(" "), names, "{text}");
     }
 }
 
@@ -93,7 +93,7 @@ fn a_mistake_is_named_with_its_file_line_and_field() {
         (workload("Job", "").replace("batch/", ""), "in.yaml:1: Job w: apiVersion: must be batch/v1"),
         ("a: 1\nb: [\nc: 2".into(), "in.yaml:"),
     ] {
-        let found = Inventory::parse("in.yaml", &text).err().unwrap().to_string();
+        let found = Cluster::parse("in.yaml", &text).err().unwrap().to_string();
         assert!(found.starts_with(error), "{found}");
     }
 }
@@ -107,7 +107,7 @@ fn a_declaration_that_would_not_be_read_gets_a_warning() {
         ("annotations: {tailgate.dev/rate: 5}", "write \"5\""),
     ] {
         let text = format!("apiVersion: v1\nkind: Pod\nspec: {SPEC}\nmetadata: {{name: p, {metadata}}}");
-        let warnings = Inventory::parse("in.yaml", &text).unwrap().warnings;
+        let warnings = Cluster::parse("in.yaml", &text).unwrap().warnings;
         assert!(warnings.len() == 1 && warnings[0].ends_with(warning), "{warnings:?}");
     }
 }
@@ -126,8 +126,9 @@ fn files_read_alike_however_they_were_saved() {
     ] {
         std::fs::write(folder.path().join("in.YML"), bytes).unwrap();
         let (read, expected) =
-            (Inventory::read(&[folder.path().into()]).unwrap(), Inventory::parse("", &clean).unwrap());
-        assert_eq!((read.budgets, read.nodes, read.pods), (expected.budgets, expected.nodes, expected.pods));
+            (Cluster::read(&[folder.path().into()]).unwrap(), Cluster::parse("", &clean).unwrap());
+        assert!(read.rules().budgets().eq(expected.rules().budgets()));
+        assert!(read.nodes().eq(expected.nodes()) && read.pods().eq(expected.pods()));
     }
 }
 
@@ -141,7 +142,7 @@ proptest! {
             let at = at.index(text.len());
             text.replace_range(at..(at + cut).min(text.len()), &new);
         }
-        if let Err(error) = Inventory::parse("in.yaml", &text) {
+        if let Err(error) = Cluster::parse("in.yaml", &text) {
             prop_assert!(error.to_string().starts_with("in.yaml"));
         }
     }

@@ -11,10 +11,18 @@ use tailgate_api::{
 };
 
 use super::document::Document;
-use crate::{
-    Workload,
-    object::{Meta, PodObject},
-};
+use crate::object::{Meta, PodObject};
+
+/// A workload among the manifests that asks for a GPU.
+#[derive(Debug, Clone)]
+pub struct Workload {
+    pub kind: Name,
+    pub name: Name,
+    /// One of its pods, not bound.
+    pub pod: Pod,
+    /// Its rolling update ends no old pod before a new one runs.
+    pub must_surge: bool,
+}
 
 pub(super) fn is_workload(document: &Document) -> bool {
     match (document.group(), document.kind()) {
@@ -122,10 +130,15 @@ impl Workload {
     }
 
     /// The same for a DaemonSet, which has a pod on each node that suits it.
-    pub(super) fn daemons(&self, nodes: &[Node], existing: &[Pod], most: usize) -> Option<Vec<Pod>> {
+    pub(super) fn daemons<'n>(
+        &self,
+        nodes: impl Iterator<Item = &'n Node>,
+        existing: &[Pod],
+        most: usize,
+    ) -> Option<Vec<Pod>> {
         let has_one = |node: &Node| existing.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
         let pinned: Vec<_> =
-            nodes.iter().filter(|node| !has_one(node)).filter_map(|node| self.pinned_to(node)).collect();
+            nodes.filter(|node| !has_one(node)).filter_map(|node| self.pinned_to(node)).collect();
         (pinned.len() <= most).then(|| self.pods(pinned, existing))
     }
 

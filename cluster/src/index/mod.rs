@@ -19,7 +19,8 @@ use std::{
 };
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
-pub use nodes::{Ledger, Record};
+use kube::ResourceExt;
+pub use nodes::{Ledger, Record, site_by_ledger};
 pub use pods::{Marker, Notes, Tracked, UncoveredPod};
 pub use rulebook::{BudgetRecord, Rulebook};
 use tailgate_api::Name;
@@ -181,6 +182,14 @@ impl Index {
         }
         self.log.push_back(id);
         self.cursor.changes += 1;
+    }
+}
+
+/// An object's name, after its namespace if it has one.
+pub(crate) fn key_of(object: &impl ResourceExt) -> Name {
+    match object.namespace() {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()).into(),
+        None => object.name_any().into(),
     }
 }
 

@@ -5,13 +5,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kube::core::DeserializeGuard;
+use jiff::Timestamp;
+use kube::{ResourceExt, core::DeserializeGuard};
 use tailgate_api::{
     Name,
-    ledger::{GpuLedger, LedgerSpec, LedgerStatus},
+    ledger::{Entry, GpuLedger, LedgerSpec, LedgerStatus},
     node::Node,
     picker::Picker,
-    pod::Pod,
+    pod::{Pod, Template},
     report::Facts,
     units::GpuModel,
 };
@@ -22,7 +23,6 @@ use tailgate_verdict::{
 
 use super::{Index, NodeId};
 use crate::{
-    details::placed_as,
     object::{Hardware, NodeObject, Version},
     stacks::locate_residents,
 };
@@ -84,8 +84,7 @@ impl Record {
     }
 
     /// The watch and the ledger together: either may be ahead of the other.
-    fn build_site(&self) -> Option<Site> {
-        let (node, _) = self.node.as_ref()?;
+    fn build_site(&self, node: &Arc<Node>) -> Site {
         let mut site = Site {
             node: node.clone(),
             residents: self.bound.clone(),
@@ -95,6 +94,7 @@ impl Record {
         let entries = self.ledger.iter().flat_map(|ledger| &ledger.spec.tenants);
         for entry in entries.filter(|entry| !self.has_departed(&entry.uid)) {
             match self.bound.iter().find(|pod| pod.uid == entry.uid) {
+                None if entry.is_for_lost_entries() => site.has_lost_ledger = true,
                 None => site.residents.push(Arc::new(Pod { node: Some(self.name.clone()), ..entry.pod() })),
                 Some(pod) if !entry.describes(pod) => {
                     site.edits.push(Arc::new(Pod { template: entry.template.clone(), ..Pod::clone(pod) }));
@@ -110,8 +110,21 @@ impl Record {
         }
         site.claims = self.ledger.as_ref().map(|ledger| ledger.spec.claims.clone()).unwrap_or_default();
         locate_residents(&mut site);
-        Some(site)
+        site
     }
+}
+
+/// The pod on the GPUs that its entry in a ledger has. Only the ledger is believed about those.
+fn placed_as(pod: &Pod, entry: &Template) -> Option<Pod> {
+    let is_placed = entry.gpus().is_some() || !entry.devices().is_empty();
+    is_placed.then(|| Pod { template: Arc::new(pod.template.placed_as(entry)), ..pod.clone() })
+}
+
+/// One node as its ledger and its agent's report describe it, for a caller that follows no pods.
+pub fn site_by_ledger(node: &Arc<Node>, spec: LedgerSpec, facts: Option<Facts>) -> Site {
+    let ledger = Some(Arc::new(Ledger { spec, ..Ledger::default() }));
+    Record { name: node.name.clone(), ledger, facts: facts.map(Arc::new), ..Record::default() }
+        .build_site(node)
 }
 
 impl Index {
@@ -199,13 +212,17 @@ impl Index {
     }
 
     /// Takes a ledger from the watch, or from the answer to a read or a write, whichever is newer.
-    /// One that cannot be read counts as empty, so that the next write repairs it from the watch of pods.
+    /// One that cannot be read closes its node; see [`Entry::for_lost_entries`].
     pub fn apply_ledger(&mut self, ledger: DeserializeGuard<GpuLedger>) {
+        let id = self.id_for(&ledger.name_any());
         let GpuLedger { metadata, mut spec, status } = ledger.0.unwrap_or_else(|bad| {
             tracing::warn!(node = bad.metadata.name, problem = bad.error, "a ledger cannot be read");
-            GpuLedger { metadata: bad.metadata, spec: LedgerSpec::default(), status: None }
+            let mut spec =
+                self.records[id].ledger.as_ref().map(|known| known.spec.clone()).unwrap_or_default();
+            spec.tenants.retain(|entry| !entry.is_for_lost_entries());
+            spec.tenants.push(Entry::for_lost_entries());
+            GpuLedger { metadata: bad.metadata, spec, status: None }
         });
-        let id = self.id_for(metadata.name.as_deref().unwrap_or_default());
         let version = Version::of(&metadata);
         if self.records[id].ledger.as_ref().is_some_and(|known| known.version >= version) {
             return;
@@ -218,6 +235,22 @@ impl Index {
         self.rebuild(id);
         // The site may be the same, but the controller's loop for ledgers has to look again.
         self.log_change(id);
+    }
+
+    /// For a list of pods that is complete, and newer than the ledgers: drops the reservations of the pods that no
+    /// longer wait. A ledger that no server tends may have many. A pod that is being created may not be listed yet.
+    pub(crate) fn drop_ended_reservations(&mut self, now: Timestamp) {
+        let timeout = self.rules.settings().reservation_timeout.0;
+        for id in 0..self.records.len() {
+            let has_ended = |entry: &&Entry| match self.pods.get(&entry.uid) {
+                Some(tracked) => tracked.pod.node.as_ref().is_some_and(|node| *node != self.records[id].name),
+                None if entry.is_for_lost_entries() => false,
+                None => !entry.at_create || now.duration_since(entry.written).unsigned_abs() > timeout,
+            };
+            let entries = self.records[id].ledger.iter().flat_map(|ledger| &ledger.spec.tenants);
+            self.records[id].departed = entries.filter(has_ended).map(|entry| entry.uid.clone()).collect();
+            self.rebuild(id);
+        }
     }
 
     pub fn remove_ledger(&mut self, node: &str) {
@@ -236,7 +269,7 @@ impl Index {
     }
 
     /// Call [`Self::set_facts`] next. That keeps the record of a node that is not known yet, or frees it.
-    pub(super) fn set_picker(&mut self, node: &str, picker: Picker) {
+    pub(crate) fn set_picker(&mut self, node: &str, picker: Picker) {
         let id = self.id_for(node);
         if self.records[id].picker != picker {
             self.records[id].picker = picker;
@@ -271,7 +304,7 @@ impl Index {
         let listed =
             |uid: &Name| record.ledger.iter().flat_map(|l| &l.spec.tenants).any(|entry| entry.uid == *uid);
         record.departed.retain(listed);
-        let site = record.build_site();
+        let site = record.node.as_ref().map(|(node, _)| record.build_site(node));
         let is_vacant =
             site.is_none() && record.bound.is_empty() && record.ledger.is_none() && record.facts.is_none();
         if is_vacant && self.ids.remove(&record.name).is_some() {

@@ -65,37 +65,34 @@ impl Others {
 }
 
 impl Index {
-    /// For a pod with claims, which may turn out to be a GPU pod at any time.
-    pub(super) fn count_claimant(&mut self, pod: &PodObject, is_other: bool) {
+    pub(super) fn count_as_other(&mut self, pod: &PodObject, is_other: bool) {
         if let Some(node) = self.others.set(pod, is_other) {
             self.forget_state(&node);
         }
     }
 
+    /// Counts the pod's requests on its node if it runs there and uses no GPU. Its claims have to be looked up first.
+    pub(crate) fn count_pod(&mut self, pod: &PodObject) {
+        self.count_as_other(
+            pod,
+            !pod.is_finished() && !pod.asks_for_gpu() && !pod.is_marker(&self.namespace),
+        );
+    }
+
     /// Takes every event of the watch of pods.
     pub(crate) fn count_other_pods(&mut self, event: &Event<PodObject>) {
-        let changed = match event {
-            Event::Init => {
-                self.others.list = self.others.list.wrapping_add(1);
-                Vec::new()
-            }
-            Event::InitApply(pod) | Event::Apply(pod) if pod.has_claims() && !pod.is_finished() => Vec::new(),
-            Event::InitApply(pod) | Event::Apply(pod) => {
-                let counts = !pod.is_finished() && !pod.asks_for_gpu() && !pod.is_marker(&self.namespace);
-                Vec::from_iter(self.others.set(pod, counts))
-            }
-            Event::Delete(pod) => Vec::from_iter(self.others.set(pod, false)),
+        match event {
+            Event::Init => self.others.list = self.others.list.wrapping_add(1),
+            // It is counted each time that its claims are looked up, since it may turn out to be a GPU pod.
+            Event::InitApply(pod) | Event::Apply(pod) if pod.has_claims() && !pod.is_finished() => {}
+            Event::InitApply(pod) | Event::Apply(pod) => self.count_pod(pod),
+            Event::Delete(pod) => self.count_as_other(pod, false),
             Event::InitDone => {
-                let others = &mut self.others;
-                let gone: Vec<_> = others
-                    .pods
-                    .iter()
-                    .filter(|(_, pod)| pod.list != others.list)
-                    .map(|(key, _)| *key)
-                    .collect();
-                gone.into_iter().filter_map(|key| others.remove(key)).collect()
+                let unlisted = self.others.pods.iter().filter(|(_, pod)| pod.list != self.others.list);
+                for key in unlisted.map(|(key, _)| *key).collect::<Vec<_>>() {
+                    self.others.remove(key).inspect(|node| self.forget_state(node));
+                }
             }
-        };
-        changed.iter().for_each(|node| self.forget_state(node));
+        }
     }
 }

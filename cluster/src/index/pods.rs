@@ -6,6 +6,8 @@ use std::{
     sync::Arc,
 };
 
+use itertools::Itertools;
+use jiff::Timestamp;
 use tailgate_api::{
     Labels, Name, keys,
     pod::{Constraints, Pod, Scheduling, Template},
@@ -26,18 +28,25 @@ pub struct Tracked {
     pub key: Option<Name>,
     pub gated_by_us: bool,
     pub gated_by_others: bool,
-    pub never_preempts: bool,
     pub controller: Option<Arc<Controller>>,
-    /// The version at which it was first seen. It orders the pods that were created in one second.
-    pub arrival: Version,
+    pub(super) turn: Turn,
     /// The digest of its verdict annotation.
     pub verdict: Notes,
     /// The digest of all the annotations that tailgate writes.
     pub notes: Notes,
 }
 
+/// The order in which pods came.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Turn {
+    /// When it was created, and the version at which it was first seen, which orders the pods of one second.
+    Stored(Option<Timestamp>, Version),
+    /// Its position among the pods of manifests.
+    Manifest(usize),
+}
+
 /// The digest of some annotations. Their text would be most of the index.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Notes(pub(super) u64);
 
 impl Notes {
@@ -103,17 +112,16 @@ impl Index {
         pod.constraints = intern(&mut self.interner.constraints, pod.constraints);
         let written = keys::WRITTEN.map(|key| meta.annotations().get(key).map(String::as_str));
         let tracked = Tracked {
-            pod: Arc::new(pod),
             key: object.steering_key().map(|key| intern(&mut self.interner.keys, key.into())),
             gated_by_us: object.is_gated_by_us(),
             gated_by_others: object.gates().any(|gate| gate != keys::GATE),
-            never_preempts: object.spec.preemption_policy.as_deref() == Some("Never"),
             controller: meta
                 .controller()
                 .map(|owner| intern(&mut self.interner.controllers, Arc::new(owner))),
-            arrival: known.map_or(Version::of(&meta.0), |known| known.arrival),
+            turn: known.map_or(Turn::Stored(pod.created, Version::of(&meta.0)), |known| known.turn),
             verdict: Notes::of(&written[..1]),
             notes: Notes::of(&written),
+            pod: Arc::new(pod),
         };
         let (pod, notes_changed) =
             (tracked.pod.clone(), known.is_some_and(|known| known.notes != tracked.notes));
@@ -146,6 +154,38 @@ impl Index {
             self.log_change(id);
         }
         true
+    }
+
+    /// Adds the pods of manifests, after all others and in the order given. It comes last: no watch follows it.
+    pub(crate) fn add_manifest_pods(&mut self, pods: Vec<Pod>, unready: &HashSet<Name>) {
+        let mut nodes = BTreeSet::new();
+        for mut pod in pods {
+            // Files may give two pods one UID.
+            while self.pods.contains_key(&pod.uid) {
+                pod.uid = format!("{}/{}", pod.uid, self.pods.len()).into();
+            }
+            let (uid, pod) = (pod.uid.clone(), Arc::new(pod));
+            if let Some(node) = &pod.node {
+                let id = self.id_for(node);
+                self.records[id].bound.push(pod.clone());
+                self.unready.extend(unready.get(&uid).cloned());
+                nodes.insert(id);
+            } else {
+                self.waiting.insert(uid.clone(), Pending::default());
+            }
+            let tracked = Tracked {
+                pod,
+                key: None,
+                gated_by_us: false,
+                gated_by_others: false,
+                controller: None,
+                turn: Turn::Manifest(self.pods.len()),
+                verdict: Notes::default(),
+                notes: Notes::default(),
+            };
+            self.pods.insert(uid, tracked);
+        }
+        nodes.into_iter().for_each(|id| self.rebuild(id));
     }
 
     pub(crate) fn remove_pod(&mut self, uid: &str) {
@@ -202,6 +242,14 @@ impl Index {
         self.pods.get(uid)
     }
 
+    /// Every GPU pod. One that is bound, or is being, is on its node and its GPUs.
+    pub(crate) fn pods_in_turn(&self) -> Vec<&Pod> {
+        let residents = self.sites().flat_map(|site| &site.residents);
+        let residents: HashMap<_, _> = residents.map(|pod| (&pod.uid, &**pod)).collect();
+        let pods = self.pods.values().sorted_by_key(|tracked| (tracked.turn, &tracked.pod.uid));
+        pods.map(|Tracked { pod, .. }| residents.get(&pod.uid).copied().unwrap_or(pod)).collect()
+    }
+
     pub fn gpu_pods(&self) -> usize {
         self.pods.len()
     }
@@ -224,7 +272,7 @@ impl Index {
 /// Keeps one copy of what replicas have in common.
 #[derive(Default)]
 pub(super) struct Interner {
-    /// By [`key`]. Those with one key differ in their wishes or their GPUs.
+    /// By [`key`]. Those with one key differ in their `scheduling` or their GPUs.
     templates: HashMap<u64, Vec<Arc<Template>>>,
     scheduling: HashSet<Arc<Scheduling>>,
     constraints: HashSet<Arc<Constraints>>,
@@ -247,7 +295,7 @@ impl Interner {
             })
     }
 
-    /// For a template from a ledger, which has no wishes. It shares that of a pod, if there is one.
+    /// For a template from a ledger, which has no `scheduling`. It shares that of a pod, if there is one.
     pub fn stored_template(&mut self, template: &Arc<Template>) -> Arc<Template> {
         let known = self
             .templates

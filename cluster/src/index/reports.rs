@@ -10,7 +10,7 @@ use kube::core::DeserializeGuard;
 use tailgate_api::{
     Name,
     picker::Picker,
-    report::{ChoosingState, Facts, GpuReport},
+    report::{ChoosingState, Facts, GpuReport, ReportSpec},
 };
 
 use super::Index;
@@ -52,10 +52,13 @@ impl Index {
             Some(_) => Some(now + spec.lifetime()),
         };
         self.renewals.0.insert(node.clone(), Renewal { stamp: spec.renewed, fresh_until });
-        let facts = Facts { pods: spec.pods };
-        let choosing = spec.choosing.filter(|_| fresh_until.is_some());
+        self.set_report(node, spec, fresh_until.is_some());
+    }
+
+    pub(crate) fn set_report(&mut self, node: &str, report: ReportSpec, is_fresh: bool) {
+        let (facts, choosing) = (Facts { pods: report.pods }, report.choosing.filter(|_| is_fresh));
         self.set_picker(node, choosing.as_ref().map(Picker::reported).unwrap_or_default());
-        self.set_facts(node, Some(if fresh_until.is_some() { facts } else { facts.stale() }));
+        self.set_facts(node, Some(if is_fresh { facts } else { facts.stale() }));
     }
 
     pub(crate) fn remove_report(&mut self, node: &Name) {

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Resource, ResourceExt, api::DynamicObject};
+use kube::{
+    Resource, ResourceExt,
+    api::{ApiResource, DynamicObject},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use tailgate_api::{
     Name,
@@ -15,7 +18,7 @@ use tailgate_api::{
 use tailgate_model::Catalog;
 use tailgate_verdict::rules::Rules;
 
-use crate::{object::last_edit, shipped};
+use crate::{install, object::last_edit, shipped};
 
 #[derive(Default)]
 pub struct Rulebook {
@@ -42,7 +45,19 @@ pub struct BudgetRecord {
     edited: Timestamp,
 }
 
+/// Takes an object under its key, or with `None` its deletion.
+pub(crate) type Setter = fn(&mut Rulebook, Name, Option<DynamicObject>);
+
 impl Rulebook {
+    /// The custom resources that the rules are made of.
+    pub(crate) fn kinds() -> [(ApiResource, Setter); 3] {
+        [
+            (ApiResource::erase::<GpuProfile>(&()), Self::set_gpu),
+            (ApiResource::erase::<WorkloadProfile>(&()), Self::set_workload),
+            (ApiResource::erase::<DegradationBudget>(&()), Self::set_budget),
+        ]
+    }
+
     pub fn budgets(&self) -> impl Iterator<Item = &BudgetRecord> {
         self.budgets.values()
     }
@@ -92,12 +107,40 @@ impl Rulebook {
 
     /// A ConfigMap that goes leaves the settings as they were: a reinstall must not end an audit.
     pub(crate) fn set_settings(&mut self, map: &ConfigMap) {
-        let read = crate::live::settings(map);
+        let read = install::read_settings(map);
         self.report("ConfigMap", &map.name_any().into(), read.as_ref().err().cloned());
-        if let Ok(settings) = read {
-            self.published &= settings == self.settings;
-            self.settings = settings;
-        }
+        read.into_iter().for_each(|settings| self.put_settings(settings));
+    }
+
+    pub(crate) fn put_settings(&mut self, settings: Settings) {
+        self.published &= settings == self.settings;
+        self.settings = settings;
+    }
+
+    /// Takes a budget that the caller has read and checked.
+    pub(crate) fn put_budget(&mut self, budget: Budget, edited: Timestamp) {
+        let key = budget.to_string().into();
+        let (metadata, status) = Default::default();
+        self.budgets
+            .insert(key, BudgetRecord { metadata, status, problem: None, budget: Some(budget), edited });
+        self.published = false;
+    }
+
+    /// The profiles in force. What is added here lasts until a profile of the API server changes.
+    pub(crate) fn catalog_mut(&mut self) -> &mut Catalog {
+        self.published = false;
+        self.catalog.get_or_insert_with(|| {
+            let mut catalog = shipped::profiles().catalog.clone();
+            // Each was checked when it came.
+            oldest_first(&self.gpus).for_each(|profile| drop(catalog.insert_gpu(profile)));
+            oldest_first(&self.workloads).for_each(|profile| drop(catalog.insert_workload(profile)));
+            catalog
+        })
+    }
+
+    /// The objects that are ignored, and why, in words.
+    pub(crate) fn problems(&self) -> impl Iterator<Item = String> {
+        self.problems.iter().map(|((kind, name), problem)| format!("{kind} {name} is ignored: {problem}"))
     }
 
     fn report(&mut self, kind: &'static str, name: &Name, problem: Option<String>) {
@@ -116,18 +159,13 @@ impl Rulebook {
 
     /// The rules, if they have changed since they were last taken.
     pub(super) fn take_changed(&mut self) -> Option<Rules> {
-        if std::mem::replace(&mut self.published, true) {
+        if self.published {
             return None;
         }
-        let catalog = self.catalog.get_or_insert_with(|| {
-            let mut catalog = shipped::profiles().catalog.clone();
-            // Each was checked when it came.
-            oldest_first(&self.gpus).for_each(|profile| drop(catalog.insert_gpu(profile)));
-            oldest_first(&self.workloads).for_each(|profile| drop(catalog.insert_workload(profile)));
-            catalog
-        });
+        let catalog = self.catalog_mut().clone();
+        self.published = true;
         let budgets = self.budgets.values().filter_map(|record| record.budget.clone());
-        let rules = Rules::new(catalog.clone(), budgets, self.settings.clone());
+        let rules = Rules::new(catalog, budgets, self.settings.clone());
         let edits = self.budgets.iter().map(|(key, record)| (key.clone(), record.edited)).collect();
         Some(rules.with_edits(edits))
     }

@@ -10,7 +10,7 @@ use crate::{
     object::{NodeObject, PodObject},
     stacks::{
         Stacks,
-        dra::{ClaimObject, ClassObject, SliceObject, TemplateObject, key},
+        dra::{ClaimObject, ClassObject, Dra, SliceObject, TemplateObject, key},
     },
 };
 
@@ -45,6 +45,17 @@ impl Index {
         &self.stacks
     }
 
+    /// For a cluster that is read once, and before its nodes and pods.
+    pub(crate) fn dra_mut(&mut self) -> &mut Dra {
+        &mut self.stacks.dra
+    }
+
+    /// Looks up the pod's ResourceClaims, and notices its stack.
+    pub(crate) fn look_up(&mut self, object: &mut PodObject) {
+        self.stacks.dra.resolve(object, &[]);
+        self.notice_stack(object);
+    }
+
     /// The pod with this UID, if it has claims.
     pub fn claimant(&self, uid: &str) -> Option<&PodObject> {
         self.claimants.pods.get(uid)
@@ -71,7 +82,7 @@ impl Index {
         let uid = object.metadata.uid();
         self.stacks.dra.resolve(&mut object, &[]);
         self.track(&object);
-        self.count_claimant(&object, !self.pods.contains_key(&uid));
+        self.count_as_other(&object, !self.pods.contains_key(&uid));
         self.claimants.pods.insert(uid, object);
     }
 

@@ -1,7 +1,10 @@
 use kube::core::DeserializeGuard;
 use serde::Deserialize;
 use serde_json::json;
-use tailgate_api::ledger::{Entry, GpuLedger, LedgerSpec};
+use tailgate_api::{
+    ledger::{Entry, GpuLedger, LedgerSpec},
+    pod::Obstacle,
+};
 
 use super::*;
 use crate::object::{NodeObject, PodObject};
@@ -74,4 +77,42 @@ fn a_label_that_flips_leaves_both_models_in_force() {
         let now = &index.site("a").unwrap().node;
         assert_eq!((&now.pools, &now.warnings), (&before.pools, &before.warnings));
     }
+}
+
+#[test]
+fn an_unreadable_ledger_keeps_what_was_known_and_closes_its_node() {
+    let unreadable = |version: &str| {
+        let metadata = json!({ "name": "a", "resourceVersion": version });
+        serde_json::from_value(json!({ "metadata": metadata, "spec": { "tenants": 7 } })).unwrap()
+    };
+    let closure = |index: &Index| index.site("a").unwrap().closure();
+    let mut index = Index::new("tailgate");
+    index.apply_node(&node("a", "L4"));
+    index.apply_ledger(ledger(1, &["reserved"]));
+    index.apply_ledger(unreadable("2"));
+    assert_eq!((residents(&index), closure(&index)), (vec!["reserved"], Some(Obstacle::LostLedger)));
+
+    // A write for another reason passes the closure on to the other replicas.
+    let mut rewritten = GpuLedger::new("a", index.record("a").unwrap().ledger().unwrap().spec.clone());
+    rewritten.metadata.resource_version = Some("3".into());
+    index.apply_ledger(serde_json::from_value(json!(rewritten)).unwrap());
+    assert_eq!(closure(&index), Some(Obstacle::LostLedger));
+    index.apply_ledger(ledger(4, &[]));
+    assert_eq!(closure(&index), None);
+}
+
+#[test]
+fn a_command_counts_the_reservations_of_waiting_pods_and_no_others() {
+    let mut cluster = crate::Cluster::default();
+    let index = &mut cluster.index;
+    index.apply_ledger(ledger(1, &["binding", "elsewhere", "deleted"]));
+    ["a", "b"].iter().for_each(|name| index.apply_node(&node(name, "L4")));
+    for (uid, node) in [("binding", ""), ("elsewhere", "b"), ("waiting", "")] {
+        index.apply_pod(&pod(uid, node));
+    }
+    index.drop_ended_reservations(jiff::Timestamp::now());
+    assert_eq!(residents(index), ["binding"]);
+    let places: Vec<_> = cluster.pods().map(|pod| (&*pod.uid, pod.node.as_deref())).collect();
+    assert_eq!(places, [("binding", Some("a")), ("elsewhere", Some("b")), ("waiting", None)]);
+    assert_eq!(cluster.world().waiting.iter().map(|one| &*one.pod.uid).collect::<Vec<_>>(), ["waiting"]);
 }

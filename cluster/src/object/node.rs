@@ -80,9 +80,9 @@ impl Hardware {
 }
 
 impl NodeObject {
-    /// The node, if it offers GPUs.
-    pub fn gpu_node(&self, settings: &Settings) -> Option<(Node, Hardware)> {
-        Stacks::default().gpu_node(self, None, settings)
+    /// The node, if it offers GPUs by itself, without DRA.
+    pub fn gpu_node(&self, settings: &Settings) -> Option<Node> {
+        Some(Stacks::default().gpu_node(self, None, settings)?.0)
     }
 
     /// See [`Stacks::gpu_node`].

@@ -135,8 +135,6 @@ impl Described {
             Some(MemoryNeed::Amount(memory)) => Some(memory),
             Some(MemoryNeed::Share(_)) | None => None,
         };
-        // A profile's name for the model may have a sharing mode in it, but only the node tells how it is shared.
-        let model = model.map(|model: GpuModel| model.split_mode().0);
         Self { model, count: count.filter(|&count| count > 0), memory }
     }
 }

@@ -23,7 +23,7 @@ fn node(labels: &str, resources: &[(&str, u32, u32)], settings: &Settings) -> No
         "metadata": { "name": "n", "labels": Value::from_iter(labels.split_whitespace().map(label)) },
         "status": { "capacity": amounts(|r| r.1), "allocatable": amounts(|r| r.2) },
     });
-    NodeObject::deserialize(object).unwrap().gpu_node(settings).unwrap().0
+    NodeObject::deserialize(object).unwrap().gpu_node(settings).unwrap()
 }
 
 fn summary(node: &Node) -> String {

@@ -69,12 +69,6 @@ impl Stacks {
         is_new
     }
 
-    /// For a cluster that is read once: looks up the pod's claims, and notices its stack.
-    pub(crate) fn read(&mut self, object: &mut PodObject) {
-        self.dra.resolve(object, &[]);
-        self.notice(object);
-    }
-
     /// The node, if it offers GPUs in any way. `before` is the hardware that it keeps while it shows no capacity.
     pub(crate) fn gpu_node(
         &self,

@@ -13,7 +13,7 @@ use std::{
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::ConfigMap};
 use kube::{
-    Api, Client, Resource, ResourceExt,
+    Api, Client, Resource,
     api::{ApiResource, DynamicObject},
     core::DeserializeGuard,
     runtime::watcher::{self, Config, Event},
@@ -30,7 +30,7 @@ use tailgate_api::{
 use tokio::sync::watch;
 
 use crate::{
-    index::{Index, Rulebook},
+    index::{Index, Rulebook, key_of},
     object::{NodeObject, PodObject},
     stacks::dra::ClaimObject,
 };
@@ -309,11 +309,7 @@ struct Feed<K> {
 impl<K: Resource> Feed<K> {
     /// For objects that are known by their name, after their namespace if they have one.
     fn named(apply: fn(&mut Index, &Name, K) -> bool, remove: fn(&mut Index, &Name)) -> Self {
-        let key = |object: &K| match object.namespace() {
-            Some(namespace) => format!("{namespace}/{}", object.name_any()).into(),
-            None => object.name_any().into(),
-        };
-        Self { key, apply, remove, see: |_, _| {} }
+        Self { key: key_of, apply, remove, see: |_, _| {} }
     }
 }
 

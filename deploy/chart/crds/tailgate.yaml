@@ -378,7 +378,6 @@ spec:
           agent writes it.
         properties:
           spec:
-            description: What the agent has seen, and whether it chooses.
             properties:
               choosing:
                 description: Absent unless the agent was told to choose GPUs.
@@ -481,7 +480,7 @@ spec:
             type: object
         required:
         - spec
-        title: AgentReport
+        title: GpuReport
         type: object
     served: true
     storage: true
@@ -782,6 +781,13 @@ spec:
               batch:
                 description: A batch command. It serves no requests, and repeats its pass for ever.
                 type: boolean
+              batchTimerMs:
+                description: The part of a request's host time in which its batch stays open for others.
+                format: double
+                maximum: 3600000.0
+                minimum: 0.0
+                nullable: true
+                type: number
               batching:
                 description: How it serves several requests at once. Without this it serves them one by one.
                 nullable: true
@@ -815,12 +821,114 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: number
+              busyShare:
+                description: |-
+                  The share of the time that a batch command keeps the GPU busy alone, where its host is the limit. It is
+                  seen only briefly, so the upper bound does not count on it.
+                format: double
+                maximum: 1.0
+                minimum: 0.01
+                nullable: true
+                type: number
               class:
                 description: The value of tailgate.dev/class on the pods that this describes.
                 maxLength: 63
                 type: string
+              contention:
+                description: >-
+                  How much other MPS clients slow it, and it them. An MPS profile has this, and
+                  no other does.
+                nullable: true
+                properties:
+                  arithmetic:
+                    description: >-
+                      Arithmetic draws power, and at its limit the GPU lowers the clock for every
+                      client.
+                    properties:
+                      pressure:
+                        description: What it does to its neighbours when it runs back to back. An antagonist has 1.
+                        format: double
+                        type: number
+                      slowdown:
+                        description: >-
+                          What its service time is multiplied by when every other replica is an
+                          antagonist.
+                        format: double
+                        type: number
+                    required:
+                    - pressure
+                    - slowdown
+                    type: object
+                  memory:
+                    description: What was measured beside antagonists of one kind.
+                    properties:
+                      pressure:
+                        description: What it does to its neighbours when it runs back to back. An antagonist has 1.
+                        format: double
+                        type: number
+                      slowdown:
+                        description: >-
+                          What its service time is multiplied by when every other replica is an
+                          antagonist.
+                        format: double
+                        type: number
+                    required:
+                    - pressure
+                    - slowdown
+                    type: object
+                required:
+                - arithmetic
+                - memory
+                type: object
+              corrections:
+                description: >-
+                  Each brings a simulated latency alone into the interval that was measured at
+                  one of the rates in `solo`.
+                items:
+                  properties:
+                    factor:
+                      format: double
+                      type: number
+                    metric:
+                      enum:
+                      - Response
+                      - TimeToFirstToken
+                      - TimeBetweenTokens
+                      type: string
+                    percentile:
+                      enum:
+                      - p50
+                      - p95
+                      - p99
+                      - p99.9
+                      type: string
+                    rate:
+                      maximum: 1000000000.0
+                      minimum: 1.0e-6
+                      pattern: ^(max|[1-9][0-9]*(\.[0-9]+)?|0\.0*[1-9][0-9]*)$
+                      x-kubernetes-preserve-unknown-fields: true
+                    short:
+                      description: The run was too short to rule the simulated latency out.
+                      type: boolean
+                  required:
+                  - factor
+                  - metric
+                  - percentile
+                  - rate
+                  type: object
+                type: array
+              defaultRate:
+                description: >-
+                  The rate of pods that declare none. The default is the highest paced rate in
+                  `solo`.
+                maximum: 1000000000.0
+                minimum: 1.0e-6
+                pattern: ^(max|[1-9][0-9]*(\.[0-9]+)?|0\.0*[1-9][0-9]*)$
+                x-kubernetes-preserve-unknown-fields: true
               gpuModel:
-                description: The product name, such as NVIDIA-H200.
+                description: >-
+                  The product name, such as NVIDIA-H200. Under MPS the replicas follow it, as in
+                  NVIDIA-H200-MPS-4.
                 maxLength: 128
                 type: string
               measuredDF:
@@ -865,6 +973,9 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: number
+              prefillWithDecode:
+                description: The pass for new requests also makes a token for those under way.
+                type: boolean
               request:
                 description: The work for one request, up to its answer or its first token.
                 properties:
@@ -936,9 +1047,7 @@ spec:
                 - workMs
                 type: object
               solo:
-                description: >-
-                  The runs alone that it kept up with. The named rate, or else the highest paced
-                  one, is the default for pods.
+                description: The runs alone that it kept up with.
                 items:
                   properties:
                     p50Ms:
@@ -970,6 +1079,10 @@ spec:
                 properties:
                   command:
                     maxLength: 4096
+                    nullable: true
+                    type: string
+                  commandDigest:
+                    description: Tells the measured container's command and arguments from any others.
                     nullable: true
                     type: string
                   date:

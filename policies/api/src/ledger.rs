@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Name,
-    pod::{Container, Gpus, Pod, REPLACES, Template},
+    pod::{Container, Gpus, Pod, REPLACES, Template, TemplateSpec},
 };
 
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -60,6 +60,19 @@ pub struct Entry {
 }
 
 impl Entry {
+    const LOST: &str = "lost";
+
+    /// Stands for the entries of a ledger that could not be read, and closes the node. Like a reservation whose pod
+    /// never comes, it is removed once any binding that those entries allowed must have ended.
+    pub fn for_lost_entries() -> Self {
+        let pod = Pod::new(Self::LOST.into(), "".into(), Arc::new(TemplateSpec::default().into()));
+        Self { at_create: true, ..Self::new(&pod, None, Timestamp::UNIX_EPOCH) }
+    }
+
+    pub fn is_for_lost_entries(&self) -> bool {
+        *self.uid == *Self::LOST
+    }
+
     pub fn new(pod: &Pod, exception: Option<Exception>, written: Timestamp) -> Self {
         Self {
             uid: pod.uid.clone(),

@@ -6,7 +6,7 @@ use crate::{
     Labels, Name,
     picker::{ListedGpu, Picker, Stack, Steering},
     pod::Pod,
-    units::{GpuModel, Memory, SharingMode},
+    units::{GpuModel, GpuSetup, Memory, SharingMode},
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -167,9 +167,9 @@ impl Pool {
         if self.mps && self.replicas > 1 { SharingMode::Mps(self.replicas) } else { SharingMode::TimeSlicing }
     }
 
-    /// The names that profiles for these GPUs go by.
-    pub fn profiled_models(&self) -> impl Iterator<Item = GpuModel> + use<'_> {
-        self.models.iter().map(|model| self.sharing().of(model))
+    /// What its profiles are looked up by, for each of its models.
+    pub fn setups(&self) -> impl Iterator<Item = GpuSetup> + use<'_> {
+        self.models.iter().map(|model| model.under(self.sharing()))
     }
 
     /// The pod may have neighbours on these GPUs.

@@ -15,7 +15,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::Deserialize;
 use tailgate_api::{
     profile::{GpuProfile, WorkloadProfile},
-    units::{Burst, GpuModel, Measure},
+    units::{Burst, GpuSetup, Measure},
 };
 use tailgate_model::{Catalog, Crowd, Effort, Gpu, Limit, Predictor, Tenant};
 
@@ -39,27 +39,27 @@ const KINDS: &str = "fft@20 fft@100 encoder@10 encoder@40 decode@1 decode@4 bf16
                      gemm8k@0.5 resnet-eager@5";
 
 fn main() -> Result<ExitCode> {
-    let (catalog, model) = (shipped()?, "NVIDIA H200".parse()?);
-    let gpu = catalog.gpu(&model).ok_or("no H200 profile")?;
+    let (catalog, setup) = (shipped()?, "NVIDIA H200".parse()?);
+    let gpu = catalog.gpu(&setup).ok_or("no H200 profile")?;
     let mut met = true;
     for mix in MIXES {
-        let tenants = tenants(&catalog, &model, mix)?;
+        let tenants = tenants(&catalog, &setup, mix)?;
         let predict =
             |predictor: &Predictor| predictor.predict(gpu, &tenants[0], &tenants[1..], Measure::default());
         met &= report(&format!("cold p99 of {mix}"), best_of(5, || predict(&Predictor::default())), 20e3);
     }
     met &= random_mixes(&catalog, gpu)?;
-    let (predictor, mix) = (Predictor::default(), tenants(&catalog, &model, MIXES[1])?);
+    let (predictor, mix) = (Predictor::default(), tenants(&catalog, &setup, MIXES[1])?);
     let repeat = || {
         (0..10_000)
             .for_each(|_| _ = black_box(predictor.predict(gpu, &mix[0], &mix[1..], Measure::default())))
     };
     met &= report("repeated p99", best_of(5, repeat) / 10_000, 1.0);
 
-    let kinds = tenants(&catalog, &model, KINDS)?;
+    let kinds = tenants(&catalog, &setup, KINDS)?;
     let candidates = kinds.iter().cycle().take(79).map(|tenant| vec![tenant.clone()]).collect();
     let crowd = Crowd { fixed: Vec::new(), candidates, seats: 9 };
-    for subject in tenants(&catalog, &model, "fft@100 decode@4")? {
+    for subject in tenants(&catalog, &setup, "fft@100 decode@4")? {
         met &= search(gpu, &subject, &crowd)?;
     }
     Ok(if met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -81,7 +81,7 @@ fn random_mixes(catalog: &Catalog, gpu: &Gpu) -> Result<bool> {
     // Each round takes seconds, so that a busy spell of the machine does not spoil every try of one mix.
     for _ in 0..5 {
         for (best, mix) in &mut timed {
-            let mix = tenants(catalog, gpu.model(), mix)?;
+            let mix = tenants(catalog, gpu.setup(), mix)?;
             let predict = || Predictor::default().predict(gpu, &mix[0], &mix[1..], Measure::default());
             *best = best_of(1, predict).min(*best);
         }
@@ -151,10 +151,10 @@ fn shipped() -> Result<Catalog> {
     Ok(catalog)
 }
 
-fn tenants(catalog: &Catalog, model: &GpuModel, mix: &str) -> Result<Vec<Tenant>> {
+fn tenants(catalog: &Catalog, setup: &GpuSetup, mix: &str) -> Result<Vec<Tenant>> {
     let tenant = |name: &str| {
         let (class, rate) = name.split_once('@').ok_or("no rate")?;
-        let workload = catalog.workload(&class.parse()?, model).ok_or("no such class")?;
+        let workload = catalog.workload(&class.parse()?, setup).ok_or("no such class")?;
         Ok(Tenant::profiled(workload.clone(), rate.parse()?, Burst::POISSON))
     };
     mix.split_whitespace().map(tenant).collect()

@@ -73,7 +73,7 @@ impl Baseline {
 
 /// The correction at any rate. It fades out within a doubling beyond the rates that were measured.
 fn between(workload: &Workload, rate: Rate, measure: Measure) -> Factors {
-    if workload.details.corrections.is_empty() {
+    if workload.spec.corrections.is_empty() {
         return UNCORRECTED;
     }
     let Some(per_second) = rate.per_second() else { return at(workload, rate, measure) };
@@ -96,7 +96,7 @@ fn at(workload: &Workload, rate: Rate, measure: Measure) -> Factors {
     // Few runs reach p99.9, and it must not fall below a corrected p99.
     let percentile =
         if measure.percentile == Percentile::P999 { Percentile::P99 } else { measure.percentile };
-    let mut corrections = workload.details.corrections.iter();
+    let mut corrections = workload.spec.corrections.iter();
     let found = corrections.find(|c| (c.rate, c.metric, c.percentile) == (rate, measure.metric, percentile));
     found.map_or(UNCORRECTED, |found| Factors {
         solo: found.factor,

@@ -3,7 +3,7 @@
 use std::{slice, sync::Arc};
 
 use tailgate_api::{
-    profile::{Details, ProfileError, WorkloadProfileSpec},
+    profile::{ProfileError, WorkloadProfileSpec},
     units::{Burst, Metric, Rate},
 };
 
@@ -20,15 +20,7 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(gpu: &'a Gpu, spec: &WorkloadProfileSpec) -> Result<Self, ProfileError> {
-        Self::with_details(gpu, spec, &Details::default())
-    }
-
-    pub fn with_details(
-        gpu: &'a Gpu,
-        spec: &WorkloadProfileSpec,
-        details: &Details,
-    ) -> Result<Self, ProfileError> {
-        Ok(Self { gpu, workload: Arc::new(Workload::with_details(spec, details)?) })
+        Ok(Self { gpu, workload: Arc::new(Workload::new(spec)?) })
     }
 
     /// The mean time of a request, back to back beside this many probes.
@@ -43,12 +35,7 @@ impl<'a> Draft<'a> {
         Simulation::new(self.gpu, &self.at(rate), &[], Case::Likely).capacity()
     }
 
-    /// Its latencies alone, in rising order, when requests arrive at these times.
-    pub fn replay_ms(&self, rate: Rate, arrivals_ms: &[f64], metric: Metric) -> Vec<f64> {
-        self.replay_beside_probes_ms(0, rate, arrivals_ms, metric)
-    }
-
-    /// The same beside this many probes.
+    /// Its latencies beside this many probes, in rising order, when requests arrive at these times.
     pub fn replay_beside_probes_ms(
         &self,
         probes: usize,

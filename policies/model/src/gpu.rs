@@ -2,7 +2,7 @@
 
 use tailgate_api::{
     profile::{GpuProfileSpec, ProfileError, check_gpu},
-    units::{GpuModel, Memory, SharingMode},
+    units::{GpuSetup, Memory},
 };
 
 use super::digest::Digest;
@@ -10,23 +10,18 @@ use super::digest::Digest;
 #[derive(Debug, Clone)]
 pub struct Gpu {
     pub(super) spec: GpuProfileSpec,
-    pub(super) sharing: SharingMode,
     pub(super) digest: Digest,
 }
 
 impl Gpu {
     pub fn new(spec: &GpuProfileSpec) -> Result<Self, ProfileError> {
         check_gpu(spec)?;
-        let sharing = spec.gpu_model.split_mode().1;
-        Ok(Self {
-            spec: spec.clone(),
-            sharing,
-            digest: Digest::of(&(spec.quantum_ms, spec.switch_ms, sharing)),
-        })
+        let sharing = spec.setup.sharing;
+        Ok(Self { spec: spec.clone(), digest: Digest::of(&(spec.quantum_ms, spec.switch_ms, sharing)) })
     }
 
-    pub fn model(&self) -> &GpuModel {
-        &self.spec.gpu_model
+    pub fn setup(&self) -> &GpuSetup {
+        &self.spec.setup
     }
 
     pub fn memory(&self) -> Option<Memory> {

@@ -1,9 +1,7 @@
 //! A checked `WorkloadProfile`.
 
 use tailgate_api::{
-    profile::{
-        CommandDigest, Details, Pass, ProfileError, WorkloadProfileSpec, check_details, check_workload,
-    },
+    profile::{CommandDigest, Details, Pass, ProfileError, WorkloadProfileSpec, check_workload},
     units::{Burst, Class, Memory, Metric, Rate},
 };
 
@@ -12,26 +10,20 @@ use super::digest::Digest;
 #[derive(Debug, Clone)]
 pub struct Workload {
     pub(super) spec: WorkloadProfileSpec,
-    pub(super) details: Details,
     /// Of what the simulation reads, and no more: a new name or date changes no prediction.
     pub(super) digest: Digest,
 }
 
 impl Workload {
     pub fn new(spec: &WorkloadProfileSpec) -> Result<Self, ProfileError> {
-        Self::with_details(spec, &Details::default())
-    }
-
-    pub fn with_details(spec: &WorkloadProfileSpec, details: &Details) -> Result<Self, ProfileError> {
         check_workload(spec)?;
-        check_details(details)?;
         let rates: Vec<_> = spec.solo.iter().map(|solo| solo.rate).collect();
         let serving = (spec.batch, spec.batching, spec.overhead_ms, spec.wake_up);
         let digest = Digest::of(&(&spec.request, &spec.stream, serving, rates));
-        let simulated = Details { default_rate: None, command_digest: None, ..details.clone() };
+        let simulated = Details { default_rate: None, command_digest: None, ..Details::of(spec) };
         let digest =
             if simulated == Details::default() { digest } else { digest.and(Digest::of(&simulated)) };
-        Ok(Self { spec: spec.clone(), details: details.clone(), digest })
+        Ok(Self { spec: spec.clone(), digest })
     }
 
     pub fn class(&self) -> &Class {
@@ -41,7 +33,7 @@ impl Workload {
     /// The rate that it was profiled for; or else the highest paced one that was measured, or back to back.
     pub fn default_rate(&self) -> Rate {
         let highest = || self.paced_rates().reduce(f64::max).and_then(Rate::paced);
-        self.details.default_rate.or_else(highest).unwrap_or(Rate::MAX)
+        self.spec.default_rate.or_else(highest).unwrap_or(Rate::MAX)
     }
 
     pub fn default_burst(&self) -> Burst {
@@ -57,7 +49,7 @@ impl Workload {
     }
 
     pub fn command(&self) -> Option<CommandDigest> {
-        self.details.command_digest
+        self.spec.source.command_digest
     }
 
     pub fn driver(&self) -> Option<&str> {

@@ -3,15 +3,12 @@
 //! NVML samples, and a profile is of another day. So a pod is corrected only when it takes clearly more, and
 //! never downwards: a declaration is a peak, which it may yet reach.
 
-use std::fmt;
-
 use itertools::Itertools;
 use tailgate_api::{
-    keys,
     node::Pool,
     pod::{Contexts, Declared},
     report::{PodFacts, Usage},
-    units::{Memory, MemoryNeed, Metric, Rate, rounded},
+    units::{Memory, MemoryNeed, Metric, Rate},
 };
 use tailgate_model::Workload;
 
@@ -137,33 +134,4 @@ fn contexts(declared: &Declared) -> u32 {
 fn two_digits(value: f64) -> f64 {
     let unit = 10f64.powf(value.log10().floor() - 1.0);
     if unit >= 1.0 { (value / unit).ceil() * unit } else { (value / unit).ceil() / unit.recip().round() }
-}
-
-impl fmt::Display for Excess {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Processes { seen, declared } => write!(
-                f,
-                "{} processes of one container use the GPU, not {declared}, and each now counts (set {}).",
-                seen.get(),
-                keys::CONTEXTS
-            ),
-            Self::Memory { seen, allowed } => write!(
-                f,
-                "It holds {seen} of GPU memory, not {allowed}, and now counts for that (set {}).",
-                keys::GPU_MEMORY
-            ),
-            Self::Time { seen, expected, rate } => {
-                let expected = rounded(expected);
-                write!(
-                    f,
-                    "It keeps the GPU busy {seen}% of the time, where its class and rate make {expected}%, "
-                )?;
-                match rate {
-                    Some(rate) => write!(f, "and now counts at the rate {rate} (set {}).", keys::RATE),
-                    None => write!(f, "and now counts as always busy: no rate of its class explains it."),
-                }
-            }
-        }
-    }
 }

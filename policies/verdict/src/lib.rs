@@ -3,6 +3,7 @@
 //! A [`judge::Judge`] reads the [`rules::Rules`] and the nodes of a [`world::World`], and answers with data.
 //! [`words`] puts that data into sentences, and nothing else here reads them. The crate does no I/O and has no clock.
 
+pub mod caution;
 pub mod excess;
 pub mod judge;
 pub mod rules;

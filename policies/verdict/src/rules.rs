@@ -10,18 +10,19 @@ use quick_cache::sync::Cache;
 use tailgate_api::{
     Name,
     budget::{Action, Budget},
-    digest,
     node::Pool,
-    pod::{Declared, Pod, Template},
+    pod::{Declared, Engines, Pod, Template},
     settings::{Bounds, Mode, Settings},
-    units::{GpuModel, Memory},
+    units::{GpuSetup, Memory},
 };
-use tailgate_model::{Catalog, Limit};
+use tailgate_model::Catalog;
 
 use crate::{
     judge::Memo,
     tenancy::{self, PastBound},
 };
+
+pub use crate::judge::key::Shape;
 
 /// Never changed, only replaced; so whatever was worked out from one `Rules` stays true of it.
 pub struct Rules {
@@ -39,12 +40,8 @@ pub struct Rules {
 /// By `namespace/name`, when each budget was created or last edited.
 pub type BudgetEdits = HashMap<Name, Timestamp>;
 
-/// Equal for pods that take the same from a GPU and have the same limits, whatever their names and labels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Shape(pub u64);
-
 /// What the rules make of one pod template.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct PodPolicy {
     /// The budgets that select it, by name.
     pub budgets: Vec<Arc<Budget>>,
@@ -53,26 +50,19 @@ pub struct PodPolicy {
     pub declared: Declared,
     /// It is never held: it is exempt, or the cluster is in audit mode.
     pub unguarded: bool,
+    /// The setups for which its class has a profile that does not count for it, whatever the driver.
+    pub unmatched: Vec<GpuSetup>,
 }
 
 impl PodPolicy {
-    /// Both are judged alike.
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.declared == other.declared && self.unguarded == other.unguarded && self.budgets == other.budgets
+    /// The pod's engines, if no declaration takes their place.
+    pub fn engines<'t>(&self, template: &'t Template) -> Option<&'t Engines> {
+        template.engines.as_ref().filter(|engines| !engines.overruled && !self.has_memory_from_budget())
     }
 
     /// One of its budgets says how much GPU memory it takes.
     pub(crate) fn has_memory_from_budget(&self) -> bool {
         self.budgets.iter().filter_map(|budget| budget.spec.workload.as_ref()).any(|w| w.gpu_memory.is_some())
-    }
-
-    fn shape(&self, template: &Template, unmatched: &[&GpuModel]) -> Shape {
-        let limits = |b: &Arc<Budget>| (b.measure(), Limit::of(b), b.spec.action as u8, b.spec.max_wait);
-        let limits: Vec<_> = self.budgets.iter().map(limits).collect();
-        let containers: Vec<_> = template.containers.iter().map(|c| (&c.resource, c.replicas)).collect();
-        let requests = (containers, &template.slots, template.reuses_device, &template.gpu_request);
-        let engines = template.engines.as_ref().map(|engines| (engines, self.has_memory_from_budget()));
-        Shape(digest((&self.declared, self.unguarded, limits, requests, engines, unmatched)))
     }
 }
 
@@ -127,8 +117,8 @@ impl Rules {
     }
 
     /// The memory of each of the pool's GPUs: as the node tells it, or else as the model's `GpuProfile` does.
-    pub fn gpu_memory(&self, pool: &Pool, model: Option<&GpuModel>) -> Option<Memory> {
-        pool.memory.or_else(|| self.catalog.gpu(&model?.split_mode().0)?.memory())
+    pub fn gpu_memory(&self, pool: &Pool, setup: Option<&GpuSetup>) -> Option<Memory> {
+        pool.memory.or_else(|| self.catalog.gpu(&setup?.model.time_sliced())?.memory())
     }
 
     pub fn settings(&self) -> &Settings {
@@ -156,17 +146,17 @@ impl Rules {
         self.read(template).0
     }
 
-    /// Both have the same terms, and the same profiles count for them.
+    /// The rules make the same of both, so an edit from one to the other needs no verdict.
     pub fn judges_alike(&self, a: &Template, b: &Template) -> bool {
-        self.policy(a).is_like(&self.policy(b)) && self.unmatched_models(a) == self.unmatched_models(b)
+        self.policy(a) == self.policy(b)
     }
 
     pub fn shape(&self, pod: &Pod) -> Shape {
         let (policy, shape) = self.read(&pod.template);
-        let shape = if self.unprotected.contains(&pod.uid) { Shape(digest(shape)) } else { shape };
+        let shape = if self.unprotected.contains(&pod.uid) { shape.and("unprotected") } else { shape };
         let mut observed_over = policy.budgets.iter().flat_map(|budget| &budget.observed_over);
         // A pod that is seen to be over its budget is judged unlike its replicas.
-        if observed_over.any(|name| **name == *pod.name) { Shape(digest((shape, &pod.name))) } else { shape }
+        if observed_over.any(|name| **name == *pod.name) { shape.and(&pod.name) } else { shape }
     }
 
     fn read(&self, template: &Template) -> (Arc<PodPolicy>, Shape) {
@@ -178,8 +168,9 @@ impl Rules {
                 tenancy::apply(bounds, &mut declared, &self.catalog);
             }
             let unguarded = self.settings.mode == Mode::Audit || self.settings.exempt.covers(template);
-            let policy = PodPolicy { budgets, declared, unguarded };
-            let shape = policy.shape(template, &self.unmatched(policy.declared.class.as_ref(), template));
+            let unmatched = self.unmatched(declared.class.as_ref(), template);
+            let policy = PodPolicy { budgets, declared, unguarded, unmatched };
+            let shape = Shape::of(template, &policy);
             let read = (Arc::new(policy), shape);
             self.policy.insert(template.digest(), read.clone());
             read

@@ -7,7 +7,7 @@ use tailgate_api::{
     Name,
     ledger::{Claim, Exception},
     node::{Node, Pool},
-    pod::{Gpus, Pod},
+    pod::{Gpus, Obstacle, Pod},
     report::Facts,
 };
 
@@ -27,11 +27,19 @@ pub struct Site {
     pub exceptions: Vec<(Name, Exception)>,
     /// What the node agent reports, if that is fresh.
     pub facts: Option<Arc<Facts>>,
+    /// Its ledger could not be read, so it may have reservations that are not among the residents.
+    pub has_lost_ledger: bool,
 }
 
 impl Site {
     pub fn empty(node: Node) -> Self {
         Self { node: Arc::new(node), ..Self::default() }
+    }
+
+    /// Why tailgate lets no pod onto the node for the moment. The scheduler cannot see these obstacles.
+    pub fn closure(&self) -> Option<Obstacle> {
+        (self.node.is_restarting().then_some(Obstacle::Restarting))
+            .or(self.has_lost_ledger.then_some(Obstacle::LostLedger))
     }
 
     pub fn resident(&self, uid: &str) -> Option<&Arc<Pod>> {

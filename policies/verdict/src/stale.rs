@@ -1,7 +1,7 @@
 //! A profile is stale for a pod that is not what it was measured with. It still counts, unless the administrator says
 //! that it must match.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -10,7 +10,7 @@ use tailgate_api::{
     pod::{Container, Pod, Template},
     profile::Image,
     settings::Aspect,
-    units::{Class, GpuModel},
+    units::{Class, GpuSetup},
 };
 use tailgate_model::Workload;
 
@@ -29,10 +29,18 @@ pub struct Difference {
 #[serde(rename_all = "camelCase")]
 pub struct Staleness {
     pub class: Class,
-    pub model: GpuModel,
+    #[serde(rename = "model")]
+    pub setup: GpuSetup,
     pub differences: Vec<Difference>,
     /// The pod counts as having no profile.
     pub counts_as_unknown: bool,
+}
+
+impl Staleness {
+    pub(crate) fn has_other_image(&self) -> bool {
+        let is_of_image = |found: &&Difference| matches!(found.aspect, Aspect::Repository | Aspect::Image);
+        self.differences.iter().filter(is_of_image).any(|found| found.profiled.is_some())
+    }
 }
 
 impl Rules {
@@ -40,10 +48,10 @@ impl Rules {
     pub fn profile(
         &self,
         template: &Template,
-        model: &GpuModel,
+        setup: &GpuSetup,
         driver: Option<&str>,
     ) -> Option<&Arc<Workload>> {
-        let profile = self.catalog().workload(self.policy(template).declared.class.as_ref()?, model)?;
+        let profile = self.catalog().workload(self.policy(template).declared.class.as_ref()?, setup)?;
         self.matches(profile, template, driver).then_some(profile)
     }
 
@@ -53,26 +61,21 @@ impl Rules {
         let class = policy.declared.class.as_ref()?;
         let Some(node) = node else {
             let all = self.catalog().profiles(class);
-            let all = all.map(|(model, profile)| self.compare(profile, template, model, None));
+            let all = all.map(|(setup, profile)| self.compare(profile, template, setup, None));
             return all.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|stale| stale.counts_as_unknown);
         };
         let pools = node.pools.iter().filter(|pool| template.replicas_in(pool) > 0);
-        pools.flat_map(|pool| pool.profiled_models()).find_map(|model| {
-            self.compare(self.catalog().workload(class, &model)?, template, &model, node.driver.as_deref())
+        pools.flat_map(|pool| pool.setups()).find_map(|setup| {
+            self.compare(self.catalog().workload(class, &setup)?, template, &setup, node.driver.as_deref())
         })
     }
 
-    /// The GPU models on which the pod's class has a profile that does not count for it, whatever the driver.
-    pub fn unmatched_models(&self, template: &Template) -> Vec<&GpuModel> {
-        self.unmatched(self.policy(template).declared.class.as_ref(), template)
-    }
-
-    /// The same for a class that is already known. The terms are worked out with this, so it cannot read them.
-    pub fn unmatched(&self, class: Option<&Class>, template: &Template) -> Vec<&GpuModel> {
+    /// See [`PodPolicy::unmatched`](crate::rules::PodPolicy::unmatched).
+    pub fn unmatched(&self, class: Option<&Class>, template: &Template) -> Vec<GpuSetup> {
         let profiles = class.into_iter().flat_map(|class| self.catalog().profiles(class));
         profiles
             .filter(|(_, profile)| !self.matches(profile, template, None))
-            .map(|(model, _)| model)
+            .map(|(setup, _)| setup.clone())
             .collect()
     }
 
@@ -88,7 +91,7 @@ impl Rules {
         &self,
         profile: &Workload,
         template: &Template,
-        model: &GpuModel,
+        setup: &GpuSetup,
         driver: Option<&str>,
     ) -> Option<Staleness> {
         let is_required = |found: &Difference| self.settings().profiles_must_match.contains(&found.aspect);
@@ -107,8 +110,8 @@ impl Rules {
         let containers = template.containers.iter().map(of_container);
         let (counts_as_unknown, differences) =
             containers.min_by_key(|(unknown, found)| (!unknown, found.len()))?;
-        let (class, model) = (profile.class().clone(), model.clone());
-        (!differences.is_empty()).then_some(Staleness { class, model, differences, counts_as_unknown })
+        let (class, setup) = (profile.class().clone(), setup.clone());
+        (!differences.is_empty()).then_some(Staleness { class, setup, differences, counts_as_unknown })
     }
 }
 
@@ -140,30 +143,4 @@ fn difference(
         }
     };
     Some(Difference { aspect, profiled, found })
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let noun = match self.aspect {
-            Aspect::Repository | Aspect::Image => "image",
-            Aspect::Command => "command",
-            Aspect::Driver => "driver",
-        };
-        match &self.profiled {
-            None => write!(f, "no {noun} on record"),
-            Some(_) if self.aspect == Aspect::Command => write!(f, "another command or other arguments"),
-            Some(profiled) => write!(f, "the {noun} {profiled} (not {})", self.found),
-        }
-    }
-}
-
-impl fmt::Display for Staleness {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { class, model, differences, counts_as_unknown } = self;
-        write!(f, "class {class} was measured on {model} with {}", differences.iter().format(" and "))?;
-        if *counts_as_unknown {
-            write!(f, ", so its profile does not count (profilesMustMatch)")?;
-        }
-        Ok(())
-    }
 }

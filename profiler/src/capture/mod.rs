@@ -14,7 +14,7 @@ pub use rows::{Pause, Request, Sample};
 use serde::{Deserialize, Serialize};
 use tailgate_api::{
     profile::CommandDigest,
-    units::{Burst, Class, GpuModel, Memory, ParseError, Rate, SharingMode},
+    units::{Burst, Class, GpuSetup, Memory, ParseError, Rate, SharingMode},
 };
 pub use write::{WriteError, Writer};
 
@@ -73,9 +73,9 @@ impl Capture {
         self.sharing
     }
 
-    /// The name that its profiles go by.
-    pub fn model(&self) -> Result<GpuModel, ParseError> {
-        Ok(self.sharing.of(&self.gpu.product.parse()?))
+    /// What its profiles hold for.
+    pub fn setup(&self) -> Result<GpuSetup, ParseError> {
+        Ok(GpuSetup { model: self.gpu.product.parse()?, sharing: self.sharing })
     }
 
     pub fn runs_of(&self, kind: Kind) -> impl Iterator<Item = &Run> {

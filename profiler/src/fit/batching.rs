@@ -3,7 +3,7 @@
 //! A pool of threads is a batch whose growth is near 1: its requests save no work, but wait for their turns together.
 
 use itertools::Itertools;
-use tailgate_api::profile::{Batching, Details, Histogram, WorkloadProfileSpec};
+use tailgate_api::profile::{Batching, Histogram, WorkloadProfileSpec};
 use tailgate_model::{Gpu, calibration::Draft};
 
 use super::replay::{self, Replay};
@@ -23,18 +23,22 @@ const PROVEN_LOAD: f64 = 0.97;
 /// How a server takes its requests.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Intake {
-    pub batching: Option<Batching>,
+    batching: Option<Batching>,
     pub overhead_ms: f64,
-    timer_ms: f64,
+    pub timer_ms: f64,
     prefill_with_decode: bool,
 }
 
 impl Intake {
-    pub fn details(&self) -> Details {
-        let mut details = Details::default();
-        details.batch_timer_ms = Some(self.timer_ms).filter(|&ms| ms > 0.0);
-        details.prefill_with_decode = self.prefill_with_decode;
-        details
+    /// The spec with this intake.
+    pub fn apply(self, spec: WorkloadProfileSpec) -> WorkloadProfileSpec {
+        WorkloadProfileSpec {
+            batching: self.batching,
+            overhead_ms: Some(self.overhead_ms).filter(|&ms| ms > 0.0),
+            batch_timer_ms: Some(self.timer_ms).filter(|&ms| ms > 0.0),
+            prefill_with_decode: self.prefill_with_decode,
+            ..spec
+        }
     }
 }
 
@@ -46,7 +50,7 @@ pub fn fit(
     draft: impl Fn(Intake) -> Option<WorkloadProfileSpec>,
 ) -> Intake {
     let misfit = |intake: &Intake| {
-        let draft = draft(*intake).and_then(|spec| Draft::with_details(gpu, &spec, &intake.details()).ok());
+        let draft = draft(*intake).and_then(|spec| Draft::new(gpu, &spec).ok());
         draft.map_or(f64::INFINITY, |draft| replay::misfit(runs, &draft))
     };
     let overheads = |intake: Intake| {
@@ -93,11 +97,11 @@ pub fn fit(
 }
 
 /// Makes sure that the profile keeps up with every load that the workload did.
-pub fn keep_up(gpu: &Gpu, spec: &mut WorkloadProfileSpec, details: &Details) {
+pub fn keep_up(gpu: &Gpu, spec: &mut WorkloadProfileSpec) {
     let rates = spec.solo.iter().filter_map(|solo| Some((solo.rate, solo.rate.per_second()?))).collect_vec();
     let widest = spec.batching.map_or(1, |batching| (2 * batching.width).min(1024));
     for _ in 0..1000 {
-        let Ok(draft) = Draft::with_details(gpu, spec, details) else { return };
+        let Ok(draft) = Draft::new(gpu, spec) else { return };
         if rates.iter().all(|&(rate, per_second)| per_second <= PROVEN_LOAD * draft.capacity(rate)) {
             return;
         }

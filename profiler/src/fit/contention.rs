@@ -54,7 +54,7 @@ impl Scales {
     }
 
     pub fn fit(&self, capture: &Capture, class: &Class) -> Result<Contention, ClassError> {
-        Ok(Contention::new(self.0[0].fit(capture, class)?, self.0[1].fit(capture, class)?))
+        Ok(Contention { memory: self.0[0].fit(capture, class)?, arithmetic: self.0[1].fit(capture, class)? })
     }
 }
 
@@ -79,7 +79,7 @@ impl Scale {
         let (slowdown, theirs_ms) = slowdown.zip(theirs_ms).ok_or(ClassError::NoAntagonists)?;
         match self.pressure(theirs_ms) {
             pressure @ ..MOST_PRESSURE => {
-                Ok(Interference::new(round(slowdown.max(1.0), 3), round(pressure, 2)))
+                Ok(Interference { slowdown: round(slowdown.max(1.0), 3), pressure: round(pressure, 2) })
             }
             pressure => Err(ClassError::Uncapped(pressure)),
         }

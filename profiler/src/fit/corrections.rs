@@ -36,10 +36,12 @@ pub fn fit(capture: &Capture, gpu: &Gpu, workload: Workload) -> Vec<Correction> 
                 let simulated = predictor.predict(gpu, &tenant, &[], Measure { metric, percentile }).solo;
                 let found =
                     simulated.and_then(|solo| factor(milliseconds(solo), &latencies, percentile.fraction()));
-                corrections.extend(found.map(|(factor, short)| {
-                    let mut correction = Correction::new(rate, metric, percentile, factor);
-                    correction.short = short;
-                    correction
+                corrections.extend(found.map(|(factor, short)| Correction {
+                    rate,
+                    metric,
+                    percentile,
+                    factor,
+                    short,
                 }));
             }
         }

@@ -35,7 +35,7 @@ pub fn solos(capture: &Capture, class: &Class, notes: &mut Vec<String>) -> Vec<S
 
 /// Records each class's measured DFs, and widens its bound until it covers those that exceeded it.
 pub fn add_mixes(capture: &Capture, profiles: &mut Profiles) {
-    let checks = check(capture, &profiles.catalog(), &profiles.gpu.spec.gpu_model, Default::default());
+    let checks = check(capture, &profiles.catalog(), &profiles.gpu.spec.setup, Default::default());
     for profile in &mut profiles.workloads {
         let spec = &mut profile.spec;
         let own = checks.iter().filter(|check| check.comparison.class == spec.class).collect_vec();

@@ -13,10 +13,10 @@ use crate::{
 const MIN_PAUSES: usize = 5;
 
 pub fn fit(capture: &Capture) -> Result<GpuProfileSpec, FitError> {
-    let gpu_model = capture.model()?;
+    let setup = capture.setup()?;
     let driver = capture.gpu.driver.as_deref().map(|driver| cut(driver, 64));
     if !capture.sharing().is_time_slicing() {
-        return Ok(GpuProfileSpec { driver, ..GpuProfileSpec::without_turns(gpu_model) });
+        return Ok(GpuProfileSpec { driver, ..GpuProfileSpec::without_turns(setup) });
     }
     let probes =
         capture.runs_of(Kind::Probe).flat_map(|run| run.tenants.iter().map(|p| (p, run.tenants.len())));
@@ -30,7 +30,7 @@ pub fn fit(capture: &Capture) -> Result<GpuProfileSpec, FitError> {
         probe.pauses.iter().map(move |pause| (pause.length_ms() - (all - 1) as f64 * quantum_ms) / all as f64)
     }));
     Ok(GpuProfileSpec {
-        gpu_model,
+        setup,
         quantum_ms: round(quantum_ms, 4),
         switch_ms: round(switch_ms, 4),
         memory: capture.gpu.memory,

@@ -37,7 +37,7 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use tailgate_api::{
     profile::{GpuProfile, ProfileError, SHIPPED_LABEL, WorkloadProfile, object_name},
-    units::{Class, GpuModel, ParseError},
+    units::{Class, GpuSetup, ParseError},
 };
 use tailgate_model::{Catalog, Gpu};
 
@@ -54,7 +54,7 @@ pub enum FitError {
     #[error("no class can be fitted: {}", .0.join("; "))]
     NoClasses(Vec<String>),
     #[error("it is of {0}, and the capture before it of {1}; fit each GPU model by itself")]
-    OtherModel(GpuModel, GpuModel),
+    OtherModel(GpuSetup, GpuSetup),
     #[error("cannot write the profiles as YAML: {0}")]
     Yaml(String),
 }
@@ -107,9 +107,9 @@ pub fn fit_without_mixes(capture: &Capture) -> Result<Profiles, FitError> {
     for class in tenants.map(|tenant| &tenant.class).sorted().dedup() {
         notes.extend(warnings(capture, class));
         match workload::fit(capture, class, &spec, &gpu, &mut notes) {
-            Ok((spec, details)) => {
-                let mut profile = WorkloadProfile::new(&object_name(Some(class), gpu.model()), spec);
-                details.write_to(&mut profile);
+            Ok(spec) => {
+                let mut profile = WorkloadProfile::new(&object_name(Some(class), gpu.setup()), spec);
+                profile.annotate_details();
                 workloads.push(profile);
             }
             Err(error) => notes.push(format!("{class} is left out: {error}")),
@@ -118,7 +118,7 @@ pub fn fit_without_mixes(capture: &Capture) -> Result<Profiles, FitError> {
     if workloads.is_empty() && !notes.is_empty() {
         return Err(FitError::NoClasses(notes));
     }
-    Ok(Profiles { gpu: GpuProfile::new(&object_name(None, gpu.model()), spec), workloads, notes })
+    Ok(Profiles { gpu: GpuProfile::new(&object_name(None, gpu.setup()), spec), workloads, notes })
 }
 
 fn warnings(capture: &Capture, class: &Class) -> Vec<String> {
@@ -149,7 +149,7 @@ impl Profiles {
 
     /// Adds the profiles of another capture of the same GPU model, which win where both have one.
     pub fn then(mut self, later: Self) -> Result<Self, FitError> {
-        let (ours, theirs) = (&self.gpu.spec.gpu_model, &later.gpu.spec.gpu_model);
+        let (ours, theirs) = (&self.gpu.spec.setup, &later.gpu.spec.setup);
         if ours != theirs {
             return Err(FitError::OtherModel(theirs.clone(), ours.clone()));
         }
@@ -160,8 +160,9 @@ impl Profiles {
         Ok(Self { gpu: later.gpu, ..self })
     }
 
-    /// Labels them as tailgate's own, which any user's profile replaces.
+    /// Labels them as tailgate's own, which any user's profile replaces. The server annotates those as it stores them.
     pub fn mark_shipped(&mut self) {
+        self.workloads.iter_mut().for_each(|profile| profile.metadata.annotations = None);
         let workloads = self.workloads.iter_mut().map(ResourceExt::labels_mut);
         for labels in workloads.chain([self.gpu.labels_mut()]) {
             labels.insert(SHIPPED_LABEL.into(), "true".into());
@@ -170,7 +171,7 @@ impl Profiles {
 
     /// `None` under MPS. With no `GpuProfile` beside them, a version that knows only time-slicing cannot use these.
     pub fn gpu_to_write(&self) -> Option<&GpuProfile> {
-        Some(&self.gpu).filter(|gpu| gpu.spec.gpu_model.split_mode().1.is_time_slicing())
+        Some(&self.gpu).filter(|gpu| gpu.spec.setup.sharing.is_time_slicing())
     }
 
     /// Manifests for `kubectl apply`.

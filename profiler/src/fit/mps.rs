@@ -4,7 +4,7 @@
 
 use itertools::Itertools;
 use tailgate_api::{
-    profile::{Details, Histogram, Pass, Stream, WorkloadProfileSpec},
+    profile::{Histogram, Pass, Stream, WorkloadProfileSpec},
     units::{Class, Rate},
 };
 use tailgate_model::Gpu;
@@ -28,14 +28,11 @@ pub fn fit(
     class: &Class,
     gpu: &Gpu,
     named: &[Rate],
-) -> Result<(WorkloadProfileSpec, Details), ClassError> {
+) -> Result<WorkloadProfileSpec, ClassError> {
     let is_batch = capture.runs.iter().flat_map(|run| &run.tenants).any(|t| t.class == *class && t.batch);
     // Of a batch command, only the pressure matters.
     if let Some(endless) = whole(&[ENDLESS_MS], 0.0, 0.0).filter(|_| is_batch) {
-        return Ok((
-            WorkloadProfileSpec { batch: true, ..base_spec(capture, class, gpu, endless) },
-            Details::default(),
-        ));
+        return Ok(WorkloadProfileSpec { batch: true, ..base_spec(capture, class, gpu, endless) });
     }
     let solos = answering_solos(capture, class)?;
     let services = Services::of(&solos, named);
@@ -46,16 +43,14 @@ pub fn fit(
     let token = whole(&services.tokens_ms, 0.0, 0.0);
     let stream = token.zip(token_counts(&solos)).map(|(token, tokens)| Stream { tokens, token });
     let with = |intake: Intake| {
-        let pass = |all_ms| whole(all_ms, intake.overhead_ms, intake.details().batch_timer_ms.unwrap_or(0.0));
+        let pass = |all_ms| whole(all_ms, intake.overhead_ms, intake.timer_ms);
         let request =
             Pass { back_to_back_ms: pass(other_ms).map(|other| other.service_ms), ..pass(usual_ms)? };
-        Some(WorkloadProfileSpec {
-            batching: intake.batching,
-            overhead_ms: Some(intake.overhead_ms).filter(|&ms| ms > 0.0),
+        Some(intake.apply(WorkloadProfileSpec {
             stream: stream.clone(),
             wake_up: services.wake_up,
             ..base_spec(capture, class, gpu, request)
-        })
+        }))
     };
     let intake = if solos.iter().any(|solo| solo.overlaps()) {
         let quick_ms = usual_ms.iter().copied().collect::<Sorted>().quantile(0.05);
@@ -63,7 +58,7 @@ pub fn fit(
     } else {
         Intake::default()
     };
-    Ok((with(intake).ok_or(ClassError::NoSolo(MIN_REQUESTS))?, intake.details()))
+    with(intake).ok_or(ClassError::NoSolo(MIN_REQUESTS))
 }
 
 /// A pass that is all work, but for the time in which its batch stays open.

@@ -5,7 +5,7 @@
 //! With one probe there is a weaker sign: syncs are the same in every request, and other turns come and go.
 
 use itertools::Itertools;
-use tailgate_api::profile::{Details, Pass, WorkloadProfileSpec};
+use tailgate_api::profile::{Pass, WorkloadProfileSpec};
 use tailgate_model::{Gpu, calibration::Draft};
 
 use super::{pass::line, turns::ObservedPass};
@@ -21,7 +21,6 @@ const SIMPLER: f64 = 0.02;
 pub fn refine(
     gpu: &Gpu,
     draft: &WorkloadProfileSpec,
-    details: &Details,
     seen: &[ObservedPass<'_>],
     lengths_ms: &[(usize, f64)],
 ) -> Pass {
@@ -51,7 +50,7 @@ pub fn refine(
     };
     let misfit = |candidate: &(f64, f64), slower: f64| {
         let spec = WorkloadProfileSpec { request: with(candidate), ..draft.clone() };
-        Draft::with_details(gpu, &spec, details).map_or(f64::INFINITY, |draft| {
+        Draft::new(gpu, &spec).map_or(f64::INFINITY, |draft| {
             let error = |&(probes, ms): &(usize, f64)| {
                 (draft.beside_probes_ms(probes) / (ms + slower * host_ms)).ln()
             };

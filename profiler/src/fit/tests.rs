@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tailgate_api::{
-    profile::{Details, WorkloadProfileSpec},
+    profile::WorkloadProfileSpec,
     units::{Burst, Measure, Memory, Rate},
 };
 use tailgate_model::Predictor;
@@ -134,7 +134,7 @@ fn a_server_that_batches_is_found_out_and_keeps_up_where_it_did() {
     let batching = profiles.workloads[0].spec.batching.unwrap();
     assert_eq!((batching.width, batching.growth), (8, 0.1));
 
-    let (catalog, model) = (profiles.catalog(), &profiles.gpu.spec.gpu_model);
+    let (catalog, model) = (profiles.catalog(), &profiles.gpu.spec.setup);
     let workload = catalog.workload(&"mine".parse().unwrap(), model).unwrap();
     let tenant = tailgate_model::Tenant::profiled(workload.clone(), workload.default_rate(), Burst::POISSON);
     assert_eq!(workload.default_rate().per_second(), Some(800.0));
@@ -168,7 +168,7 @@ fn a_batch_command_is_seen_through_the_probe_and_keeps_its_record() {
 fn a_batch_that_closes_on_a_timer_is_found_out() {
     let solos = [10.0, 60.0, 200.0].map(|rate| timed_server(rate, 64, 0.0, 10.0));
     let profiles = fitted(solos.into_iter().chain([turns(vec![vec![QUANTUM_MS, QUANTUM_MS, 1.0]; 50])]));
-    let timer_ms = Details::of(&profiles.workloads[0]).unwrap().batch_timer_ms;
+    let timer_ms = profiles.workloads[0].spec.batch_timer_ms;
     assert!(timer_ms.is_some_and(|ms| (8.0..=10.0).contains(&ms)), "{timer_ms:?}");
 }
 
@@ -181,10 +181,7 @@ fn the_default_rate_is_the_named_one_whether_or_not_the_capture_marks_it() {
         let beside = turns(vec![vec![QUANTUM_MS, QUANTUM_MS, 1.0]; 50]);
         let profiles = fitted([back_to_back([5.0; 600])].into_iter().chain(runs).chain([beside]));
         let (profile, named) = (&profiles.workloads[0], Rate::paced(30.0));
-        assert_eq!(
-            (Details::of(profile).unwrap().default_rate, Some(profile.spec.solo[0].rate)),
-            (named, named)
-        );
+        assert_eq!((profile.spec.default_rate, Some(profile.spec.solo[0].rate)), (named, named));
     }
 }
 

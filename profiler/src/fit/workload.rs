@@ -2,9 +2,7 @@
 
 use itertools::Itertools;
 use tailgate_api::{
-    profile::{
-        Details, GpuProfileSpec, Histogram, Pass, Source, Stream, WorkloadProfileSpec, command_outline,
-    },
+    profile::{GpuProfileSpec, Histogram, Pass, Source, Stream, WorkloadProfileSpec, command_outline},
     units::{Class, Rate},
 };
 use tailgate_model::{Gpu, Workload};
@@ -33,33 +31,31 @@ pub fn fit(
     scheduler: &GpuProfileSpec,
     gpu: &Gpu,
     notes: &mut Vec<String>,
-) -> Result<(WorkloadProfileSpec, Details), ClassError> {
+) -> Result<WorkloadProfileSpec, ClassError> {
     let named = named::rates(capture, class);
-    let (mut spec, mut details) = match capture.sharing().mps_replicas() {
+    let mut spec = match capture.sharing().mps_replicas() {
         None => time_sliced(capture, class, scheduler, gpu, &named)?,
         Some(replicas) => {
             let contention = Scales::of(capture, replicas)?.fit(capture, class)?;
-            let (spec, mut details) = mps::fit(capture, class, gpu, &named)?;
-            details.contention = Some(contention);
-            (spec, details)
+            WorkloadProfileSpec { contention: Some(contention), ..mps::fit(capture, class, gpu, &named)? }
         }
     };
     let mut tenants =
         capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| tenant.class == *class);
-    details.command_digest = tenants.find_map(|tenant| tenant.command_digest);
+    spec.source.command_digest = tenants.find_map(|tenant| tenant.command_digest);
     if spec.batch {
-        Workload::with_details(&spec, &details)?;
-        return Ok((spec, details));
+        Workload::new(&spec)?;
+        return Ok(spec);
     }
     spec.solo = evidence::solos(capture, class, notes);
     // The first is the default, and the one that kubectl shows.
     if let Some(index @ 1..) = spec.solo.iter().position(|solo| named.contains(&solo.rate)) {
-        details.default_rate = Some(spec.solo[index].rate);
+        spec.default_rate = Some(spec.solo[index].rate);
         spec.solo[..=index].rotate_right(1);
     }
-    batching::keep_up(gpu, &mut spec, &details);
-    details.corrections = corrections::fit(capture, gpu, Workload::with_details(&spec, &details)?);
-    Ok((spec, details))
+    batching::keep_up(gpu, &mut spec);
+    spec.corrections = corrections::fit(capture, gpu, Workload::new(&spec)?);
+    Ok(spec)
 }
 
 fn time_sliced(
@@ -68,7 +64,7 @@ fn time_sliced(
     scheduler: &GpuProfileSpec,
     gpu: &Gpu,
     named: &[Rate],
-) -> Result<(WorkloadProfileSpec, Details), ClassError> {
+) -> Result<WorkloadProfileSpec, ClassError> {
     let turns =
         capture.runs_of(Kind::Turns).filter(|run| run.tenants.iter().any(|tenant| tenant.class == *class));
     let turns = turns.filter(|run| run.tenants.iter().all(|tenant| tenant.rate() == Rate::MAX));
@@ -79,9 +75,8 @@ fn time_sliced(
     let alone = capture.runs_of(Kind::Solo).filter(|run| run.tenants.iter().any(|t| t.class == *class));
     let samples = alone.flat_map(|run| &run.samples).collect_vec();
     let pass = batch::fit(scheduler, &turns, &samples).ok_or(ClassError::NoTurns)?;
-    let mut details = Details::default();
-    details.busy_share = batch::busy_share(&pass, &samples);
-    Ok((WorkloadProfileSpec { batch: true, ..base_spec(capture, class, gpu, pass) }, details))
+    let busy_share = batch::busy_share(&pass, &samples);
+    Ok(WorkloadProfileSpec { batch: true, busy_share, ..base_spec(capture, class, gpu, pass) })
 }
 
 pub fn answering_solos<'c>(capture: &'c Capture, class: &Class) -> Result<Vec<&'c Tenant>, ClassError> {
@@ -97,7 +92,7 @@ fn serving(
     gpu: &Gpu,
     turns: &[TurnsRun<'_>],
     named: &[Rate],
-) -> Result<(WorkloadProfileSpec, Details), ClassError> {
+) -> Result<WorkloadProfileSpec, ClassError> {
     let solos = answering_solos(capture, class)?;
     let services = Services::of(&solos, named);
     let (mut requests, mut tokens) = (Beside::default(), Beside::default());
@@ -112,21 +107,17 @@ fn serving(
         WorkloadProfileSpec { wake_up: services.wake_up, ..base_spec(capture, class, gpu, template) };
     let stream = pass::even(&services.tokens_ms, &tokens.seen).and_then(|token| {
         let draft = WorkloadProfileSpec { request: token, ..template.clone() };
-        let token = syncs::refine(gpu, &draft, &Details::default(), &tokens.seen, &tokens.lengths_ms);
+        let token = syncs::refine(gpu, &draft, &tokens.seen, &tokens.lengths_ms);
         Some(Stream { tokens: token_counts(&solos)?, token })
     });
     let whole = request_pass(&services, &requests.seen, 0.0).ok_or(ClassError::NoSolo(MIN_REQUESTS))?;
-    let with = |request, intake: Intake| WorkloadProfileSpec {
-        request,
-        batching: intake.batching,
-        overhead_ms: Some(intake.overhead_ms).filter(|&ms| ms > 0.0),
-        stream: stream.clone(),
-        ..template.clone()
+    let with = |request, intake: Intake| {
+        intake.apply(WorkloadProfileSpec { request, stream: stream.clone(), ..template.clone() })
     };
     let refined = |intake: Intake| {
         let request = request_pass(&services, &requests.seen, intake.overhead_ms).unwrap_or(whole.clone());
         let draft = WorkloadProfileSpec { stream: None, ..with(request, intake) };
-        syncs::refine(gpu, &draft, &intake.details(), &requests.seen, &requests.lengths_ms)
+        syncs::refine(gpu, &draft, &requests.seen, &requests.lengths_ms)
     };
     let intake = if solos.iter().any(|solo| solo.overlaps()) {
         let usual_ms =
@@ -139,7 +130,7 @@ fn serving(
     } else {
         Intake::default()
     };
-    Ok((with(refined(intake), intake), intake.details()))
+    Ok(with(refined(intake), intake))
 }
 
 /// One kind of pass, beside probes.
@@ -195,11 +186,12 @@ pub fn base_spec(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> 
     let tenants = runs.flat_map(|run| &run.tenants).filter(|tenant| tenant.class == *class).collect_vec();
     WorkloadProfileSpec {
         class: class.clone(),
-        gpu_model: gpu.model().clone(),
+        setup: gpu.setup().clone(),
         memory: tenants.iter().filter_map(|tenant| tenant.memory).max(),
         burst: tenants.iter().filter_map(|tenant| tenant.burst).max_by(|a, b| a.get().total_cmp(&b.get())),
         source: Source {
             command: tenants.iter().find_map(|tenant| Some(cut(&outline(tenant.command.as_deref()?), 4096))),
+            command_digest: None,
             image: tenants.iter().find_map(|tenant| Some(cut(tenant.image.as_deref()?, 512))),
             driver: gpu.driver().map(str::to_owned),
             date: capture.date.map(|date| date.to_string()),
@@ -210,7 +202,13 @@ pub fn base_spec(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> 
         batching: None,
         overhead_ms: None,
         wake_up: None,
+        batch_timer_ms: None,
+        prefill_with_decode: false,
+        busy_share: None,
+        contention: None,
+        corrections: Vec::new(),
         widening: None,
+        default_rate: None,
         solo: Vec::new(),
         measured_df: None,
         mixes: Vec::new(),

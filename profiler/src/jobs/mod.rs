@@ -23,6 +23,7 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
 use kube::{Api, Client, ResourceExt, api::PostParams};
 pub use node::release;
 use tailgate_api::{node::Pool, units::Class};
+use tailgate_cluster::LiveError;
 use tokio::sync::mpsc::unbounded_channel;
 use worker_job::WorkerJob;
 
@@ -36,6 +37,8 @@ const MAX_WORKLOAD_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JobsError {
+    #[error(transparent)]
+    Settings(#[from] LiveError),
     #[error("cannot {step}")]
     Api { step: String, source: Box<kube::Error> },
     #[error(

@@ -11,7 +11,10 @@ use kube::{
 };
 use serde_json::json;
 use tailgate_api::{node::Pool, settings::Settings, units::SharingMode};
-use tailgate_cluster::object::{NodeObject, PodObject};
+use tailgate_cluster::{
+    Install,
+    object::{NodeObject, PodObject},
+};
 
 use super::{JobsError, failed};
 
@@ -30,10 +33,24 @@ pub async fn describe(
         .await
         .map_err(failed(format!("read node {name}")))?;
     let shared = |pool: &Pool| pool.sharing() == sharing && !pool.resource.contains("mig-");
-    let found = object.gpu_node(&Settings::default());
+    let found = object.gpu_node(&settings(client).await?);
     found
-        .and_then(|(node, _)| Some((node.uid.to_string(), node.pools.into_iter().find(shared)?)))
+        .and_then(|node| Some((node.uid.to_string(), node.pools.into_iter().find(shared)?)))
         .ok_or_else(|| JobsError::NoGpu(name.into()))
+}
+
+/// The chart's settings, which may describe the node. Profiling a node needs neither an install nor the right to see one.
+async fn settings(client: &Client) -> Result<Settings, JobsError> {
+    let read = async {
+        match Install::find(client).await? {
+            Some(install) => install.settings(client).await,
+            None => Ok(Settings::default()),
+        }
+    };
+    match read.await {
+        Err(error) if error.is_forbidden() => Ok(Settings::default()),
+        read => Ok(read?),
+    }
 }
 
 pub async fn taint(client: &Client, name: &str, namespace: &str) -> Result<(), JobsError> {

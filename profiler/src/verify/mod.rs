@@ -15,7 +15,7 @@ pub use measured::Measured;
 pub(crate) use measured::repeats;
 pub use review::{Budgets, Review, Verdict};
 use serde::Serialize;
-use tailgate_api::units::{Burst, Class, GpuModel, Measure, Metric, Percentile, Rate, milliseconds};
+use tailgate_api::units::{Burst, Class, GpuSetup, Measure, Metric, Percentile, Rate, milliseconds};
 use tailgate_model::{Catalog, Predictor, Tenant};
 
 use crate::{
@@ -89,20 +89,10 @@ impl Comparison {
 }
 
 /// Compares every latency of every profiled tenant. A neighbour without a profile counts as always busy.
-pub fn compare(
-    capture: &Capture,
-    catalog: &Catalog,
-    model: &GpuModel,
-    percentile: Percentile,
-) -> Vec<Comparison> {
-    check(capture, catalog, model, percentile).into_iter().map(|check| check.comparison).collect()
-}
-
-/// The same, with each tenant's DF and its latency alone.
-pub fn check(capture: &Capture, catalog: &Catalog, model: &GpuModel, percentile: Percentile) -> Vec<Check> {
-    let Some(gpu) = catalog.gpu(model) else { return Vec::new() };
+pub fn check(capture: &Capture, catalog: &Catalog, setup: &GpuSetup, percentile: Percentile) -> Vec<Check> {
+    let Some(gpu) = catalog.gpu(setup) else { return Vec::new() };
     let (predictor, solos) = (Predictor::default(), repeats(capture, Kind::Solo));
-    let modelled = |tenant: &capture::Tenant| match catalog.workload(&tenant.class, model) {
+    let modelled = |tenant: &capture::Tenant| match catalog.workload(&tenant.class, setup) {
         Some(workload) => {
             Tenant::profiled(workload.clone(), tenant.rate(), tenant.burst.unwrap_or(Burst::POISSON))
         }
@@ -112,7 +102,7 @@ pub fn check(capture: &Capture, catalog: &Catalog, model: &GpuModel, percentile:
     for (mix, (tenants, runs)) in repeats(capture, Kind::Mix).into_iter().enumerate() {
         for ((index, tenant), metric) in tenants.iter().enumerate().cartesian_product(Metric::ALL) {
             let measure = Measure { metric, percentile };
-            let known = catalog.workload(&tenant.class, model).is_some_and(|workload| workload.has(metric));
+            let known = catalog.workload(&tenant.class, setup).is_some_and(|workload| workload.has(metric));
             let Some(measured) = Measured::of(&runs, index, measure).filter(|_| known) else { continue };
             let others = tenants[..index].iter().chain(&tenants[index + 1..]);
             let prediction = predictor.predict(

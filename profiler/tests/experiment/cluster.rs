@@ -226,7 +226,7 @@ async fn an_mps_node_is_measured_in_its_own_mode_and_no_other() -> Result<()> {
     let mut jobs = cluster.open(None, &mut plan).await?;
     cluster.bench.run_at(&mut jobs, plan, drop).await?;
     let capture = cluster.bench.capture();
-    assert_eq!(capture.model()?.as_str(), "PRETEND-GPU-MPS-2");
+    assert_eq!(capture.setup()?.to_string(), "PRETEND-GPU-MPS-2");
     assert!(!find(&capture, Kind::Turns, "fft@max + memory-antagonist@max").tenants[1].requests.is_empty());
     release(&cluster.sandbox.client(), NODE).await?;
     cluster.assert_clean().await

@@ -87,8 +87,8 @@ struct MixArgs {
 impl MixArgs {
     fn question(&self, limit: Limit) -> anyhow::Result<(Advisor, Question)> {
         let advisor = self.source.advisor(self.source.read_profiles()?);
-        let (hardware, catalog) = (self.gpu.hardware(&advisor)?, &advisor.inventory().catalog);
-        let model = gpu_profile(catalog, &hardware.model)?.model();
+        let (hardware, catalog) = (self.gpu.hardware(&advisor)?, advisor.cluster().rules().catalog());
+        let model = gpu_profile(catalog, &hardware.setup)?.setup();
         let measure = Measure { metric: self.metric, percentile: self.percentile };
         let profiles: Vec<_> =
             self.tenants.iter().map(|named| named.profile(catalog, model)).try_collect()?;
@@ -112,7 +112,7 @@ pub fn replicas(args: &ReplicasArgs) -> anyhow::Result<Outcome> {
     let modes = advisor.modes(&question);
     let comparison = Comparison {
         advice: advisor.replicas(&question),
-        sharing: question.hardware.model.split_mode().1,
+        sharing: question.hardware.setup.sharing,
         modes: &modes,
         recommended: Mode::best(&modes),
     };
@@ -192,7 +192,7 @@ pub fn budget(args: &BudgetArgs) -> anyhow::Result<Outcome> {
     let pods = args.pods.map(|pods| pods as usize).or(present).unwrap_or(100);
     let (costs, notes) =
         advisor.costs(&question, &args.max_df, (pods, args.fleet.replicas as usize), args.fleet.price);
-    let gpu = &question.hardware.model;
+    let gpu = &question.hardware.setup;
     if args.mix.output == Format::Json {
         output::json(
             &json!({ "gpu": gpu, "measure": question.measure, "pods": pods, "budgets": costs, "notes": notes }),

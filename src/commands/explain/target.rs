@@ -1,23 +1,19 @@
 //! Finds the pods that `explain` was asked about.
 
-use std::collections::HashSet;
-
 use anyhow::{Context, bail};
 use itertools::Itertools;
 use kube::{Api, api::DynamicObject};
 use tailgate_api::{nearest, pod::Pod};
-use tailgate_cluster::{Inventory, WorkloadKind};
+use tailgate_cluster::{Cluster, WorkloadKind};
 
 use crate::args::{Reading, Source, block_on};
 
 /// The pods that the files add. A workload that runs already adds the first pod of its next revision.
 pub fn created(Reading { cluster, live }: &Reading) -> Vec<Pod> {
-    let inventory = &cluster.inventory;
-    let old: HashSet<_> = live.iter().flat_map(|live| &live.pods).map(|pod| &pod.uid).collect();
-    let pinned = inventory.pods.iter().filter(|pod| pod.node.is_some());
-    let mut pods =
-        inventory.waiting().chain(pinned).filter(|pod| !old.contains(&pod.uid)).cloned().collect_vec();
-    for workload in inventory.workloads.iter().filter(|_| live.is_some()) {
+    let is_new = |pod: &&Pod| live.as_ref().is_none_or(|live| !live.contains(&pod.uid));
+    let pinned = cluster.pods().filter(|pod| pod.node.is_some());
+    let mut pods = cluster.waiting().chain(pinned).filter(is_new).cloned().collect_vec();
+    for workload in cluster.workloads.iter().filter(|_| live.is_some()) {
         if !pods.iter().any(|pod| pod.template.is_sibling(&workload.pod.template)) {
             pods.push(workload.pod.clone());
         }
@@ -28,9 +24,9 @@ pub fn created(Reading { cluster, live }: &Reading) -> Vec<Pod> {
 /// A pod that the files add to a cluster is no resident there, even if it has a `nodeName`.
 pub fn remove_new_residents(Reading { cluster, live }: &mut Reading, asked: &[Pod]) {
     let Some(live) = live else { return };
-    let mut new: HashSet<_> = asked.iter().filter(|pod| pod.node.is_some()).map(|pod| &pod.uid).collect();
-    live.pods.iter().for_each(|pod| _ = new.remove(&pod.uid));
-    cluster.inventory.pods.retain(|pod| !new.contains(&pod.uid));
+    for pod in asked.iter().filter(|pod| pod.node.is_some() && !live.contains(&pod.uid)) {
+        cluster.remove_pod(&pod.uid);
+    }
 }
 
 /// POD, NAMESPACE/POD or KIND/NAME.
@@ -98,8 +94,8 @@ pub fn is_safe_in_path(name: &str) -> bool {
 }
 
 pub fn named(target: &str, reading: &Reading, source: &Source) -> anyhow::Result<Vec<Pod>> {
-    let inventory = &reading.cluster.inventory;
-    let all = inventory.pods.iter().chain(inventory.workloads.iter().map(|workload| &workload.pod));
+    let cluster = &reading.cluster;
+    let all = cluster.pods().chain(cluster.workloads.iter().map(|workload| &workload.pod));
     let wanted = Target::parse(target, source).or_kind_among(&all.collect_vec(), source);
     let (name, mut namespace) = (wanted.name, wanted.namespace.clone());
     if reading.live.is_some() && namespace.is_none() {
@@ -108,32 +104,30 @@ pub fn named(target: &str, reading: &Reading, source: &Source) -> anyhow::Result
     }
     let is_named = |pod: &&Pod| wanted.names(pod);
     let is_here = |pod: &&Pod| namespace.as_ref().is_none_or(|namespace| namespace == pod.namespace());
-    let mut pods = inventory.pods.iter().filter(is_named).filter(is_here).cloned().collect_vec();
+    let mut pods = cluster.pods().filter(is_named).filter(is_here).cloned().collect_vec();
     if pods.is_empty() {
         pods.extend(
-            inventory.workloads.iter().map(|workload| &workload.pod).filter(is_named).find(is_here).cloned(),
+            cluster.workloads.iter().map(|workload| &workload.pod).filter(is_named).find(is_here).cloned(),
         );
     }
     // A workload whose pods are refused has none.
     if let Some(namespace) = namespace.as_ref().filter(|_| pods.is_empty() && reading.live.is_some()) {
         for object in wanted.workloads(source, namespace)? {
-            let mut read =
-                Inventory::parse(&format!("{namespace}/{name}"), &serde_json::to_string(&object)?)?;
+            let mut read = Cluster::parse(&format!("{namespace}/{name}"), &serde_json::to_string(&object)?)?;
             pods.extend(read.workloads.pop().map(|workload| workload.pod));
         }
     }
     if !pods.is_empty() {
         return Ok(pods);
     }
-    let owners = inventory.pods.iter().filter_map(|pod| Some(&*pod.template.owner.as_ref()?.name));
-    let hint = match inventory.pods.iter().find(is_named) {
+    let owners = cluster.pods().filter_map(|pod| Some(&*pod.template.owner.as_ref()?.name));
+    let hint = match cluster.pods().find(is_named) {
         Some(pod) => format!("; there is one in {}", pod.namespace()),
-        None => nearest(
-            name,
-            owners.chain(inventory.pods.iter().map(|pod| &*pod.name)).filter(|known| *known != name),
-        )
-        .map(|meant| format!("; did you mean {meant}?"))
-        .unwrap_or_default(),
+        None => {
+            nearest(name, owners.chain(cluster.pods().map(|pod| &*pod.name)).filter(|known| *known != name))
+                .map(|meant| format!("; did you mean {meant}?"))
+                .unwrap_or_default()
+        }
     };
     let place = namespace.map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default();
     bail!("{target:?} is no running or waiting GPU pod{place}, nor a workload of one{hint}")

@@ -40,7 +40,7 @@ pub async fn profile(args: &Args, target: Target, folder: &Path) -> anyhow::Resu
         output::aside(format_args!("  {line}"));
     }
     output::aside(format_args!("Against a quota it counts as one pod of the workload, and {WORKERS_TAKE}."));
-    if cluster.inventory.settings.mode == Mode::Audit {
+    if cluster.rules().settings().mode == Mode::Audit {
         output::aside("Tailgate holds no pod in audit mode, so the run ends if one comes onto that GPU.");
     }
     ensure!(flags.yes || agrees()?, "nothing was started; --yes starts the copy without asking");

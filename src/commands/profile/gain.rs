@@ -7,7 +7,8 @@ use tailgate_advisor::{counted, saving::Saving};
 use tailgate_api::{
     budget::{Budget, BudgetSpec, DegradationBudget, Selector},
     keys,
-    units::Rate,
+    pod::Pod,
+    units::{Class, Rate},
 };
 use tailgate_cluster::Cluster;
 use tailgate_profiler::{fit::Profiles, jobs::copy::Original};
@@ -21,14 +22,15 @@ const USUAL_DF: &str = "3";
 /// `cluster` is as it was before the profiles were applied.
 pub fn tell(
     args: &Args,
-    mut cluster: Cluster,
+    cluster: Cluster,
     original: &Original,
     profiles: &Profiles,
     folder: &Path,
 ) -> anyhow::Result<()> {
     let class = &original.class;
     let is_batch = profiles.workloads.iter().any(|profile| profile.spec.batch);
-    let mut resource = propose(&cluster.inventory.budgets, original)?;
+    let budgets = cluster.rules().budgets().map(|budget| Budget::clone(budget)).collect::<Vec<_>>();
+    let mut resource = propose(&budgets, original)?;
     let mut lines = Vec::new();
     if !args.cluster.apply {
         lines.push(format!(
@@ -36,9 +38,8 @@ pub fn tell(
             folder.join("profiles.yaml").display()
         ));
     }
-    if is_batch || original.selector.is_none() {
+    if needs_label(original, profiles) {
         lines.push(format!("Give the workload's pods the label {}={class}, in their template.", keys::CLASS));
-        label_pods(&mut cluster, original);
     }
     if is_batch {
         // Batch work has no latency to limit, so this budget is to select no pod.
@@ -59,7 +60,7 @@ pub fn tell(
             && named.is_some_and(|named| named != class)
             && (is_batch || other.name < budget.name)
     };
-    let others = cluster.inventory.budgets.iter().filter(overrules);
+    let others = budgets.iter().filter(overrules);
     lines.extend(
         others.map(|other| format!("Budget {other} gives these pods another class, and wins. Change it.")),
     );
@@ -79,17 +80,21 @@ fn saving(
     budget: &Budget,
     profiles: &Profiles,
 ) -> anyhow::Result<String> {
-    if !cluster.inventory.pods.iter().any(|pod| original.owns(pod)) {
+    if !cluster.pods().any(|pod| original.owns(pod)) {
         return Ok(format!("This profile saves 0 GPUs for now, since {} has no pods.", original.target));
     }
-    let saving = Saving::of(cluster, budget, &profiles.gpu, &profiles.workloads);
+    let edit = |pod: &Pod| match needs_label(original, profiles) && original.owns(pod) {
+        true => labelled(pod, &original.class),
+        false => pod.clone(),
+    };
+    let saving = Saving::of(cluster, budget, edit, &profiles.gpu, &profiles.workloads);
     let saving = saving.context("cannot work out what the profile saves")?;
     Ok(format!(
         "This profile {} {}: packed anew, {} on {} would take {} with today's profiles, and {} with it.",
         if saving.gpus_with > saving.gpus_without { "costs" } else { "saves" },
         counted(saving.gpus_with.abs_diff(saving.gpus_without), "GPU"),
         counted(saving.own_pods + saving.other_pods, "pod"),
-        profiles.gpu.spec.gpu_model,
+        profiles.gpu.spec.setup,
         saving.gpus_without,
         saving.gpus_with,
     ))
@@ -132,13 +137,17 @@ fn by_label(key: &str, value: impl ToString) -> Selector {
     Selector { match_labels: Some([(key.into(), value.to_string())].into()), ..Selector::default() }
 }
 
-fn label_pods(cluster: &mut Cluster, original: &Original) {
-    for pod in cluster.inventory.pods.iter_mut().filter(|pod| original.owns(pod)) {
-        pod.template = Arc::new(pod.template.edited(|inputs| {
-            inputs.labels.insert(keys::CLASS.into(), original.class.to_string());
-            inputs.declared.class = Some(original.class.clone());
-        }));
-    }
+/// No budget will give the workload's pods their class, so they need a label.
+fn needs_label(original: &Original, profiles: &Profiles) -> bool {
+    original.selector.is_none() || profiles.workloads.iter().any(|profile| profile.spec.batch)
+}
+
+fn labelled(pod: &Pod, class: &Class) -> Pod {
+    let template = pod.template.edited(|spec| {
+        spec.labels.insert(keys::CLASS.into(), class.to_string());
+        spec.declared.class = Some(class.clone());
+    });
+    Pod { template: Arc::new(template), ..pod.clone() }
 }
 
 #[cfg(test)]

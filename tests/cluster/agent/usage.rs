@@ -27,7 +27,7 @@ use tailgate_api::{
     report::{PodFacts, Usage},
     units::Memory,
 };
-use tailgate_cluster::Inventory;
+use tailgate_cluster::shipped;
 use tailgate_model::Workload;
 use tailgate_sandbox::{TestPod, assert_says, client_for};
 use tailgate_verdict::excess;
@@ -59,8 +59,10 @@ fn h200() -> Result<Pool> {
 }
 
 fn profile(declared: &Declared) -> Result<Option<Arc<Workload>>> {
-    let (catalog, pool) = (Inventory::default().catalog, h200()?);
-    let shipped = |class| catalog.workload(class, &pool.models[0]).cloned().context("no profile is shipped");
+    let (catalog, pool) = (&shipped::profiles().catalog, h200()?);
+    let shipped = |class| {
+        catalog.workload(class, &pool.models[0].time_sliced()).cloned().context("no profile is shipped")
+    };
     declared.class.as_ref().map(shipped).transpose()
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tailgate_api::report::GpuReport;
-use tailgate_cluster::Inventory;
+use tailgate_cluster::Cluster;
 use tailgate_sandbox::{
     DevicePlugin, GpuNode, Options, RealCluster, RealNode, TestPod, eventually, gpu_uuid, output,
 };
@@ -79,8 +79,9 @@ async fn a_fresh_report_opens_a_node_that_the_worst_case_closes(
     // Once the agent is gone, its report goes stale, and the worst case is back.
     cluster.kubectl(&[&["delete", "--cascade=foreground"][..], &AGENT].concat()).await?;
     eventually("commands see no GPUs either", || async {
-        let facts = Inventory::live(&cluster.client()).await?.facts;
-        ensure!(facts["gpu-1"].pods.values().all(|pod| pod.devices.is_empty()), "{facts:?}");
+        let world = Cluster::live(&cluster.client()).await?.world();
+        let facts = world.site("gpu-1").and_then(|site| site.facts.clone()).context("it has no report")?;
+        ensure!(facts.pods.values().all(|pod| pod.devices.is_empty()), "{facts:?}");
         Ok(())
     })
     .await?;

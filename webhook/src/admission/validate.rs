@@ -9,6 +9,7 @@ use tailgate_api::{
 };
 use tailgate_cluster::object::PodObject;
 use tailgate_verdict::{
+    caution::cautions,
     judge::{Decision, Judge},
     words::Words,
 };
@@ -32,7 +33,7 @@ impl Admission {
             return Answer::allow();
         }
         let doubts = match request.creates_pod() {
-            true => object.stack_doubts(rules.budgets().map(|budget| &**budget)),
+            true => object.stack_doubts(&rules),
             false => Vec::new(),
         };
         let Some((pod, errors)) = object.gpu_pod() else {
@@ -82,13 +83,12 @@ impl Admission {
         }
         let nodes = index.sites().map(|site| &*site.node);
         let judge = Judge::quick(index.rules(), &self.server.predictor);
-        let cautions = judge.cautions(pod, nodes.clone()).into_iter().map(|caution| caution.to_string());
+        let cautions = cautions(index.rules(), pod, nodes).into_iter().map(|caution| caution.to_string());
         Ok(errors
             .iter()
             .map(ToString::to_string)
             .chain(Words::new(&judge, pod).past_bounds())
             .chain(cautions)
-            .chain(judge.memory_doubt(pod, nodes))
             .collect())
     }
 

@@ -63,8 +63,7 @@ fn excesses(rules: &Rules, site: &Site, pod: &Pod) -> Vec<Excess> {
         site.node.pools.iter().filter(|pool| pool.may_share(pod) && pod.template.replicas_in(pool) > 0);
     let on_pool = shared.map(|pool| {
         let driver = site.node.driver.as_deref();
-        let profile =
-            pool.profiled_models().next().and_then(|model| rules.profile(&pod.template, &model, driver));
+        let profile = pool.setups().next().and_then(|model| rules.profile(&pod.template, &model, driver));
         excess::excesses(facts, declared, profile.map(|profile| &**profile), pool)
     });
     on_pool.flatten().collect()

@@ -41,13 +41,15 @@ pub enum Obstacle {
     NoFreeReplica,
     /// The node's agent or device plugin is restarting. The scheduler cannot see that.
     Restarting,
+    /// The node's ledger could not be read, so a pod may be on its way there that nobody knows of.
+    LostLedger,
 }
 
 impl Obstacle {
     /// It is the kind that passes by itself, so the pod could get this node one day.
     pub fn is_passing(&self) -> bool {
         match self {
-            Self::Cordoned | Self::NoFreeReplica | Self::Restarting => true,
+            Self::Cordoned | Self::NoFreeReplica | Self::Restarting | Self::LostLedger => true,
             Self::Taint(key) => key.starts_with("node.kubernetes.io/"),
             Self::NoResource(_) | Self::NodeSelector | Self::NodeAffinity => false,
         }

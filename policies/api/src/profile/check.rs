@@ -2,8 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{DETAILS_ANNOTATION, Details, GpuProfileSpec, MAX_EVIDENCE, Pass, WorkloadProfileSpec};
-use crate::units::GpuModel;
+use super::{DETAILS_ANNOTATION, GpuProfileSpec, MAX_EVIDENCE, Pass, WorkloadProfileSpec};
 
 const HOUR_MS: f64 = 3.6e6;
 
@@ -20,8 +19,13 @@ impl ProfileError {
         Self { field: format!("spec.{field}"), problem }
     }
 
-    pub(super) fn in_details(problem: String) -> Self {
-        Self { field: format!("metadata.annotations[{DETAILS_ANNOTATION}]"), problem }
+    pub(super) fn in_annotation(problem: impl ToString) -> Self {
+        Self { field: format!("metadata.annotations[{DETAILS_ANNOTATION}]"), problem: problem.to_string() }
+    }
+
+    /// The same problem, with a value that the annotation gave.
+    pub(super) fn moved_to_annotation(self) -> Self {
+        Self::in_annotation(self.to_string().trim_start_matches("spec."))
     }
 }
 
@@ -33,6 +37,7 @@ pub fn check_gpu(spec: &GpuProfileSpec) -> Result<(), ProfileError> {
 
 pub fn check_workload(spec: &WorkloadProfileSpec) -> Result<(), ProfileError> {
     check_pass("request", &spec.request)?;
+    check_details(spec)?;
     if let Some(stream) = &spec.stream {
         check_pass("stream.token", &stream.token)?;
         for &(tokens, _) in stream.tokens.bins() {
@@ -53,32 +58,31 @@ pub fn check_workload(spec: &WorkloadProfileSpec) -> Result<(), ProfileError> {
     at_most("source.driver", spec.source.driver.as_deref().map(characters), 64)
 }
 
-pub fn check_details(details: &Details) -> Result<(), ProfileError> {
-    let factors = details.corrections.iter().enumerate().map(|(index, correction)| {
-        (format!("corrections[{index}].factor"), outside(Some(correction.factor), 0.01..=100.0))
-    });
-    let timer = ("batchTimerMs".into(), outside(details.batch_timer_ms, 0.0..=HOUR_MS));
-    let busy = ("busyShare".into(), outside(details.busy_share, 0.01..=1.0));
-    let both = details.contention.iter().flat_map(|all| ["memory", "arithmetic"].into_iter().zip(all.both()));
-    let contention = both.flat_map(|(name, one)| {
-        [
-            (format!("contention.{name}.slowdown"), outside(Some(one.slowdown), 1.0..=1000.0)),
-            (format!("contention.{name}.pressure"), outside(Some(one.pressure), 0.0..=10.0)),
-        ]
-    });
-    let mut all = factors.chain([timer, busy]).chain(contention);
-    let first = all.find_map(|(field, problem)| Some(format!("{field}: {}", problem?)));
-    first.map_or(Ok(()), |problem| Err(ProfileError::in_details(problem)))
+pub(super) fn check_details(spec: &WorkloadProfileSpec) -> Result<(), ProfileError> {
+    for (index, correction) in spec.corrections.iter().enumerate() {
+        within(&format!("corrections[{index}].factor"), Some(correction.factor), 0.01..=100.0)?;
+    }
+    within("batchTimerMs", spec.batch_timer_ms, 0.0..=HOUR_MS)?;
+    within("busyShare", spec.busy_share, 0.01..=1.0)?;
+    for (name, one) in
+        spec.contention.iter().flat_map(|all| ["memory", "arithmetic"].into_iter().zip(all.both()))
+    {
+        within(&format!("contention.{name}.slowdown"), Some(one.slowdown), 1.0..=1000.0)?;
+        within(&format!("contention.{name}.pressure"), Some(one.pressure), 0.0..=10.0)?;
+    }
+    Ok(())
 }
 
 /// Renaming a profile's GPU model must not turn one mode's measurements into the other's.
-pub fn check_mode(model: &GpuModel, details: &Details) -> Result<(), ProfileError> {
-    match (model.split_mode().1.is_time_slicing(), details.contention) {
+pub fn check_mode(
+    WorkloadProfileSpec { setup, contention, .. }: &WorkloadProfileSpec,
+) -> Result<(), ProfileError> {
+    match (setup.sharing.is_time_slicing(), contention) {
         (true, Some(_)) => Err(ProfileError::in_spec(
             "gpuModel",
-            format!("it was measured under MPS, and {model} names no MPS"),
+            format!("it was measured under MPS, and {setup} names no MPS"),
         )),
-        (false, None) => Err(ProfileError::in_details(format!("contention: a profile for {model} needs it"))),
+        (false, None) => Err(ProfileError::in_spec("contention", format!("a profile for {setup} needs it"))),
         _ => Ok(()),
     }
 }
@@ -95,12 +99,11 @@ fn check_pass(name: &str, pass: &Pass) -> Result<(), ProfileError> {
 }
 
 fn within(field: &str, value: Option<f64>, range: RangeInclusive<f64>) -> Result<(), ProfileError> {
-    outside(value, range).map_or(Ok(()), |problem| Err(ProfileError::in_spec(field, problem)))
-}
-
-fn outside(value: Option<f64>, range: RangeInclusive<f64>) -> Option<String> {
-    let value = value.filter(|value| !range.contains(value))?;
-    Some(format!("{value:?} is not between {} and {}", range.start(), range.end()))
+    let Some(value) = value.filter(|value| !range.contains(value)) else { return Ok(()) };
+    Err(ProfileError::in_spec(
+        field,
+        format!("{value:?} is not between {} and {}", range.start(), range.end()),
+    ))
 }
 
 fn at_most(field: &str, length: Option<usize>, limit: usize) -> Result<(), ProfileError> {

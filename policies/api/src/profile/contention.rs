@@ -2,10 +2,11 @@
 //!
 //! Both are measured against *antagonists*: clients that use all the memory bandwidth or arithmetic that they can.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One class, against each of the two things that capped clients still have in common.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Contention {
     pub memory: Interference,
@@ -14,7 +15,7 @@ pub struct Contention {
 }
 
 /// What was measured beside antagonists of one kind.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Interference {
     /// What its service time is multiplied by when every other replica is an antagonist.
@@ -24,17 +25,7 @@ pub struct Interference {
 }
 
 impl Contention {
-    pub fn new(memory: Interference, arithmetic: Interference) -> Self {
-        Self { memory, arithmetic }
-    }
-
     pub fn both(&self) -> [Interference; 2] {
         [self.memory, self.arithmetic]
-    }
-}
-
-impl Interference {
-    pub fn new(slowdown: f64, pressure: f64) -> Self {
-        Self { slowdown, pressure }
     }
 }

@@ -1,76 +1,92 @@
-//! What a profile says beyond its spec.
+//! The annotation that repeats some fields of a `WorkloadProfile`'s spec.
 //!
-//! It is an annotation, because Helm upgrades no CRD and a reader refuses a spec with a field that it does not know.
-//! The model reads both, so whoever copies a spec has to keep the annotation with it.
+//! The CRD of release 0.2.0 lacks these fields. The profiles of that release have them only in the annotation, and
+//! while its CRD is installed, as it is after a rollback, the API server drops them from any spec.
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::{CommandDigest, Contention, ProfileError, WorkloadProfile};
-use crate::units::{Metric, Percentile, Rate};
+use super::{
+    CommandDigest, Contention, Correction, ProfileError, WorkloadProfile, WorkloadProfileSpec,
+    check::check_details,
+};
+use crate::units::Rate;
 
-/// The annotation of a `WorkloadProfile` that holds its [`Details`], as JSON.
+/// It holds [`Details`] as JSON.
 pub const DETAILS_ANNOTATION: &str = "tailgate.dev/details";
 
+/// [`WorkloadProfileSpec`] says what each field means. Release 0.2.0 refuses any other field, so none may be added.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Details {
-    /// The rate of pods that declare none: the one that was named, where a higher one was measured too. Without it,
-    /// they get the highest paced rate in `solo`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub default_rate: Option<Rate>,
-    /// The part of a request's host time in which its batch stays open for others.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_timer_ms: Option<f64>,
-    /// The pass for new requests also makes a token for those under way.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub prefill_with_decode: bool,
-    /// The share of the time that a batch command keeps the GPU busy alone, where its host is the limit. It is
-    /// seen only briefly, so the upper bound does not count on it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub busy_share: Option<f64>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub corrections: Vec<Correction>,
-    /// An MPS profile has this, and no other does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub contention: Option<Contention>,
-    /// Of the container that was measured.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub command_digest: Option<CommandDigest>,
 }
 
-/// Brings a simulated latency alone into the interval that was measured at one of the rates in `solo`.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Correction {
-    pub rate: Rate,
-    pub metric: Metric,
-    pub percentile: Percentile,
-    pub factor: f64,
-    /// The run was too short to rule the simulated latency out.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub short: bool,
-}
-
-impl Correction {
-    pub fn new(rate: Rate, metric: Metric, percentile: Percentile, factor: f64) -> Self {
-        Self { rate, metric, percentile, factor, short: false }
-    }
-}
-
 impl Details {
-    pub fn of(profile: &WorkloadProfile) -> Result<Self, ProfileError> {
-        let Some(text) = profile.annotations().get(DETAILS_ANNOTATION) else { return Ok(Self::default()) };
-        serde_json::from_str(text).map_err(|error| ProfileError::in_details(error.to_string()))
+    pub fn of(spec: &WorkloadProfileSpec) -> Self {
+        Self {
+            default_rate: spec.default_rate,
+            batch_timer_ms: spec.batch_timer_ms,
+            prefill_with_decode: spec.prefill_with_decode,
+            busy_share: spec.busy_share,
+            corrections: spec.corrections.clone(),
+            contention: spec.contention,
+            command_digest: spec.source.command_digest,
+        }
     }
 
-    pub fn write_to(&self, profile: &mut WorkloadProfile) {
-        // Numbers and names always serialise.
-        let text = serde_json::to_string(self).unwrap_or_default();
-        if *self != Self::default() {
-            profile.annotations_mut().insert(DETAILS_ANNOTATION.into(), text);
-        } else if let Some(annotations) = &mut profile.metadata.annotations {
-            annotations.remove(DETAILS_ANNOTATION);
+    fn put_into(self, spec: &mut WorkloadProfileSpec) {
+        Self {
+            default_rate: spec.default_rate,
+            batch_timer_ms: spec.batch_timer_ms,
+            prefill_with_decode: spec.prefill_with_decode,
+            busy_share: spec.busy_share,
+            corrections: spec.corrections,
+            contention: spec.contention,
+            command_digest: spec.source.command_digest,
+        } = self;
+    }
+}
+
+impl WorkloadProfile {
+    /// The spec. If it has none of the [`Details`], those of the annotation are filled in.
+    pub fn whole_spec(&self) -> Result<WorkloadProfileSpec, ProfileError> {
+        let mut spec = self.spec.clone();
+        if let Some(text) = self.annotations().get(DETAILS_ANNOTATION)
+            && Details::of(&spec) == Details::default()
+        {
+            let details: Details = serde_json::from_str(text).map_err(ProfileError::in_annotation)?;
+            details.put_into(&mut spec);
+            check_details(&spec).map_err(ProfileError::moved_to_annotation)?;
+        }
+        Ok(spec)
+    }
+
+    /// Has the details in the annotation alone, so that a replica of 0.2.0 can read the profile at once.
+    pub fn move_details_to_annotation(&mut self) {
+        self.annotate_details();
+        Details::default().put_into(&mut self.spec);
+    }
+
+    /// Repeats the spec's details in the annotation, for a profile that is going to be stored in a cluster.
+    pub fn annotate_details(&mut self) {
+        let details = Details::of(&self.spec);
+        if details != Details::default() {
+            let text = serde_json::to_string(&details).expect("numbers and names always serialise");
+            self.annotations_mut().insert(DETAILS_ANNOTATION.into(), text);
         }
     }
 }

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::units::{GpuModel, Memory};
+use crate::units::{GpuSetup, Memory};
 
 /// The round-robin scheduler of one GPU model, as `tailgate fit` found it from probes.
 #[derive(Debug, Clone, PartialEq, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +25,8 @@ use crate::units::{GpuModel, Memory};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct GpuProfileSpec {
     /// The product name, such as NVIDIA-H200.
-    pub gpu_model: GpuModel,
+    #[serde(rename = "gpuModel")]
+    pub setup: GpuSetup,
     /// The longest that one context keeps the GPU while another waits.
     #[schemars(range(min = 0.01, max = 1000))]
     pub quantum_ms: f64,
@@ -43,7 +44,7 @@ pub struct GpuProfileSpec {
 
 impl GpuProfileSpec {
     /// An MPS client's part of a GPU, which it never has to give up.
-    pub fn without_turns(gpu_model: GpuModel) -> Self {
-        Self { gpu_model, quantum_ms: 1000.0, switch_ms: 0.0, memory: None, driver: None }
+    pub fn without_turns(setup: GpuSetup) -> Self {
+        Self { setup, quantum_ms: 1000.0, switch_ms: 0.0, memory: None, driver: None }
     }
 }

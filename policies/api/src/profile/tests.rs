@@ -15,12 +15,12 @@ fn a_histogram_keeps_the_mean_and_the_rare_slow_sample() {
 fn object_names_are_valid_and_differ_where_classes_or_models_do() {
     let classes =
         ["fft", "FFT", "f_t", "f-t", "f.t", "f..t", "f"].map(|class| class.parse::<Class>().unwrap());
-    let models = ["NVIDIA H200", "T.NVIDIA-H200", "A100-MIG-1g.5gb+me", "+"]
-        .map(|model| model.parse::<GpuModel>().unwrap());
+    let setups = ["NVIDIA H200", "T.NVIDIA-H200", "A100-MIG-1g.5gb+me", "+"]
+        .map(|setup| setup.parse::<GpuSetup>().unwrap());
     let names = classes
         .iter()
-        .cartesian_product(&models)
-        .map(|(class, model)| object_name(Some(class), model))
+        .cartesian_product(&setups)
+        .map(|(class, setup)| object_name(Some(class), setup))
         .collect_vec();
     assert_eq!(names[0], "fft.nvidia-h200");
     assert!(names.iter().all_unique());

@@ -7,8 +7,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Histogram;
-use crate::units::{Burst, Class, GpuModel, Memory, Rate};
+use super::{CommandDigest, Contention, Histogram};
+use crate::units::{Burst, Class, GpuSetup, Memory, Metric, Percentile, Rate};
 
 /// The most solo runs, and the most mixes, that a profile lists.
 pub const MAX_EVIDENCE: usize = 64;
@@ -36,8 +36,9 @@ pub const MAX_EVIDENCE: usize = 64;
 pub struct WorkloadProfileSpec {
     /// The value of tailgate.dev/class on the pods that this describes.
     pub class: Class,
-    /// The product name, such as NVIDIA-H200.
-    pub gpu_model: GpuModel,
+    /// The product name, such as NVIDIA-H200. Under MPS the replicas follow it, as in NVIDIA-H200-MPS-4.
+    #[serde(rename = "gpuModel")]
+    pub setup: GpuSetup,
     /// Peak GPU memory, context included.
     #[serde(rename = "memoryMiB", default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Memory>,
@@ -65,11 +66,32 @@ pub struct WorkloadProfileSpec {
     /// How much slower a request is after a pause. Absent when no paced run was measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake_up: Option<WakeUp>,
+    /// The part of a request's host time in which its batch stays open for others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 3_600_000))]
+    pub batch_timer_ms: Option<f64>,
+    /// The pass for new requests also makes a token for those under way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prefill_with_decode: bool,
+    /// The share of the time that a batch command keeps the GPU busy alone, where its host is the limit. It is
+    /// seen only briefly, so the upper bound does not count on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.01, max = 1))]
+    pub busy_share: Option<f64>,
+    /// How much other MPS clients slow it, and it them. An MPS profile has this, and no other does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contention: Option<Contention>,
+    /// Each brings a simulated latency alone into the interval that was measured at one of the rates in `solo`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub corrections: Vec<Correction>,
     /// Multiplies the upper bound, because measured mixes exceeded the model's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1000))]
     pub widening: Option<f64>,
-    /// The runs alone that it kept up with. The named rate, or else the highest paced one, is the default for pods.
+    /// The rate of pods that declare none. The default is the highest paced rate in `solo`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_rate: Option<Rate>,
+    /// The runs alone that it kept up with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub solo: Vec<Solo>,
@@ -89,6 +111,10 @@ pub struct Source {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 4096))]
     pub command: Option<String>,
+    /// Tells the measured container's command and arguments from any others.
+    #[serde(default, rename = "commandDigest", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub command_digest: Option<CommandDigest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512))]
     pub image: Option<String>,
@@ -222,4 +248,16 @@ pub struct MeasuredMix {
     pub beside: String,
     /// Its p99 in the mix ÷ its p99 alone.
     pub df: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Correction {
+    pub rate: Rate,
+    pub metric: Metric,
+    pub percentile: Percentile,
+    pub factor: f64,
+    /// The run was too short to rule the simulated latency out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub short: bool,
 }

@@ -13,7 +13,7 @@ pub use measure::{Measure, Metric, Percentile};
 pub use memory::{Memory, MemoryNeed, parse_quantity};
 pub use names::{Class, GpuModel};
 pub use rate::{Burst, Rate};
-pub use sharing::SharingMode;
+pub use sharing::{GpuSetup, SharingMode};
 pub use time::{Millis, Span, Wait, milliseconds};
 
 /// Text that is not a value of the unit it was read as.

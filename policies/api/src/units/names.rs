@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use super::{ParseError, deserialize_from_str, schema, serialize_as_text};
+use super::{GpuSetup, ParseError, deserialize_from_str, schema, serialize_as_text};
 use crate::short_sha256;
 
 /// The name of a workload class. It is a valid label value, so that pods can carry it as a label.
@@ -56,12 +56,8 @@ impl GpuModel {
     pub fn as_str(&self) -> &str {
         &self.0
     }
-}
 
-impl FromStr for GpuModel {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
+    pub(super) fn spelling(text: &str) -> Result<String, ParseError> {
         let upper = text.to_ascii_uppercase().replace(['(', ')'], "");
         let mut words: Vec<_> = upper.split([' ', '\t', '-']).filter(|word| !word.is_empty()).collect();
         words.pop_if(|word| *word == "SHARED");
@@ -69,7 +65,16 @@ impl FromStr for GpuModel {
         let valid = (1..=128).contains(&name.len())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
         let forms = "the product name, such as \"NVIDIA H200\" or NVIDIA-H200";
-        valid.then(|| Self(name.into())).ok_or_else(|| ParseError::new(text, "a GPU model", forms))
+        valid.then_some(name).ok_or_else(|| ParseError::new(text, "a GPU model", forms))
+    }
+}
+
+/// A sharing mode in the text is dropped, since only a node tells how its GPUs are shared.
+impl FromStr for GpuModel {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        Ok(text.parse::<GpuSetup>()?.model)
     }
 }
 
@@ -82,4 +87,3 @@ impl fmt::Display for GpuModel {
 deserialize_from_str!(Class, GpuModel);
 serialize_as_text!(Class, GpuModel);
 schema!(Class, { "type": "string", "maxLength": 63 });
-schema!(GpuModel, { "type": "string", "maxLength": 128 });

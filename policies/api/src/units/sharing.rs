@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
-use super::{GpuModel, ParseError, deserialize_from_str, serialize_as_text};
+use super::{GpuModel, ParseError, deserialize_from_str, schema, serialize_as_text};
 
 /// An MPS server takes at most 48 clients.
 const MPS_REPLICAS: RangeInclusive<u32> = 2..=48;
@@ -32,27 +32,6 @@ impl SharingMode {
     pub fn is_time_slicing(&self) -> bool {
         *self == Self::TimeSlicing
     }
-
-    /// The name that profiles of this mode go by. Like a MIG instance, an MPS client's part of a GPU is a model of
-    /// its own, so that no reader of any version can take one mode's profile for another's.
-    /// A mode that `model` already names is replaced.
-    pub fn of(self, model: &GpuModel) -> GpuModel {
-        let product = model.split_mode().0;
-        match self {
-            Self::TimeSlicing => product,
-            Self::Mps(replicas) => GpuModel(format!("{product}-MPS-{replicas}").into()),
-        }
-    }
-}
-
-impl GpuModel {
-    /// The product and the mode that [`SharingMode::of`] made this name from.
-    pub fn split_mode(&self) -> (Self, SharingMode) {
-        let split = self.as_str().rsplit_once("-MPS-").and_then(|(product, replicas)| {
-            Some((Self(product.into()), SharingMode::mps(replicas.parse().ok()?)?))
-        });
-        split.unwrap_or_else(|| (self.clone(), SharingMode::TimeSlicing))
-    }
 }
 
 impl FromStr for SharingMode {
@@ -77,5 +56,47 @@ impl fmt::Display for SharingMode {
     }
 }
 
-deserialize_from_str!(SharingMode);
-serialize_as_text!(SharingMode);
+/// A GPU model and how it is shared. A profile holds for one setup, and says nothing of another.
+///
+/// It is written as the model, and under MPS with the replicas after it: `NVIDIA-H200-MPS-4`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GpuSetup {
+    pub model: GpuModel,
+    pub sharing: SharingMode,
+}
+
+impl GpuModel {
+    pub fn under(&self, sharing: SharingMode) -> GpuSetup {
+        GpuSetup { model: self.clone(), sharing }
+    }
+
+    pub fn time_sliced(&self) -> GpuSetup {
+        self.under(SharingMode::TimeSlicing)
+    }
+}
+
+impl FromStr for GpuSetup {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let name = GpuModel::spelling(text)?;
+        let under_mps = name
+            .rsplit_once("-MPS-")
+            .and_then(|(model, replicas)| Some((model, SharingMode::mps(replicas.parse().ok()?)?)));
+        let (model, sharing) = under_mps.unwrap_or((&name, SharingMode::TimeSlicing));
+        Ok(Self { model: GpuModel(model.into()), sharing })
+    }
+}
+
+impl fmt::Display for GpuSetup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.sharing {
+            SharingMode::TimeSlicing => self.model.fmt(f),
+            SharingMode::Mps(replicas) => write!(f, "{}-MPS-{replicas}", self.model),
+        }
+    }
+}
+
+deserialize_from_str!(SharingMode, GpuSetup);
+serialize_as_text!(SharingMode, GpuSetup);
+schema!(GpuSetup, { "type": "string", "maxLength": 128 });

@@ -67,7 +67,7 @@ pub(super) fn slowdown(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], case
         let all = seats.iter().map(of_seat).fold(Pressure::default(), |a, b| a.join(b, |a, b| a + b));
         (all.mean + assumed.deviations * all.variance.sqrt()).min(all.peak) / others
     });
-    let own = workload.details.contention?;
+    let own = workload.spec.contention?;
     let added = |own: Interference, load: f64| (own.slowdown - 1.0) * load * load;
     Some(Slowdown {
         usual: 1.0 + assumed.factor * added(own.memory, memory).max(added(own.arithmetic, arithmetic)),
@@ -77,8 +77,7 @@ pub(super) fn slowdown(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], case
 
 impl Pressure {
     fn of(tenant: &Tenant, resource: usize, window_ms: f64, assumed: &Assumptions) -> Self {
-        let known =
-            tenant.workload.as_ref().and_then(|workload| Some((workload, workload.details.contention?)));
+        let known = tenant.workload.as_ref().and_then(|workload| Some((workload, workload.spec.contention?)));
         // An unknown neighbour is an antagonist of both kinds.
         let peak =
             known.map_or(1.0, |(_, contention)| contention.both()[resource].pressure) + assumed.pressure;

@@ -72,11 +72,11 @@ impl Demand {
             Case::Worst => Doubt::about(workload, pass, tenant.rate),
         };
         let passes = |pass, timer_ms| Passes::of(pass, tenant.rate, doubt(pass), scale, timer_ms);
-        let (spec, details) = (&workload.spec, &workload.details);
+        let spec = &workload.spec;
         let batching = spec.batching.unwrap_or(SERIAL);
-        let timer_ms = details.batch_timer_ms.filter(|_| batching.width > 1).unwrap_or(0.0);
+        let timer_ms = spec.batch_timer_ms.filter(|_| batching.width > 1).unwrap_or(0.0);
         let (wake_up, doubt) = (spec.wake_up.unwrap_or(ALWAYS_AWAKE), doubt(&spec.request));
-        let busy_share = details.busy_share.filter(|_| spec.batch && case == Case::Likely);
+        let busy_share = spec.busy_share.filter(|_| spec.batch && case == Case::Likely);
         Self {
             request: match busy_share {
                 Some(share) => Passes::slowed(&spec.request, share),
@@ -88,7 +88,7 @@ impl Demand {
                 .map(|s| (Table::of(&s.tokens, |tokens| tokens), passes(&s.token, 0.0))),
             batching,
             timer_ms: timer_ms / shrink,
-            prefill_with_decode: details.prefill_with_decode,
+            prefill_with_decode: spec.prefill_with_decode,
             overhead_ms: spec.overhead_ms.unwrap_or(0.0) * doubt.host * slowdown.usual / shrink,
             wake_up: WakeUp {
                 extra_ms: (wake_up.extra_ms * doubt.host + doubt.wake_up_ms) / shrink,

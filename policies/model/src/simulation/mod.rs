@@ -101,7 +101,7 @@ pub(super) struct Enough {
 impl<'a> Simulation<'a> {
     pub fn new(gpu: &'a Gpu, subject: &'a Tenant, neighbours: &[Seat<'a>], case: Case) -> Self {
         let shrink = subject.workload.as_ref().map_or(1.0, |workload| Demand::shrink_for(workload, gpu));
-        let (slowdown, neighbours) = match gpu.sharing.mps_replicas() {
+        let (slowdown, neighbours) = match gpu.spec.setup.sharing.mps_replicas() {
             Some(replicas) => (contention::slowdown(replicas, subject, neighbours, case), &[][..]),
             None => (Some(Slowdown::NONE), neighbours),
         };

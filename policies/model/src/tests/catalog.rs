@@ -57,6 +57,9 @@ fn details_are_read_from_the_annotation_or_refused_by_their_field() {
         profile
     };
     assert_eq!(in_force([with(r#"{"defaultRate": 8}"#)]).default_rate(), Rate::paced(8.0).unwrap());
+    let mut both = with(r#"{"defaultRate": 8}"#);
+    both.spec.default_rate = Rate::paced(9.0);
+    assert_eq!(in_force([both]).default_rate(), Rate::paced(9.0).unwrap(), "the spec wins");
     let zero = r#"{"corrections": [{"rate": 8, "metric": "Response", "percentile": "p99", "factor": 0}]}"#;
     for (text, expected) in [
         (zero, "corrections[0].factor: 0.0 is not between 0.01 and 100"),
@@ -82,6 +85,7 @@ fn an_absurd_profile_is_refused_by_its_field() {
         ("request.serviceMs", json!("1:0"), "\"1:0\" is not a bin"),
         ("request.serviceMs", json!(" "), "a histogram has 1 to 96 bins"),
         ("batching", json!({"width": 0, "growth": 0}), "spec.batching.width: 0.0 is not between 1 and 1024"),
+        ("busyShare", json!(2), "spec.busyShare: 2.0 is not between 0.01 and 1"),
         ("widening", json!(0.5), "spec.widening: 0.5 is not between 1 and 1000"),
         ("stream", stream, "spec.stream.tokens: 1000000.0 is not between 1 and 100000"),
         ("source.image", json!("x".repeat(513)), "spec.source.image: its length is 513; the limit is 512"),
@@ -95,7 +99,7 @@ fn an_absurd_profile_is_refused_by_its_field() {
     }
     for quantum_ms in [0.0, f64::NAN, f64::INFINITY] {
         let spec = GpuProfileSpec {
-            gpu_model: "T4".parse().unwrap(),
+            setup: "T4".parse().unwrap(),
             quantum_ms,
             switch_ms: 0.1,
             memory: None,

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tailgate_api::{
-    profile::{Details, GpuProfile, WorkloadProfile, WorkloadProfileSpec},
+    profile::{GpuProfile, WorkloadProfile, WorkloadProfileSpec},
     units::{Burst, Measure, Percentile},
 };
 
@@ -42,7 +42,7 @@ fn gpu() -> &'static Gpu {
 /// `class@rate`, from the measured profiles.
 fn measured(name: &str) -> Tenant {
     let (class, rate) = name.split_once('@').unwrap();
-    at(H200.workload(&class.parse().unwrap(), gpu().model()).unwrap(), rate)
+    at(H200.workload(&class.parse().unwrap(), gpu().setup()).unwrap(), rate)
 }
 
 fn mix(names: &str) -> Vec<Tenant> {
@@ -82,9 +82,11 @@ fn invented(service_ms: &str, fields: Value) -> Arc<Workload> {
     Arc::new(Workload::new(&WorkloadProfileSpec::deserialize(spec).unwrap()).unwrap())
 }
 
-/// The same workload with these details.
-fn detailed(workload: &Workload, details: Value) -> Arc<Workload> {
-    Arc::new(Workload::with_details(&workload.spec, &Details::deserialize(details).unwrap()).unwrap())
+/// The same workload with more fields in its spec.
+fn detailed(workload: &Workload, fields: Value) -> Arc<Workload> {
+    let mut spec = json!(workload.spec);
+    spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    Arc::new(Workload::new(&WorkloadProfileSpec::deserialize(spec).unwrap()).unwrap())
 }
 
 fn predict(subject: &Tenant, neighbours: &[Tenant], percentile: Percentile) -> Prediction {

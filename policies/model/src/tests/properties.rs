@@ -18,7 +18,7 @@ struct Load(&'static str, Option<f64>);
 
 impl Load {
     fn tenant(self) -> Tenant {
-        let workload = H200.workload(&self.0.parse().unwrap(), gpu().model()).unwrap();
+        let workload = H200.workload(&self.0.parse().unwrap(), gpu().setup()).unwrap();
         self.1.map_or_else(|| at(workload, "max"), |share| at(workload, share * 1e3 / workload.service_ms()))
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use tailgate_api::{
+    Name,
     budget::Budget,
     ledger::Exception,
     pod::Pod,
-    units::{GpuModel, Measure, Memory, Rate},
+    units::{GpuSetup, Measure, Memory, Rate},
 };
 use tailgate_model::Prediction;
 
@@ -71,10 +72,15 @@ impl Forecast {
 pub enum Unpredictable {
     NoClass,
     UnknownModel,
-    NoProfile(GpuModel),
+    NoProfile(GpuSetup),
     /// The profile does not have the budget's metric.
     NoMetric,
-    Mps,
+    /// A pod on its GPU has asked for this way of sharing it, which no profile describes.
+    OtherSharing(Name),
+    /// Under MPS, it sets its own share of the threads.
+    OwnMpsCap,
+    /// Under MPS, the caps of its GPU's processes may add up to more than the GPU.
+    MpsOvercommitted,
 }
 
 impl Breach {

@@ -11,12 +11,12 @@ use tailgate_api::{
     units::Wait,
 };
 
-use super::{Breach, Judge, NodeVerdict, is_booked_up};
+use super::{Breach, Judge, Verdict, is_booked_up};
 use crate::site::Site;
 
 impl Judge<'_> {
     /// Whether the pod may be bound to the node, and if it breaks something there, under which exception.
-    pub fn admit(&self, site: &Site, pod: &Pod) -> Result<Option<Exception>, Box<NodeVerdict>> {
+    pub fn admit(&self, site: &Site, pod: &Pod) -> Result<Option<Exception>, Box<Verdict>> {
         let verdict = self.binding(site, pod);
         if verdict.is_open() {
             return Ok((!verdict.breaches.is_empty()).then_some(Exception::Recorded));
@@ -49,9 +49,9 @@ impl Judge<'_> {
     }
 
     /// The same as [`Self::admit`], for a pod that is created with a `nodeName`. No scheduler has counted the replicas for it.
-    pub fn admit_pinned(&self, site: &Site, pod: &Pod) -> Result<Option<Exception>, Box<NodeVerdict>> {
+    pub fn admit_pinned(&self, site: &Site, pod: &Pod) -> Result<Option<Exception>, Box<Verdict>> {
         if site.lacks_slots(pod) && !self.rules.policy(&pod.template).unguarded {
-            return Err(Box::new(NodeVerdict {
+            return Err(Box::new(Verdict {
                 obstacle: Some(Obstacle::NoFreeReplica),
                 ..self.node(site, pod)
             }));
@@ -93,7 +93,7 @@ impl Judge<'_> {
     }
 
     /// How long the pod waits before it may harm itself there: the longest `maxWait` of the budgets at stake.
-    pub fn patience(&self, verdict: &NodeVerdict) -> Option<Duration> {
+    pub fn patience(&self, verdict: &Verdict) -> Option<Duration> {
         let waits = verdict.enforced().filter_map(|breach| Some(breach.budget()?.spec.max_wait));
         match waits.max().filter(|_| verdict.opening.only_self)? {
             Wait::For(span) => Some(span.0),

@@ -4,75 +4,26 @@
 //! node's [`Signature`] and the pod's shape, and serves every node and pod that are alike, whatever their
 //! names and labels.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use quick_cache::sync::Cache;
 use tailgate_api::{
-    digest,
     node::{Node, Pool},
-    pod::{Gpus, Pod},
+    pod::Pod,
 };
 use tailgate_model::Effort;
 
 use super::{
-    Breach, Choice, Judge, NodeVerdict, Opening, is_booked_up, obstacle, pool_check::PoolCheck,
+    Breach, Choice, Judge, Opening, Signature, Verdict, is_booked_up, obstacle, pool_check::PoolCheck,
     vacancy::choices,
 };
-use crate::{
-    rules::{Rules, Shape},
-    site::Site,
-};
+use crate::{rules::Shape, site::Site};
 
 const REMEMBERED: usize = 50_000;
 /// A latency within this multiple of its limit may, by sampling error alone, be within it in a larger group.
 const NOISE: f64 = 1.15;
 /// A breach this far over its limit is likely to be the newcomer's doing alone.
 const LARGE_EXCESS: f64 = 2.0;
-
-/// Equal for nodes that have the same GPUs and the same shapes of pod, in whatever order those came.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Signature(u64);
-
-impl Signature {
-    /// Claims and obstacles are no part of it.
-    pub fn of(rules: &Rules, site: &Site) -> Self {
-        let has_several = site.node.pools.iter().any(|pool| pool.gpus > 1);
-        let resident = |pod: &Arc<Pod>| {
-            let (shape, gpus) = (rules.shape(pod), site.node.gpus().and(pod.template.gpus()));
-            let shape = located(shape, gpus);
-            let state = (has_several && pod.started && gpus.is_none(), has_several && pod.terminating);
-            let facts = site.facts.as_ref().and_then(|facts| facts.pods.get(&pod.uid)).map(|facts| {
-                let usage = facts.usage.iter().map(|u| (&u.gpu, u.memory, u.processes, u.busy_percent));
-                (&facts.devices, usage.collect::<Vec<_>>())
-            });
-            let edit = site.edits.iter().find(|edit| edit.uid == pod.uid).map(|edit| rules.shape(edit));
-            let is_plain = state == (false, false) && facts.is_none() && edit.is_none();
-            if is_plain { shape } else { Shape(digest((shape, state, facts, edit))) }
-        };
-        site.residents
-            .iter()
-            .map(resident)
-            .fold(Self::empty(&site.node), |signature, shape| signature.with(shape, None))
-    }
-
-    pub fn empty(node: &Node) -> Self {
-        // A booking can name GPUs.
-        let gpus = node.gpus().into_iter().flatten();
-        let gpus: Vec<_> =
-            gpus.map(|gpu| (&gpu.resource, node.stack().and(Some((&gpu.uuid, gpu.memory))))).collect();
-        let plugin = (node.gpus().is_some(), node.stack(), node.multiplies_mps_caps());
-        Self(digest((&node.pools, &node.driver, plugin, gpus)))
-    }
-
-    /// Once one more pod is bound there.
-    pub fn with(self, shape: Shape, gpus: Option<Gpus>) -> Self {
-        Self(self.0.wrapping_add(located(shape, gpus).0))
-    }
-}
-
-fn located(shape: Shape, gpus: Option<Gpus>) -> Shape {
-    gpus.map_or(shape, |gpus| Shape(digest((shape, gpus))))
-}
 
 /// Whether a pod can join the pods on a node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +55,7 @@ impl Fit {
     }
 }
 
-/// A [`NodeVerdict`] without the names of the pods and budgets.
+/// A [`Verdict`] without the names of the pods and budgets.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Summary {
     pub opening: Opening,
@@ -180,7 +131,7 @@ impl Judge<'_> {
             let breaches = self.briefly(|judge| judge.breaches(site, pod));
             let (node, opening) = (site.node.name.clone(), Opening::of(&breaches, pod));
             let summary =
-                self.summarise(&NodeVerdict { node, obstacle: None, breaches, kept_for: None, opening });
+                self.summarise(&Verdict { node, obstacle: None, breaches, kept_for: None, opening });
             if summary.settled && !self.missed() {
                 self.rules.memo.summaries.insert((signature, shape), summary);
             }
@@ -188,7 +139,7 @@ impl Judge<'_> {
         })
     }
 
-    pub fn summarise(&self, verdict: &NodeVerdict) -> Summary {
+    pub fn summarise(&self, verdict: &Verdict) -> Summary {
         Summary {
             opening: verdict.opening,
             settled: !verdict.enforced().any(Breach::is_provisional),

@@ -73,27 +73,32 @@ impl PoolCheck<'_> {
         figures: Figures,
     ) -> Result<Option<(Forecast, Vec<usize>)>, Unpredictable> {
         let load = &self.loads[subject];
-        let gpu = self.model.as_ref().and_then(|model| self.judge.rules.catalog().gpu(model));
+        let gpu = self.setup.as_ref().and_then(|setup| self.judge.rules.catalog().gpu(setup));
         let (Some(gpu), Some(profile)) = (gpu, load.profile) else {
-            return Err(load.unprofiled(self.model.as_ref()));
+            return Err(load.unprofiled(self.setup.as_ref()));
         };
         if !profile.has(measure.metric) {
             return Err(Unpredictable::NoMetric);
         }
-        if !self.is_shared_as_profiled(subject, group) {
-            return Err(Unpredictable::Mps);
-        }
+        self.check_shared_as_profiled(subject, group)?;
         Ok(self.simulate(gpu, subject, group, measure, limit, figures))
     }
 
     /// The GPU is time-sliced, or under MPS each process has the part of it that its profile was measured with.
-    fn is_shared_as_profiled(&self, subject: usize, group: &Group) -> bool {
-        let is_unusual = |load: usize| self.loads[load].pod.template.gpu_request.sharing.is_some();
-        if group.others(subject).any(|other| is_unusual(other) || is_unusual(subject)) {
-            return false;
+    fn check_shared_as_profiled(&self, subject: usize, group: &Group) -> Result<(), Unpredictable> {
+        let request = |load: usize| &self.loads[load].pod.template.gpu_request;
+        let mut ways = group
+            .others(subject)
+            .flat_map(|other| [other, subject])
+            .filter_map(|load| request(load).sharing.clone());
+        if let Some(way) = ways.next() {
+            return Err(Unpredictable::OtherSharing(way));
         }
         if !self.pool.mps {
-            return true;
+            return Ok(());
+        }
+        if request(subject).lowers_mps_cap {
+            return Err(Unpredictable::OwnMpsCap);
         }
         // Each process is a client with a cap of its own. Once the caps add up to more than the GPU, a client may
         // wait for whole kernels of another. On GKE, a container's replicas multiply its cap.
@@ -103,8 +108,11 @@ impl PoolCheck<'_> {
         };
         let joining: usize = group.candidates.iter().map(clients).k_largest(group.seats).sum();
         let sure: usize = group.fixed.iter().chain([&subject]).map(clients).sum();
-        sure + joining <= self.pool.replicas as usize
-            && !self.loads[subject].pod.template.gpu_request.lowers_mps_cap
+        if sure + joining <= self.pool.replicas as usize {
+            Ok(())
+        } else {
+            Err(Unpredictable::MpsOvercommitted)
+        }
     }
 
     fn simulate(

@@ -6,9 +6,9 @@ use tailgate_api::{
     Name,
     node::{Node, Pool},
     picker::ListedGpu,
-    pod::{Container, Declared, Gpus, Pod},
+    pod::{Container, Declared, Engines, Gpus, Pod},
     report::PodFacts,
-    units::{Class, GpuModel, Measure, Memory, MemoryNeed, Rate},
+    units::{Class, GpuSetup, Measure, Memory, MemoryNeed, Rate},
 };
 use tailgate_model::{Tenant, Workload};
 
@@ -24,7 +24,7 @@ pub enum Assumption {
     /// It counts as always busy.
     NoClass,
     /// It counts as always busy. The model is `None` where the node does not tell it.
-    NoProfile { class: Class, model: Option<GpuModel> },
+    NoProfile { class: Class, setup: Option<GpuSetup> },
     /// It counts as taking its share of the GPU's memory.
     MemoryGuessed(Memory),
     /// The node agent saw it take more than it declares, and it counts as what was seen.
@@ -39,6 +39,8 @@ pub(super) struct PodLoad<'a> {
     pub chosen: Vec<Vec<Name>>,
     pub declared: Declared,
     pub profile: Option<&'a Arc<Workload>>,
+    /// Its engines, unless a declaration or the node agent's correction takes their place.
+    engines: Option<&'a Engines>,
     /// Of one context, by its profile.
     memory: Option<Memory>,
     /// The CUDA contexts of each one of its containers.
@@ -47,13 +49,22 @@ pub(super) struct PodLoad<'a> {
 
 /// The GPU memory that is counted for a pod.
 #[derive(Clone, Copy)]
-pub(super) enum Footprint {
+pub(super) enum Footprint<'a> {
     /// Once, however many of its containers are on the GPU.
     Declared(MemoryNeed),
+    /// Likewise once: the share that its engines take.
+    Engines(&'a Engines),
     /// For each container.
     Profiled(Memory),
     /// For each container, the GPU's memory divided by its replicas.
     Guessed,
+}
+
+impl Footprint<'_> {
+    /// It is for the whole pod, and not for each container.
+    pub fn counts_once(self) -> bool {
+        matches!(self, Self::Declared(_) | Self::Engines(_))
+    }
 }
 
 impl<'a> PodLoad<'a> {
@@ -61,20 +72,20 @@ impl<'a> PodLoad<'a> {
         rules: &'a Rules,
         node: &Node,
         pool: &Pool,
-        model: Option<&GpuModel>,
+        setup: Option<&GpuSetup>,
         pod: &'a Pod,
         facts: Option<&'a PodFacts>,
     ) -> Self {
         let policy = rules.policy(&pod.template);
-        let on = |model: Option<&GpuModel>| rules.catalog().workload(policy.declared.class.as_ref()?, model?);
+        let on = |setup: Option<&GpuSetup>| rules.catalog().workload(policy.declared.class.as_ref()?, setup?);
         // Under MPS, a class with no profile for that mode still has the memory of its time-slicing profile.
-        let measured = on(model).or_else(|| on(model.map(|model| model.split_mode().0).as_ref()));
-        let (profile, memory) = (on(model), measured.and_then(|profile| profile.memory()));
+        let measured = on(setup).or_else(|| on(setup.map(|setup| setup.model.time_sliced()).as_ref()));
+        let (profile, memory) = (on(setup), measured.and_then(|profile| profile.memory()));
         let counts = |profile: &&Arc<Workload>| rules.matches(profile, &pod.template, node.driver.as_deref());
         let profile = profile.filter(counts);
         // The memory of a profile that does not count is still used, where a guess would be less.
         let guess = || {
-            let total = rules.gpu_memory(pool, model)?;
+            let total = rules.gpu_memory(pool, setup)?;
             Some(pod.template.gpu_request.memory.map_or(pool.share_of(total), |need| need.of(total)))
         };
         let memory = memory.filter(|&memory| measured.filter(counts).is_some() || Some(memory) > guess());
@@ -87,6 +98,8 @@ impl<'a> PodLoad<'a> {
         if matches!(declared.gpu_memory, Some(MemoryNeed::Amount(seen)) if Some(seen) <= kept) {
             declared.gpu_memory = None;
         }
+        let is_memory_corrected = declared.gpu_memory != policy.declared.gpu_memory;
+        let engines = policy.engines(&pod.template).filter(|_| !is_memory_corrected);
         let profile = profile.filter(|_| declared.class.is_some());
         // A request may pass through every process of a pod, so each counts at the pod's whole rate.
         let tenant = profile.map_or_else(Tenant::busy, |profile| {
@@ -94,7 +107,7 @@ impl<'a> PodLoad<'a> {
             Tenant::profiled(profile.clone(), rate, declared.burst.unwrap_or_else(|| profile.default_burst()))
         });
         let contexts = vec![tenant; declared.contexts.map_or(1, |contexts| contexts.get() as usize)];
-        Self { pod, policy, facts, chosen: Vec::new(), declared, profile, memory, contexts }
+        Self { pod, policy, facts, chosen: Vec::new(), declared, profile, engines, memory, contexts }
     }
 
     pub fn with_chosen(mut self, pool: &'a Pool, listed: Option<&[ListedGpu]>) -> Self {
@@ -124,11 +137,11 @@ impl<'a> PodLoad<'a> {
         })
     }
 
-    pub fn footprint(&self) -> Footprint {
+    pub fn footprint(&self) -> Footprint<'a> {
         match (self.declared.gpu_memory, self.memory) {
             // A loan counts as all the memory, because no exception lets another pod past that limit.
             _ if self.pod.template.gpu_request.is_loan => Footprint::Declared(MemoryNeed::Share(10_000)),
-            (Some(need), _) => Footprint::Declared(need),
+            (Some(need), _) => self.engines.map_or(Footprint::Declared(need), Footprint::Engines),
             (None, Some(memory)) => Footprint::Profiled(memory.times(self.contexts.len() as u64)),
             (None, None) => {
                 self.pod.template.gpu_request.memory.map_or(Footprint::Guessed, Footprint::Declared)
@@ -137,21 +150,21 @@ impl<'a> PodLoad<'a> {
     }
 
     /// Why it has no profile, if it has none.
-    pub fn unprofiled(&self, model: Option<&GpuModel>) -> Unpredictable {
-        match (&self.declared.class, model) {
+    pub fn unprofiled(&self, setup: Option<&GpuSetup>) -> Unpredictable {
+        match (&self.declared.class, setup) {
             (None, _) => Unpredictable::NoClass,
             (_, None) => Unpredictable::UnknownModel,
-            (_, Some(model)) => Unpredictable::NoProfile(model.clone()),
+            (_, Some(setup)) => Unpredictable::NoProfile(setup.clone()),
         }
     }
 
     pub fn assumptions(
         &self,
-        model: Option<&GpuModel>,
+        setup: Option<&GpuSetup>,
         share: Option<Memory>,
     ) -> impl Iterator<Item = Assumption> {
         let busy = self.profile.is_none().then(|| match self.policy.declared.class.clone() {
-            Some(class) => Assumption::NoProfile { class, model: model.cloned() },
+            Some(class) => Assumption::NoProfile { class, setup: setup.cloned() },
             None => Assumption::NoClass,
         });
         let corrected = self.declared != self.policy.declared;

@@ -12,7 +12,7 @@ const ANY_SIZE: Memory = Memory::from_mib(10_000);
 
 impl PoolCheck<'_> {
     pub fn total_memory(&self) -> Option<Memory> {
-        self.judge.rules.gpu_memory(self.pool, self.model.as_ref())
+        self.judge.rules.gpu_memory(self.pool, self.setup.as_ref())
     }
 
     /// What a container counts for when nothing tells its memory.
@@ -59,7 +59,7 @@ impl PoolCheck<'_> {
         let members = iter::once(subject).chain(fixed).collect_vec();
         if seats < candidates.len() {
             // A pod's second container adds nothing to a declared amount, so it must not take a seat.
-            let declares = |load: usize| matches!(self.loads[load].footprint(), Footprint::Declared(_));
+            let declares = |load: usize| self.loads[load].footprint().counts_once();
             candidates.retain(|load| !(declares(*load) && members.contains(load)));
             candidates.dedup_by(|a, b| a == b && declares(*a));
             candidates.sort_by_key(|&load| Reverse(self.memory_of(&[load])));
@@ -71,8 +71,9 @@ impl PoolCheck<'_> {
     pub fn memory_of(&self, members: &[usize]) -> Memory {
         let total = self.total_memory().unwrap_or(ANY_SIZE);
         let weight = |(position, load): (usize, &usize)| match self.loads[*load].footprint() {
-            Footprint::Declared(_) if members[..position].contains(load) => Memory::default(),
-            Footprint::Declared(need) => self.declared_memory(*load, need, total),
+            footprint if footprint.counts_once() && members[..position].contains(load) => Memory::default(),
+            Footprint::Declared(need) => need.of(total),
+            Footprint::Engines(engines) => self.engine_memory(*load, engines, total),
             Footprint::Profiled(memory) => memory,
             Footprint::Guessed
                 if members[..position].iter().any(|&other| self.share_a_guess(*load, other)) =>

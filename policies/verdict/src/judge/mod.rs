@@ -4,12 +4,12 @@
 //! [`Obstacle`], which the scheduler sees for itself, or by a [`Breach`], which only tailgate sees.
 
 mod breach;
-mod caution;
 mod choice;
 mod decision;
 mod engines;
 mod exceptions;
 mod fit;
+pub(crate) mod key;
 mod latency;
 mod load;
 mod memory;
@@ -23,11 +23,11 @@ mod vacancy;
 use std::{cell::Cell, sync::Arc};
 
 pub use breach::{Breach, Forecast, Harm, Unpredictable};
-pub use caution::Caution;
 pub use choice::Choice;
 pub use decision::{Decision, Opening, Tally};
 pub(crate) use fit::Memo;
-pub use fit::{Fit, Signature, Summary};
+pub use fit::{Fit, Summary};
+pub use key::Signature;
 pub use load::Assumption;
 pub(crate) use room::{MOST_PODS, most_taken};
 pub use standing::Standing;
@@ -42,15 +42,9 @@ pub use vacancy::is_booked_up;
 use self::pool_check::PoolCheck;
 use crate::{rules::Rules, site::Site, world::World};
 
+/// Whether one node is open to one pod, and if not, why.
 #[derive(Debug, Clone)]
 pub struct Verdict {
-    pub decision: Decision,
-    /// Every GPU node, by name.
-    pub nodes: Vec<NodeVerdict>,
-}
-
-#[derive(Debug, Clone)]
-pub struct NodeVerdict {
     pub node: Name,
     pub obstacle: Option<Obstacle>,
     /// What the pod would break there. Not worked out behind an obstacle.
@@ -60,7 +54,7 @@ pub struct NodeVerdict {
     pub opening: Opening,
 }
 
-impl NodeVerdict {
+impl Verdict {
     pub fn is_open(&self) -> bool {
         self.opening.open
     }
@@ -117,15 +111,14 @@ impl<'a> Judge<'a> {
         self.predictor
     }
 
-    /// The verdict on a pod that has no node yet.
-    pub fn verdict(&self, world: &World, pod: &Pod) -> Verdict {
-        let nodes: Vec<_> = world.sites().map(|site| self.node(site, pod)).collect();
-        Verdict { decision: nodes.iter().map(|node| node.opening).collect::<Tally>().decision(), nodes }
+    /// What becomes of a pod that has no node yet.
+    pub fn decide(&self, world: &World, pod: &Pod) -> Decision {
+        world.sites().map(|site| self.node(site, pod).opening).collect::<Tally>().decision()
     }
 
     /// The verdict on one node, as the scheduler would find it.
-    pub fn node(&self, site: &Site, pod: &Pod) -> NodeVerdict {
-        let obstacle = obstacle(site, pod).filter(|obstacle| *obstacle != Obstacle::Restarting);
+    pub fn node(&self, site: &Site, pod: &Pod) -> Verdict {
+        let obstacle = obstacle(site, pod).filter(|obstacle| Some(obstacle) != site.closure().as_ref());
         let Some(obstacle) = obstacle else { return self.binding(site, pod) };
         let mut opening = Opening::default();
         if obstacle.is_passing() {
@@ -137,16 +130,16 @@ impl<'a> Judge<'a> {
             opening = Opening { eligible: true, too_slow, too_big, ..opening };
         }
         let node = site.node.name.clone();
-        NodeVerdict { node, obstacle: Some(obstacle), breaches: Vec::new(), kept_for: None, opening }
+        Verdict { node, obstacle: Some(obstacle), breaches: Vec::new(), kept_for: None, opening }
     }
 
     /// The verdict on a node that is already chosen. Obstacles are for the scheduler and the kubelet to raise.
-    pub fn binding(&self, site: &Site, pod: &Pod) -> NodeVerdict {
-        if site.node.is_restarting() && !self.rules.policy(&pod.template).unguarded {
+    pub fn binding(&self, site: &Site, pod: &Pod) -> Verdict {
+        if let Some(obstacle) = site.closure().filter(|_| !self.rules.policy(&pod.template).unguarded) {
             // The scheduler cannot see this obstacle, so tailgate has to close the node.
             let opening = Opening { eligible: true, breached: true, ..Opening::default() };
-            let (node, obstacle) = (site.node.name.clone(), Some(Obstacle::Restarting));
-            return NodeVerdict { node, obstacle, breaches: Vec::new(), kept_for: None, opening };
+            let (node, obstacle) = (site.node.name.clone(), Some(obstacle));
+            return Verdict { node, obstacle, breaches: Vec::new(), kept_for: None, opening };
         }
         let breaches = self.breaches(site, pod);
         let mut opening = Opening::of(&breaches, pod);
@@ -155,7 +148,7 @@ impl<'a> Judge<'a> {
         if kept_for.is_some() {
             opening = Opening { open: false, breached: true, only_self: false, ..opening };
         }
-        NodeVerdict { node: site.node.name.clone(), obstacle: None, breaches, kept_for, opening }
+        Verdict { node: site.node.name.clone(), obstacle: None, breaches, kept_for, opening }
     }
 
     /// All that the pod would break on the node, for itself and for the residents.
@@ -218,7 +211,7 @@ pub fn obstacle(site: &Site, pod: &Pod) -> Option<Obstacle> {
     }
     (pod.constraints.obstacle(&site.node))
         .or_else(|| site.lacks_slots(pod).then_some(Obstacle::NoFreeReplica))
-        .or_else(|| site.node.is_restarting().then_some(Obstacle::Restarting))
+        .or_else(|| site.closure())
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tailgate_api::{
     node::{Allocation, Pool},
     pod::Pod,
-    units::{Df, GpuModel},
+    units::{Df, GpuSetup},
 };
 
 use super::{Breach, Judge, load::PodLoad, sharing::Sharing};
@@ -17,8 +17,8 @@ pub(super) struct PoolCheck<'a> {
     pub site: &'a Site,
     pub pool: &'a Pool,
     allocation: Allocation,
-    /// As its profiles name it, which tells MPS from time-slicing.
-    pub model: Option<GpuModel>,
+    /// `None` where the node does not tell its GPU model.
+    pub setup: Option<GpuSetup>,
     /// The residents, and last the newcomer if there is one.
     pub loads: Vec<PodLoad<'a>>,
     pub sharing: Sharing,
@@ -33,11 +33,11 @@ impl<'a> PoolCheck<'a> {
         newcomer: Option<&'a Pod>,
         allocation: Allocation,
     ) -> impl Iterator<Item = Self> {
-        let models = pool.profiled_models().map(Some).chain(pool.models.is_empty().then_some(None));
+        let setups = pool.setups().map(Some).chain(pool.models.is_empty().then_some(None));
         // Once some pods are steered, the others no longer spread evenly.
         let listed = site.node.gpus();
         let allocation = if listed.is_some() { Allocation::Packed } else { allocation };
-        models.map(move |model| {
+        setups.map(move |setup| {
             let residents = (site.residents.iter())
                 .filter(|resident| site.is_tenant(resident, pool))
                 .filter(|resident| newcomer.is_none_or(|newcomer| newcomer.uid != resident.uid))
@@ -45,12 +45,12 @@ impl<'a> PoolCheck<'a> {
             let loads: Vec<_> = residents
                 .chain(newcomer.map(|pod| (pod, None)))
                 .map(|(pod, facts)| {
-                    PodLoad::new(judge.rules, &site.node, pool, model.as_ref(), pod, facts)
+                    PodLoad::new(judge.rules, &site.node, pool, setup.as_ref(), pod, facts)
                         .with_chosen(pool, listed)
                 })
                 .collect();
             let sharing = Sharing::new(pool, allocation, &loads);
-            Self { judge, site, pool, allocation, model, loads, sharing }
+            Self { judge, site, pool, allocation, setup, loads, sharing }
         })
     }
 

@@ -88,6 +88,9 @@ impl Judge<'_> {
             let load = check.loads.iter().find(|load| load.pod.uid == pod.uid)?;
             match load.footprint() {
                 Footprint::Declared(need) => Some(need.of(check.total_memory().unwrap_or_default())),
+                Footprint::Engines(engines) => {
+                    Some(engines.need().of(check.total_memory().unwrap_or_default()))
+                }
                 Footprint::Profiled(each) => Some(each.times(load.containers(check.pool).count() as u64)),
                 Footprint::Guessed => None,
             }

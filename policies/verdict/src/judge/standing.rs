@@ -70,8 +70,8 @@ impl Judge<'_> {
         let pools = site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool) && pool.may_share(pod));
         let checks = pools.flat_map(|pool| PoolCheck::all(self, &vacated, pool, None, pool.allocation));
         let assume = |check: PoolCheck| {
-            PodLoad::new(self.rules, &site.node, check.pool, check.model.as_ref(), pod, facts)
-                .assumptions(check.model.as_ref(), check.share())
+            PodLoad::new(self.rules, &site.node, check.pool, check.setup.as_ref(), pod, facts)
+                .assumptions(check.setup.as_ref(), check.share())
                 .collect_vec()
         };
         checks.flat_map(assume).dedup().collect()

@@ -2,10 +2,7 @@
 
 mod usage;
 
-use std::{
-    collections::{HashMap, HashSet},
-    fmt,
-};
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use tailgate_api::{
@@ -84,32 +81,5 @@ impl Rules {
             }
         }
         past
-    }
-}
-
-impl fmt::Display for PastBound {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Class { allowed } if allowed.is_empty() => {
-                write!(
-                    f,
-                    "its namespace may name no class (namespaceBounds: classes), so it counts as always busy"
-                )
-            }
-            Self::Class { allowed } => write!(
-                f,
-                "its namespace may name only the classes {} (namespaceBounds: classes), so it counts as always busy",
-                allowed.iter().join(", ")
-            ),
-            Self::Rate { least } => write!(
-                f,
-                "no rate below {least} is believed in its namespace (namespaceBounds: leastRate), so it counts at no less"
-            ),
-            Self::ClosedGpus { most } => write!(
-                f,
-                "its namespace's budgets may close only {most} of the GPUs (namespaceBounds: closedGpus), so its budget \
-                 keeps no pod away from it"
-            ),
-        }
     }
 }

@@ -114,16 +114,16 @@ impl Words<'_> {
             Assumption::NoClass => {
                 format!("{who} has no {} label, so it counts as always busy{remedy}.", keys::CLASS)
             }
-            Assumption::NoProfile { model: None, .. } => {
+            Assumption::NoProfile { setup: None, .. } => {
                 format!("{who} counts as always busy, because the node does not tell its GPU model.")
             }
             Assumption::NoProfile { .. } if self.is_hidden(pod.namespace()) => {
                 format!("{who} has no profile, so it counts as always busy.")
             }
-            Assumption::NoProfile { class, model: Some(model) } if self.is_unmatched(pod, model) => {
+            Assumption::NoProfile { class, setup: Some(setup) } if self.is_unmatched(pod, setup) => {
                 format!("{who} does not match the profile of its class {class}, so it counts as always busy.")
             }
-            Assumption::NoProfile { class, model: Some(model) } => {
+            Assumption::NoProfile { class, setup: Some(setup) } => {
                 let catalog = self.judge.rules().catalog();
                 let nearest = nearest(class.as_str(), catalog.classes().map(|class| class.as_str()));
                 let hint = nearest
@@ -131,7 +131,7 @@ impl Words<'_> {
                     .map(|name| format!(" (did you mean {name}?)"));
                 let hint = hint.unwrap_or_default();
                 format!(
-                    "{who} has the class {class}{hint}, with no profile for {model}, so it counts as always busy{remedy}."
+                    "{who} has the class {class}{hint}, with no profile for {setup}, so it counts as always busy{remedy}."
                 )
             }
             Assumption::MemoryGuessed(share) => {

@@ -9,6 +9,7 @@ mod reasons;
 mod sources;
 mod stale;
 mod waiting;
+mod warnings;
 
 use std::{
     fmt::Write,
@@ -28,7 +29,7 @@ use tailgate_api::{
 pub use waiting::telling;
 
 use crate::{
-    judge::{Breach, Decision, Judge, NodeVerdict, Standing},
+    judge::{Breach, Decision, Judge, Standing, Verdict},
     site::Site,
 };
 
@@ -87,7 +88,7 @@ pub struct Words<'a> {
 }
 
 /// A node's verdict, with the site that it is about.
-pub type Judged<'s> = (&'s Site, &'s NodeVerdict);
+pub type Judged<'s> = (&'s Site, &'s Verdict);
 
 impl<'a> Words<'a> {
     pub fn new(judge: &'a Judge<'a>, pod: &'a Pod) -> Self {
@@ -133,7 +134,7 @@ impl<'a> Words<'a> {
             }
             (Decision::TooBig, _) => {
                 let because = self.too_big_because(nodes);
-                let setting = match (self.judge.engines(self.pod), self.pod.template.gpu_request.memory) {
+                let setting = match (self.judge.rules().policy(&self.pod.template).engines(&self.pod.template), self.pod.template.gpu_request.memory) {
                     (Some(_), _) => "engine's share",
                     (None, Some(booked)) if self.pod.template.declared.gpu_memory.is_none_or(|m| m == booked) => {
                         "request for GPU memory"
@@ -159,13 +160,13 @@ impl<'a> Words<'a> {
     }
 
     /// Why a pod that names its node is refused.
-    pub fn pinned(&self, site: &Site, verdict: &NodeVerdict) -> String {
+    pub fn pinned(&self, site: &Site, verdict: &Verdict) -> String {
         let outlook = "A pod with a nodeName cannot wait, or go to another node.";
         format!("{}: {}", Ruling::Rejected.as_str(), self.refused(site, verdict, outlook))
     }
 
     /// Why the pod may not be bound to the node that was chosen for it.
-    pub fn refused(&self, site: &Site, verdict: &NodeVerdict, outlook: &str) -> String {
+    pub fn refused(&self, site: &Site, verdict: &Verdict, outlook: &str) -> String {
         let assumed = self.assumptions_behind(verdict.enforced().map(|breach| (site, breach)));
         let reason = format!("{}: {}", verdict.node, self.reason(verdict));
         let stale = self.stale(iter::once(&*site.node));

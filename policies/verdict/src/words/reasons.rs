@@ -11,18 +11,19 @@ use tailgate_api::{
 };
 
 use super::Words;
-use crate::judge::{Breach, Forecast, Harm, NodeVerdict, Standing, Unpredictable};
+use crate::judge::{Breach, Forecast, Harm, Standing, Unpredictable, Verdict};
 
 impl Words<'_> {
     /// Why a node is closed: its obstacle, or its worst breach.
-    pub fn reason(&self, verdict: &NodeVerdict) -> String {
+    pub fn reason(&self, verdict: &Verdict) -> String {
         if let Some(obstacle) = &verdict.obstacle {
             return match obstacle {
                 Obstacle::NoResource(resource) => format!("not enough {resource}."),
                 Obstacle::NodeSelector => "ruled out by the pod's nodeSelector.".into(),
                 Obstacle::NodeAffinity => "ruled out by the pod's node affinity.".into(),
                 Obstacle::Restarting => "its agent or its device plugin is restarting.".into(),
-                Obstacle::Taint(key) => format!("has the taint {key}, which the pod does not tolerate."),
+                Obstacle::LostLedger => "its ledger could not be read, so it takes no pod until the bindings under way have ended.".into(),
+Obstacle::Taint(key) => format!("has the taint {key}, which the pod does not tolerate."),
                 Obstacle::Cordoned => "cordoned.".into(),
                 Obstacle::NoFreeReplica if self.pod.template.gpu_request.asks_a_stack() => {
                     let unlike = self.pod.template.gpu_request.sharing.as_ref();
@@ -103,26 +104,22 @@ impl Words<'_> {
                     Unpredictable::NoClass => format!("it has no {} label", keys::CLASS),
                     Unpredictable::UnknownModel => "the node does not tell its GPU model".into(),
                     // Without a `GpuProfile`, even a profile that matches predicts nothing.
-                    Unpredictable::NoProfile(model)
-                        if self.judge.rules().catalog().gpu(model).is_some()
-                            && self.is_unmatched(&breach.victim, model) =>
+                    Unpredictable::NoProfile(setup)
+                        if self.judge.rules().catalog().gpu(setup).is_some()
+                            && self.is_unmatched(&breach.victim, setup) =>
                     {
-                        format!("it does not match its class's profile for {model}")
+                        format!("it does not match its class's profile for {setup}")
                     }
-                    Unpredictable::NoProfile(model) => format!("its class has no profile for {model}"),
+                    Unpredictable::NoProfile(setup) => format!("its class has no profile for {setup}"),
                     Unpredictable::NoMetric => format!("its profile has no {}", budget.measure()),
-                    Unpredictable::Mps => {
-                        let mut pods = breach.group();
-                        let way = pods.find_map(|pod| pod.template.gpu_request.sharing.as_deref());
-                        match way {
-                            Some(way) => format!("the GPU is shared through {way}, which is not predicted"),
-                            None if breach.victim.template.gpu_request.lowers_mps_cap => {
-                                "it sets an MPS cap of its own (CUDA_MPS_ACTIVE_THREAD_PERCENTAGE)".into()
-                            }
-                            None => {
-                                "the MPS caps of its GPU's processes may add up to more than the GPU".into()
-                            }
-                        }
+                    Unpredictable::OtherSharing(way) => {
+                        format!("the GPU is shared through {way}, which is not predicted")
+                    }
+                    Unpredictable::OwnMpsCap => {
+                        "it sets an MPS cap of its own (CUDA_MPS_ACTIVE_THREAD_PERCENTAGE)".into()
+                    }
+                    Unpredictable::MpsOvercommitted => {
+                        "the MPS caps of its GPU's processes may add up to more than the GPU".into()
                     }
                 };
                 format!(

@@ -15,7 +15,12 @@ use crate::{
 impl Words<'_> {
     /// Where the memory of a pod came from, if it is that of its engines.
     pub(super) fn engine_share(&self, pod: &Pod) -> Option<String> {
-        let engines = self.judge.engines(pod).filter(|_| !self.is_hidden(pod.namespace()))?;
+        let engines = self
+            .judge
+            .rules()
+            .policy(&pod.template)
+            .engines(&pod.template)
+            .filter(|_| !self.is_hidden(pod.namespace()))?;
         let who = if pod.uid == self.pod.uid { "This pod".into() } else { format!("The neighbour ({pod})") };
         Some(format!("{who} declares no {}, and {}.", keys::GPU_MEMORY, engines.sources.join(", and ")))
     }

@@ -1,6 +1,6 @@
 //! Tells a pod that its profile is stale.
 
-use tailgate_api::{node::Node, pod::Pod, units::GpuModel};
+use tailgate_api::{node::Node, pod::Pod, units::GpuSetup};
 
 use super::Words;
 
@@ -12,9 +12,9 @@ impl Words<'_> {
     }
 
     /// For a pod that counts as having no profile for the model: whether its class has one, which it does not match.
-    pub(super) fn is_unmatched(&self, pod: &Pod, model: &GpuModel) -> bool {
+    pub(super) fn is_unmatched(&self, pod: &Pod, setup: &GpuSetup) -> bool {
         let rules = self.judge.rules();
         let class = rules.policy(&pod.template).declared.class.clone();
-        class.is_some_and(|class| rules.catalog().workload(&class, model).is_some())
+        class.is_some_and(|class| rules.catalog().workload(&class, setup).is_some())
     }
 }

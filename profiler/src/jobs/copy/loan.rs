@@ -12,17 +12,14 @@ use kube::{Api, Client, api::PostParams};
 use serde_json::{from_value, json};
 use tailgate_api::{
     Name, keys,
-    ledger::{Entry, GpuLedger, LedgerSpec},
+    ledger::{Entry, GpuLedger},
     list,
     node::{Node, Pool},
     pod::{GpuRequest, Gpus, Pod},
     report::{Facts, GpuReport},
     units::{GpuModel, SharingMode},
 };
-use tailgate_cluster::{
-    Cluster, Install,
-    ledgers::{LedgerClient, Swap},
-};
+use tailgate_cluster::{Cluster, Install, index::site_by_ledger, ledgers::{LedgerClient, Swap}};
 use tailgate_verdict::{site::Site, world::NodeState};
 
 use super::{CopyError, Original, POLL};
@@ -156,6 +153,9 @@ impl Loan {
             if let Some(other) = self.tenants(&site).into_iter().find(|other| other.uid != copy.uid) {
                 return Err(CopyError::Lost(format!("{other} has taken {self} meanwhile; try again")));
             }
+            if site.has_lost_ledger {
+                return Err(CopyError::Lost(format!("the ledger of {node} is being rebuilt; try again")));
+            }
             ledger.spec.claims.retain(|claim| claim.pod.uid != copy.uid);
             ledger.spec.tenants.push(Entry::new(&borrower, None, Timestamp::now()));
             match ledgers.swap(&ledger).await.map_err(failed(format!("write the ledger of {node}")))? {
@@ -217,14 +217,8 @@ impl Loan {
         let ledger = ledger.map_err(failed(format!("read the ledger of {node}")))?;
         let report = Api::<GpuReport>::all(client.clone()).get_opt(node).await;
         let report = report.map_err(failed(format!("read the report of {node}")))?;
-        let LedgerSpec { tenants, claims } = ledger.spec.clone();
-        let site = Site {
-            node: self.node.clone(),
-            residents: tenants.iter().map(|entry| Arc::new(entry.pod())).collect(),
-            facts: report.map(|report| Arc::new(Facts { pods: report.spec.pods })),
-            claims,
-            ..Site::default()
-        };
+        let facts = report.map(|report| Facts { pods: report.spec.pods });
+        let site = site_by_ledger(&self.node, ledger.spec.clone(), facts);
         Ok((ledger, site))
     }
 }

@@ -213,7 +213,7 @@ fn met_condition(
         (names(|covered| covered.is_over), names(|covered| covered.forecast.is_none()));
     let rules = index.rules();
     let is_profiled =
-        |pod: &Pod| rules.catalog().models().any(|model| rules.profile(&pod.template, model, None).is_some());
+        |pod: &Pod| rules.catalog().setups().any(|model| rules.profile(&pod.template, model, None).is_some());
     unpredicted.extend(waiting.iter().filter(|pod| !is_profiled(pod)).map(|pod| &pod.name).sorted());
     let foreign = index
         .uncovered()

@@ -243,12 +243,8 @@ fn a_pod_with_another_image_than_its_profile_is_cautioned() {
         let pod = changed(pod("server", json!({ "class": profile.spec.class })), |inputs| {
             inputs.containers[0].image = image.into()
         });
-        Judge::thorough(&rules, &PREDICTOR).cautions(&pod, std::iter::empty())
+        crate::caution::cautions(&rules, &pod, std::iter::empty())
     };
     assert_eq!(cautions("server:1"), []);
-    assert!(
-        cautions("server:2")[0]
-            .to_string()
-            .contains("profiled with the image server:1, and this pod runs server:2")
-    );
+    assert!(cautions("server:2")[0].to_string().contains("with the image server:1 (not server:2)"));
 }

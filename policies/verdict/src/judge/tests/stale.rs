@@ -1,7 +1,7 @@
 //! Pods that are not what their profile was measured with.
 
 use tailgate_api::{
-    profile::{CommandDigest, Details, WorkloadProfile},
+    profile::{CommandDigest, WorkloadProfile},
     report::{Facts, PodFacts, Usage},
     settings::Aspect::{self, Command, Driver, Image, Repository},
     units::Memory,
@@ -19,7 +19,7 @@ fn requiring(aspects: &[Aspect], memory_gib: u64) -> Rules {
     profile.spec.source.image = Some("serve:1".into());
     profile.spec.memory = Some(Memory::from_mib(memory_gib << 10));
     let command_digest = Some(CommandDigest::of(["--small"]));
-    Details { command_digest, ..Details::of(&profile).unwrap() }.write_to(&mut profile);
+    profile.spec.source.command_digest = command_digest;
     let mut catalog = CATALOG.clone();
     catalog.insert_workload(&profile).unwrap();
     let settings = Settings { profiles_must_match: aspects.into(), ..Settings::default() };

@@ -7,7 +7,7 @@ use tailgate_api::{
     keys, list, nearest,
     node::Node,
     settings::{Aspect, Exempt},
-    units::{Class, GpuModel},
+    units::{Class, GpuSetup},
 };
 use tailgate_cluster::IdleBudget;
 
@@ -20,36 +20,36 @@ pub(super) fn objects(advisor: &Advisor) -> Vec<Finding> {
     let finding = |warning: &String| Finding::new(warning, "Correct or remove the object that is named.");
     let wrong_kind = |entry: &String| {
         let (namespace, _, name) = entry.split('/').collect_tuple()?;
-        let pods = || advisor.inventory.pods.iter().filter(|pod| pod.namespace() == namespace);
+        let pods = || advisor.cluster.pods().filter(|pod| pod.namespace() == namespace);
         let owner =
             pods().filter_map(|pod| pod.template.owner.as_ref()).find(|owner| *owner.name == *name)?;
         let problem = format!("The exemption {entry} names no workload.");
         let is_used = pods().any(|pod| Exempt::names(entry, &pod.template));
         (!is_used).then(|| Finding::new(problem, format!("Did you mean {namespace}/{}/{name}?", owner.kind)))
     };
-    let exemptions = advisor.inventory.settings.exempt.workloads.iter().filter_map(wrong_kind);
-    advisor.inventory.warnings.iter().map(finding).chain(exemptions).collect()
+    let exemptions = advisor.world.rules.settings().exempt.workloads.iter().filter_map(wrong_kind);
+    advisor.cluster.warnings.iter().map(finding).chain(exemptions).collect()
 }
 
 /// Fails if a shared GPU model, or a class in use, has no profile.
 pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
-    let (catalog, mut findings) = (&advisor.inventory.catalog, Vec::new());
-    let nodes = advisor.inventory.nodes.iter();
-    let models = grouped(nodes.flat_map(|node| shared_models(node).map(|model| (model, &node.name))));
+    let (catalog, mut findings) = (advisor.world.rules.catalog(), Vec::new());
+    let nodes = advisor.cluster.nodes();
+    let setups = grouped(nodes.flat_map(|node| shared_models(node).map(|setup| (setup, &node.name))));
     let classes = classes(advisor);
-    for (model, nodes) in models {
-        let (model, flag) = (&model, shape::sharing_flag(model.split_mode().1));
-        if catalog.gpu(model).is_none() {
+    for (setup, nodes) in setups {
+        let (setup, flag) = (&setup, shape::sharing_flag(setup.sharing));
+        if catalog.gpu(setup).is_none() {
             findings.push(Finding::new(
                 format!(
-                    "{model} has no profile, so on {} a pod under a budget needs a GPU to itself.",
+                    "{setup} has no profile, so on {} a pod under a budget needs a GPU to itself.",
                     list(&nodes)
                 ),
                 format!("Run `tailgate profile{flag}` on such a GPU. `tailgate top` has the command for each workload."),
             ));
             continue;
         }
-        for (class, workloads) in classes.iter().filter(|(class, _)| catalog.workload(class, model).is_none())
+        for (class, workloads) in classes.iter().filter(|(class, _)| catalog.workload(class, setup).is_none())
         {
             let meant = nearest(class.as_str(), catalog.classes().map(Class::as_str));
             let hint = meant
@@ -57,7 +57,7 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
                 .map(|meant| format!("Did you mean {meant}? If not: "));
             findings.push(Finding::new(
                 format!(
-                    "Class {class} has no profile for {model}, so {} counts as always busy there.",
+                    "Class {class} has no profile for {setup}, so {} counts as always busy there.",
                     list(workloads)
                 ),
                 format!(
@@ -82,20 +82,20 @@ pub(super) fn stale(advisor: &Advisor) -> Vec<Finding> {
 
 /// Fails if a profile was measured with another driver than a node's.
 pub(super) fn drivers(advisor: &Advisor) -> Vec<Finding> {
-    let (catalog, classes) = (&advisor.inventory.catalog, classes(advisor));
-    let setups = advisor.inventory.nodes.iter().flat_map(|node| {
-        shared_models(node).filter_map(move |model| Some(((model, node.driver.as_deref()?), &node.name)))
+    let (catalog, classes) = (advisor.world.rules.catalog(), classes(advisor));
+    let setups = advisor.cluster.nodes().flat_map(|node| {
+        shared_models(node).filter_map(move |setup| Some(((setup, node.driver.as_deref()?), &node.name)))
     });
-    let finding = |((ref model, driver), nodes): ((GpuModel, &str), Vec<_>)| {
-        let of_gpu = catalog.gpu(model).and_then(|gpu| Some(("the GPU", gpu.driver()?)));
+    let finding = |((ref setup, driver), nodes): ((GpuSetup, &str), Vec<_>)| {
+        let of_gpu = catalog.gpu(setup).and_then(|gpu| Some(("the GPU", gpu.driver()?)));
         let of_classes = classes
             .keys()
-            .filter_map(|class| Some((class.as_str(), catalog.workload(class, model)?.driver()?)));
+            .filter_map(|class| Some((class.as_str(), catalog.workload(class, setup)?.driver()?)));
         let stale = of_gpu.into_iter().chain(of_classes).filter(|(_, measured)| *measured != driver);
         let stale = stale.map(|(name, measured)| format!("{name} ({measured})")).collect_vec();
         (!stale.is_empty()).then(|| {
             Finding::new(
-                format!("{}: the driver is {driver}, but {model} was profiled with another for {}.", list(&nodes), list(&stale)),
+                format!("{}: the driver is {driver}, but {setup} was profiled with another for {}.", list(&nodes), list(&stale)),
                 "A driver can change how time is sliced. Profile again on this one, or check with `tailgate verify`.",
             )
         })
@@ -105,7 +105,7 @@ pub(super) fn drivers(advisor: &Advisor) -> Vec<Finding> {
 
 /// Fails if a node's labels are missing, or contradict its capacity.
 pub(super) fn labels(advisor: &Advisor) -> Vec<Finding> {
-    let nodes = advisor.inventory.nodes.iter();
+    let nodes = advisor.cluster.nodes();
     let warnings =
         grouped(nodes.flat_map(|node| node.warnings.iter().map(move |warning| (warning, &node.name))));
     let fix = format!(
@@ -124,7 +124,7 @@ pub(super) fn labels(advisor: &Advisor) -> Vec<Finding> {
         };
         Finding::new(format!("{}: {warning}.", list(nodes)), fix)
     });
-    let of_hostnames = advisor.inventory.hostname_faults().into_iter().map(|fault| {
+    let of_hostnames = advisor.cluster.hostname_faults().into_iter().map(|fault| {
         Finding::new(format!("{fault}."), "Give each node's kubelet a --hostname-override of its own.")
     });
     of_labels.chain(of_hostnames).collect()
@@ -138,9 +138,9 @@ pub(super) fn budgets(advisor: &Advisor) -> Vec<Finding> {
     advisor.idle_budgets().map(finding).collect()
 }
 
-fn shared_models(node: &Node) -> impl Iterator<Item = GpuModel> {
+fn shared_models(node: &Node) -> impl Iterator<Item = GpuSetup> {
     let shared = node.pools.iter().filter(|pool| pool.replicas > 1 || node.stack().is_some());
-    shared.flat_map(|pool| pool.profiled_models())
+    shared.flat_map(|pool| pool.setups())
 }
 
 /// The classes that pods declare, each with its workloads.
