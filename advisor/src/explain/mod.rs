@@ -117,8 +117,8 @@ impl Advisor {
         let Case { pod, verdict, node, explanation } = case;
         let sites = world.sites().filter(|site| pod.node.as_ref().is_none_or(|own| *own == site.node.name));
         let mut judged: Vec<(&Site, Verdict)> = in_parallel(sites, |site| match pod.node {
-            Some(_) => (&**site, self.judge().binding(site, pod)),
-            None => (&**site, self.judge().node(site, pod)),
+            Some(_) => (&**site, self.judge().assess_binding(site, pod)),
+            None => (&**site, self.judge().assess(site, pod)),
         });
         judged.sort_by(|(_, a), (_, b)| {
             let distance = |v: &Verdict| (!v.is_open(), v.obstacle.is_some(), !v.opening.eligible);

@@ -240,14 +240,14 @@ fn destination(judge: &Judge, world: &World, pod: &Pod) -> Option<Name> {
     let newcomer = Pod { node: None, started: false, ..pod.clone() };
     let others = world.sites().filter(|site| site.resident(&pod.uid).is_none() && !site.lacks_slots(pod));
     let mut fullest_first = others.sorted_by_key(|site| std::cmp::Reverse(site.residents.len()));
-    fullest_first.find(|site| is_clear(&judge.node(site, &newcomer))).map(|site| site.node.name.clone())
+    fullest_first.find(|site| is_clear(&judge.assess(site, &newcomer))).map(|site| site.node.name.clone())
 }
 
 fn uncordon(judge: &Judge, site: &Site, pod: &Pod) -> Option<Remedy> {
     let mut node = Node::clone(Some(&site.node).filter(|node| node.is_cordoned() && pod.node.is_none())?);
     node.taints.retain(|taint| !taint.is_cordon());
     let (name, text) = (node.name.clone(), format!("Uncordon {}: then it fits there.", node.name));
-    let is_open = is_clear(&judge.node(&Site { node: Arc::new(node), ..site.clone() }, pod));
+    let is_open = is_clear(&judge.assess(&Site { node: Arc::new(node), ..site.clone() }, pod));
     is_open.then_some(Remedy { change: Change::Uncordon, node: Some(name), text })
 }
 
@@ -271,7 +271,7 @@ fn unpin(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
         None => Arc::new(Constraints { tolerations: tolerations.clone(), ..Constraints::default() }),
     };
     let free = Pod { node: None, constraints, ..pod.clone() };
-    let node = &world.sites().find(|site| is_clear(&judge.node(site, &free)))?.node.name;
+    let node = &world.sites().find(|site| is_clear(&judge.assess(site, &free)))?.node.name;
     let text = format!("Remove its {pins}: then it fits on {node}.");
     Some(Remedy { change: Change::Unpin, node: Some(node.clone()), text })
 }
@@ -301,7 +301,7 @@ fn one_more_gpu(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
         let most = site.node.pools.iter().map(|pool| pool.gpus).max()?;
         Some((
             &site.node,
-            (1..=most).find(|&gpus| is_clear(&judge.node(&fresh(&site.node, gpus), &newcomer)))?,
+            (1..=most).find(|&gpus| is_clear(&judge.assess(&fresh(&site.node, gpus), &newcomer)))?,
         ))
     })?;
     let gpus = if gpus == 1 { "one more GPU".into() } else { format!("{gpus} more GPUs") };

@@ -38,7 +38,7 @@ impl WhatIf<'_> {
     fn verdict_under(&self, settings: Settings) -> Verdict {
         let rules = Rules::new(self.advisor.world.rules.catalog().clone(), self.budgets.clone(), settings);
         let rules = rules.with_unprotected(self.advisor.world.rules.unprotected().clone());
-        Judge::thorough(&rules, &self.advisor.predictor).binding(&self.site, &self.pod)
+        Judge::thorough(&rules, &self.advisor.predictor).assess_binding(&self.site, &self.pod)
     }
 
     pub fn passes(&self) -> bool {

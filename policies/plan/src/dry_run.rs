@@ -144,7 +144,7 @@ impl<'a> DryRun<'a> {
     fn passed_over<'n>(&self, pod: &Pod, nodes: impl Iterator<Item = &'n Name>) -> Option<String> {
         let sites = nodes.take(PASSED_OVER).map(|node| self.site(node));
         let closed = sites.filter(|site| self.judge.opening(site, pod).breached);
-        let verdicts = closed.map(|site| (site, self.judge.node(site, pod))).collect_vec();
+        let verdicts = closed.map(|site| (site, self.judge.assess(site, pod))).collect_vec();
         let judged: Vec<Judged> = verdicts.iter().map(|(site, verdict)| (*site, verdict)).collect();
         let words = Words::new(self.judge, pod);
         (!judged.is_empty()).then(|| format!("\nPassed over:{}", words.closed_nodes(&judged, judged.len())))
@@ -162,7 +162,7 @@ impl<'a> DryRun<'a> {
             .find(|resident| resident.template.is_sibling(&pod.template))?;
         let mut verdicts = Vec::new();
         for site in sites() {
-            let verdict = self.judge.node(site, &surge);
+            let verdict = self.judge.assess(site, &surge);
             if verdict.is_open()
                 || verdict.opening.overlap
                 || (verdict.opening.too_slow && verdict.opening.only_self)

@@ -44,7 +44,7 @@ pub(crate) struct Cell {
     /// It is full, and the scheduler's own preemption would make room.
     pub is_preemptible: bool,
     pub excess: f32,
-    /// In seconds; see [`Judge::patience`].
+    /// In seconds; see [`Verdict::patience`](tailgate_verdict::judge::Verdict::patience).
     patience: f32,
 }
 
@@ -155,7 +155,7 @@ impl Openings {
             false => {
                 let is_full = obstacle == Some(Obstacle::NoFreeReplica);
                 let after_preemption = is_full.then(|| judge.fits_after_ordinary_preemption(site, pod));
-                (judge.summarise(&judge.node(&site.beyond_claims(), pod)), after_preemption.flatten())
+                (judge.assess(&site.beyond_claims(), pod).summary(), after_preemption.flatten())
             }
         };
         let remembered = is_plain.then(|| allowance.rules.memo.summary(node.signature, self.shape)).flatten();
@@ -191,7 +191,7 @@ impl Openings {
             self.cells().filter(|(_, cell)| !cell.has_room()).map(|(node, cell)| (node, cell.opening));
         let judged = telling(closed, NODES_SHOWN).into_iter().sorted().map(|node| {
             let site = nodes[node].state.site.beyond_claims();
-            let mut verdict = judge.node(&site, &self.pod);
+            let mut verdict = judge.assess(&site, &self.pod);
             if let Some(resource) =
                 nodes[node].free.lacks(&self.pod.template.scheduling().requests).filter(|_| verdict.is_open())
             {

@@ -192,25 +192,18 @@ impl Search {
         let stale = self.openings.stale(&index, wanted);
         drop(index);
 
-        let mut search = |judge: &Judge| {
-            for site in &stale {
-                let opening = site.as_ref().map(|site| judge.opening(site, &self.pod)).unwrap_or_default();
-                if judge.missed() {
-                    break;
-                }
-                self.needs_markers |= opening.breached;
-                self.openings.answer(opening);
-                self.tally.add(opening);
-                if opening.open {
-                    break;
-                }
-            }
-        };
         let judge = Judge::quick(&rules, &server.predictor);
-        if may_simulate {
-            search(&judge)
-        } else {
-            Judge::cached(&rules, &server.predictor, search)?
+        for site in &stale {
+            let ask =
+                |judge: &Judge| site.as_ref().map(|site| judge.opening(site, &self.pod)).unwrap_or_default();
+            let opening =
+                if may_simulate { ask(&judge) } else { Judge::cached(&rules, &server.predictor, ask)? };
+            self.needs_markers |= opening.breached;
+            self.openings.answer(opening);
+            self.tally.add(opening);
+            if opening.open {
+                break;
+            }
         }
 
         let decision = self.tally.decision();

@@ -135,8 +135,10 @@ impl Admission {
             let (rules, sites) = (index.rules().clone(), index.sites().cloned().collect_vec());
             drop(index);
             let judge = Judge::quick(&rules, &server.predictor);
-            let (site, verdict) =
-                sites.iter().map(|site| (site, judge.node(site, &pod))).find(|(_, v)| v.opening.breached)?;
+            let (site, verdict) = sites
+                .iter()
+                .map(|site| (site, judge.assess(site, &pod)))
+                .find(|(_, v)| v.opening.breached)?;
             let outlook = "The pod's GPU request was added after tailgate had seen it, so it cannot be steered to \
                            another node. Ask for the GPU in the pod's own template.";
             Some(format!("rejected: {}", Words::new(&judge, &pod).refused(site, &verdict, outlook)))

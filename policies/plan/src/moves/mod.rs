@@ -115,7 +115,7 @@ impl Move {
         let claim = Claim::for_replacement(&self.pod, self.gpus, now);
         let replacement = Pod { constraints: self.pod.constraints.clone(), ..claim.pod.pod() };
         let located = self.gpus.map(|gpus| replacement.on(&node.site.node, gpus));
-        let verdict = judge.node(&node.site, located.as_ref().unwrap_or(&replacement));
+        let verdict = judge.assess(&node.site, located.as_ref().unwrap_or(&replacement));
         let has_resources = node.free(|_| false).lacks(&self.pod.template.scheduling().requests).is_none();
         (verdict.is_open() && verdict.breaches.is_empty() && has_resources).then_some(claim)
     }

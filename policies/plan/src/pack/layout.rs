@@ -252,7 +252,7 @@ impl<'a> Layout<'a> {
             && self.node_of_claim(pod).is_none_or(|tied_to| tied_to == node)
             && pod_view.pod.constraints.obstacle(&site.node).is_none()
             && free.lacks(&pod_view.scheduling.requests).is_none()
-            && !site.node.is_restarting()
+            && site.closure().is_none()
             && !pod_view.has_declined(&site.node.name)
     }
 

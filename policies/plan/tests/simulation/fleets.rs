@@ -103,7 +103,7 @@ impl Fleet {
             let is_service = spreads && !self.rules.policy(&pod.template).budgets.is_empty();
             let takes = |site: &Site| {
                 !(is_service && siblings(&site.residents) + 1 == siblings(&pods))
-                    && simulation.judge().node(site, pod).is_open()
+                    && simulation.judge().assess(site, pod).is_open()
             };
             match sites.iter().position(takes) {
                 Some(position) => sites[position] = sites[position].with(pod),

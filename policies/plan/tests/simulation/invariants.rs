@@ -48,9 +48,8 @@ impl Simulation {
         let (mut has_room, mut is_kept_off) = (false, false);
         for node in &self.cluster.nodes {
             let (verdict, reason) =
-                (self.judge().node(&self.running(node), pod), self.cluster.filter(node, stored, &[]));
-            let may_harm_itself =
-                self.judge().patience(&verdict).is_some_and(|wait| wait < Duration::from_secs(60));
+                (self.judge().assess(&self.running(node), pod), self.cluster.filter(node, stored, &[]));
+            let may_harm_itself = verdict.patience().is_some_and(|wait| wait < Duration::from_secs(60));
             if reason.is_none() && (verdict.is_open() || may_harm_itself) {
                 return Some(format!("stuck: {pod} waits, and fits on {}", node.node.name));
             }

@@ -51,7 +51,7 @@ impl Judge<'_> {
     pub(super) fn best_fit(&self, site: &Site, pod: &Pod, choices: &[Choice]) -> Option<Fit> {
         let fits = choices.iter().filter_map(|&choice| {
             let located = pod.on(&site.node, choice.gpus?);
-            Some(match self.briefly(|judge| judge.check_fit(site, &located)) {
+            Some(match self.briefly().check_fit(site, &located) {
                 Fit::Yes { breaks, crowds, .. } => Fit::Yes { breaks, crowds, choice },
                 refusal => refusal,
             })

@@ -3,12 +3,11 @@
 //! A few breaches are let through on purpose, so that a rollout can finish and a service can start. None of
 //! them is a breach of memory, or of another workload's budget.
 
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc};
 
 use tailgate_api::{
     ledger::{Claim, Exception},
     pod::{Obstacle, Pod},
-    units::Wait,
 };
 
 use super::{Breach, Judge, Verdict, is_booked_up};
@@ -17,7 +16,7 @@ use crate::site::Site;
 impl Judge<'_> {
     /// Whether the pod may be bound to the node, and if it breaks something there, under which exception.
     pub fn admit(&self, site: &Site, pod: &Pod) -> Result<Option<Exception>, Box<Verdict>> {
-        let verdict = self.binding(site, pod);
+        let verdict = self.assess_binding(site, pod);
         if verdict.is_open() {
             return Ok((!verdict.breaches.is_empty()).then_some(Exception::Recorded));
         }
@@ -53,7 +52,7 @@ impl Judge<'_> {
         if site.lacks_slots(pod) && !self.rules.policy(&pod.template).unguarded {
             return Err(Box::new(Verdict {
                 obstacle: Some(Obstacle::NoFreeReplica),
-                ..self.node(site, pod)
+                ..self.assess(site, pod)
             }));
         }
         self.admit(site, pod)
@@ -88,17 +87,8 @@ impl Judge<'_> {
 
     /// No GPU that the pod could get meets its budget even alone.
     pub fn is_hopeless<'s>(&self, sites: impl IntoIterator<Item = &'s Arc<Site>>, pod: &Pod) -> bool {
-        let mut openings = sites.into_iter().map(|site| self.node(&site.vacated(), pod).opening);
+        let mut openings = sites.into_iter().map(|site| self.assess(&site.vacated(), pod).opening);
         openings.all(|opening| !opening.eligible || opening.too_slow || opening.too_big)
-    }
-
-    /// How long the pod waits before it may harm itself there: the longest `maxWait` of the budgets at stake.
-    pub fn patience(&self, verdict: &Verdict) -> Option<Duration> {
-        let waits = verdict.enforced().filter_map(|breach| Some(breach.budget()?.spec.max_wait));
-        match waits.max().filter(|_| verdict.opening.only_self)? {
-            Wait::For(span) => Some(span.0),
-            Wait::Forever => None,
-        }
     }
 
     /// Nothing that is enforced would be broken.

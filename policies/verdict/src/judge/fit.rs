@@ -61,7 +61,7 @@ pub struct Summary {
     pub opening: Opening,
     pub settled: bool,
     pub excess: f32,
-    /// See [`Judge::patience`].
+    /// See [`Verdict::patience`].
     pub patience: Option<Duration>,
 }
 
@@ -88,7 +88,7 @@ impl Memo {
 
 impl Judge<'_> {
     /// What the node contributes to the decision on a pod that has no place yet. It is much faster than
-    /// [`Judge::node`]. Where that cannot change the decision, it leaves out why a node is closed.
+    /// [`Judge::assess`]. Where that cannot change the decision, it leaves out why a node is closed.
     ///
     /// Where a budget could reject the pod, a first bound is refined: a pod that is held loses nothing by one, but a
     /// refusal is final.
@@ -98,7 +98,7 @@ impl Judge<'_> {
             return summary.opening;
         }
         if self.effort == Effort::Cached {
-            self.missed.set(true);
+            self.note_miss();
             return summary.opening;
         }
         Self::thorough(self.rules, self.predictor).rough_summary(site, pod).opening
@@ -108,7 +108,7 @@ impl Judge<'_> {
         let can_overlap =
             || site.residents.iter().any(|other| other.template.is_other_revision(&pod.template));
         if obstacle(site, pod).is_some() || !site.claims.is_empty() || can_overlap() {
-            return self.summarise(&self.node(site, pod));
+            return self.assess(site, pod).summary();
         }
         let signature = Signature::of(self.rules, site);
         let open = matches!(self.fit(signature, site, pod), Fit::Yes { .. });
@@ -128,24 +128,14 @@ impl Judge<'_> {
     pub fn summary(&self, signature: Signature, site: &Site, pod: &Pod) -> Summary {
         let shape = self.rules.shape(pod);
         self.rules.memo.summary(signature, shape).unwrap_or_else(|| {
-            let breaches = self.briefly(|judge| judge.breaches(site, pod));
+            let breaches = self.briefly().breaches(site, pod);
             let (node, opening) = (site.node.name.clone(), Opening::of(&breaches, pod));
-            let summary =
-                self.summarise(&Verdict { node, obstacle: None, breaches, kept_for: None, opening });
-            if summary.settled && !self.missed() {
+            let summary = Verdict { node, obstacle: None, breaches, kept_for: None, opening }.summary();
+            if summary.settled && !self.has_missed() {
                 self.rules.memo.summaries.insert((signature, shape), summary);
             }
             summary
         })
-    }
-
-    pub fn summarise(&self, verdict: &Verdict) -> Summary {
-        Summary {
-            opening: verdict.opening,
-            settled: !verdict.enforced().any(Breach::is_provisional),
-            excess: verdict.excess() as f32,
-            patience: self.patience(verdict),
-        }
     }
 
     /// As [`Self::summary`], but it stops at the first limit that refuses the pod.
@@ -155,9 +145,9 @@ impl Judge<'_> {
             let fit = match is_booked_up(site, pod) || self.is_refused_by_a_pair(site, pod) {
                 true => Fit::No,
                 false => (self.best_fit(site, pod, &choices(site, pod)))
-                    .unwrap_or_else(|| self.briefly(|judge| judge.check_fit(site, pod))),
+                    .unwrap_or_else(|| self.briefly().check_fit(site, pod)),
             };
-            if fit != Fit::Unsettled && !self.missed() {
+            if fit != Fit::Unsettled && !self.has_missed() {
                 self.rules.memo.fits.insert((signature, shape), fit);
             }
             fit
@@ -214,12 +204,9 @@ impl Judge<'_> {
         })
     }
 
-    /// Asks without the figures that only an explanation needs, some of which cost simulations.
-    pub(super) fn briefly<T>(&self, ask: impl FnOnce(&Self) -> T) -> T {
-        let judge = Self { explains: false, missed: false.into(), ..*self };
-        let answer = ask(&judge);
-        self.missed.set(self.missed() || judge.missed());
-        answer
+    /// A judge that leaves out the figures that only an explanation needs, some of which cost simulations.
+    pub(super) fn briefly(&self) -> Self {
+        Self { explains: false, ..*self }
     }
 }
 

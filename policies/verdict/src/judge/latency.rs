@@ -140,7 +140,9 @@ impl PoolCheck<'_> {
                 }
                 _ => exact(),
             };
-            self.judge.missed.set(self.judge.missed.get() || worst.is_none());
+            if worst.is_none() {
+                self.judge.note_miss();
+            }
             worst
         };
 

@@ -1,7 +1,10 @@
 //! The verdict: for one pod, which nodes are open, which are closed, and why.
 //!
-//! The webhook, `check` and the advisor all ask a [`Judge`], so they cannot disagree. A node is closed by an
+//! The webhook, the planner and the commands all ask a [`Judge`], so they cannot disagree. A node is closed by an
 //! [`Obstacle`], which the scheduler sees for itself, or by a [`Breach`], which only tailgate sees.
+//!
+//! [`Judge::assess`] gives the whole [`Verdict`]. Those who ask about thousands of nodes use two short forms of it,
+//! which name no pod and so can be remembered (see `key`): a [`Summary`], and a [`Fit`], which stops at the first breach.
 
 mod breach;
 mod choice;
@@ -20,7 +23,7 @@ mod sharing;
 mod standing;
 mod vacancy;
 
-use std::{cell::Cell, sync::Arc};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 pub use breach::{Breach, Forecast, Harm, Unpredictable};
 pub use choice::Choice;
@@ -35,6 +38,7 @@ use tailgate_api::{
     Name,
     node::Allocation,
     pod::{Obstacle, Pod},
+    units::Wait,
 };
 use tailgate_model::{Effort, Predictor};
 pub use vacancy::is_booked_up;
@@ -64,6 +68,20 @@ impl Verdict {
         self.enforced().map(Breach::excess).fold(0.0, f64::max)
     }
 
+    /// How long the pod waits before it may harm itself there: the longest `maxWait` of the budgets at stake.
+    pub fn patience(&self) -> Option<Duration> {
+        let waits = self.enforced().filter_map(|breach| Some(breach.budget()?.spec.max_wait));
+        match waits.max().filter(|_| self.opening.only_self)? {
+            Wait::For(span) => Some(span.0),
+            Wait::Forever => None,
+        }
+    }
+
+    pub fn summary(&self) -> Summary {
+        let settled = !self.enforced().any(Breach::is_provisional);
+        Summary { opening: self.opening, settled, excess: self.excess() as f32, patience: self.patience() }
+    }
+
     /// The breaches that close the node.
     pub fn enforced(&self) -> impl Iterator<Item = &Breach> {
         self.breaches.iter().filter(|breach| breach.enforced)
@@ -77,14 +95,14 @@ pub struct Judge<'a> {
     effort: Effort,
     /// It also works out the figures that only an explanation needs.
     explains: bool,
-    /// A prediction was not in the cache, so the answers so far are worthless.
-    missed: Cell<bool>,
+    /// Only inside [`Judge::cached`]. It is set when a prediction is not in the cache, and that voids the answer.
+    miss: Option<&'a Cell<bool>>,
 }
 
 impl<'a> Judge<'a> {
     /// A judge that refines every bound before it refuses. It simulates, so it may take seconds.
     pub fn thorough(rules: &'a Rules, predictor: &'a Predictor) -> Self {
-        Self { rules, predictor, effort: Effort::Thorough, explains: true, missed: Cell::new(false) }
+        Self { rules, predictor, effort: Effort::Thorough, explains: true, miss: None }
     }
 
     /// A judge for the request path: it simulates, but settles for a safe bound on a node with many GPUs.
@@ -93,14 +111,20 @@ impl<'a> Judge<'a> {
     }
 
     /// The answer if it takes no simulation, which makes this safe to call on an async runtime.
-    pub fn cached<T>(rules: &'a Rules, predictor: &'a Predictor, ask: impl FnOnce(&Self) -> T) -> Option<T> {
-        let judge = Self { effort: Effort::Cached, ..Self::thorough(rules, predictor) };
-        Some(ask(&judge)).filter(|_| !judge.missed())
+    pub fn cached<T>(rules: &Rules, predictor: &Predictor, ask: impl FnOnce(&Judge) -> T) -> Option<T> {
+        let miss = Cell::new(false);
+        let answer =
+            ask(&Judge { effort: Effort::Cached, miss: Some(&miss), ..Judge::thorough(rules, predictor) });
+        (!miss.get()).then_some(answer)
     }
 
-    /// Inside [`Judge::cached`]: a prediction was not in the cache, so no answer since may be kept.
-    pub fn missed(&self) -> bool {
-        self.missed.get()
+    fn note_miss(&self) {
+        self.miss.inspect(|miss| miss.set(true));
+    }
+
+    /// The answer will be thrown away, so no part of it may be remembered.
+    fn has_missed(&self) -> bool {
+        self.miss.is_some_and(Cell::get)
     }
 
     pub fn rules(&self) -> &'a Rules {
@@ -113,19 +137,19 @@ impl<'a> Judge<'a> {
 
     /// What becomes of a pod that has no node yet.
     pub fn decide(&self, world: &World, pod: &Pod) -> Decision {
-        world.sites().map(|site| self.node(site, pod).opening).collect::<Tally>().decision()
+        world.sites().map(|site| self.assess(site, pod).opening).collect::<Tally>().decision()
     }
 
     /// The verdict on one node, as the scheduler would find it.
-    pub fn node(&self, site: &Site, pod: &Pod) -> Verdict {
+    pub fn assess(&self, site: &Site, pod: &Pod) -> Verdict {
         let obstacle = obstacle(site, pod).filter(|obstacle| Some(obstacle) != site.closure().as_ref());
-        let Some(obstacle) = obstacle else { return self.binding(site, pod) };
+        let Some(obstacle) = obstacle else { return self.assess_binding(site, pod) };
         let mut opening = Opening::default();
         if obstacle.is_passing() {
             let Opening { too_slow, too_big, .. } = self.alone(site, pod);
             // A stack has no room for such a pod at any time, and the amounts tell why.
             if too_big && obstacle == Obstacle::NoFreeReplica && site.node.stack().is_some() {
-                return self.binding(&site.vacated(), pod);
+                return self.assess_binding(&site.vacated(), pod);
             }
             opening = Opening { eligible: true, too_slow, too_big, ..opening };
         }
@@ -134,7 +158,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The verdict on a node that is already chosen. Obstacles are for the scheduler and the kubelet to raise.
-    pub fn binding(&self, site: &Site, pod: &Pod) -> Verdict {
+    pub fn assess_binding(&self, site: &Site, pod: &Pod) -> Verdict {
         if let Some(obstacle) = site.closure().filter(|_| !self.rules.policy(&pod.template).unguarded) {
             // The scheduler cannot see this obstacle, so tailgate has to close the node.
             let opening = Opening { eligible: true, breached: true, ..Opening::default() };

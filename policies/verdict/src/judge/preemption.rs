@@ -18,7 +18,7 @@ impl Judge<'_> {
             let gone =
                 |other: &Pod| other.terminating || victims.iter().any(|victim| victim.uid == other.uid);
             let site = site.without(gone);
-            self.node(&site, pod).is_open()
+            self.assess(&site, pod).is_open()
         };
         if !opens(&candidates) {
             return None;

@@ -114,7 +114,7 @@ impl<'a> Words<'a> {
             }
         };
         text += &self.closed_nodes(nodes, checked);
-        let patience = nodes.iter().filter_map(|(_, verdict)| self.judge.patience(verdict)).min();
+        let patience = nodes.iter().filter_map(|(_, verdict)| verdict.patience()).min();
         let outlook = match (decision, patience) {
             (Decision::Held, _) if nodes.iter().any(|(_, verdict)| verdict.opening.overlap) => {
                 "It starts when a node has room or, in a rolling update, beside the pod that it replaces."

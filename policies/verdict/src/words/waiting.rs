@@ -27,7 +27,7 @@ impl Words<'_> {
         checked: usize,
     ) -> String {
         let sites = sites.into_iter().sorted_by_key(|site| &site.node.name);
-        let verdicts = sites.map(|site| (site, self.judge.node(site, self.pod))).collect_vec();
+        let verdicts = sites.map(|site| (site, self.judge.assess(site, self.pod))).collect_vec();
         self.unplaced(
             decision,
             &verdicts.iter().map(|(site, verdict)| (*site, verdict)).collect_vec(),

@@ -19,7 +19,11 @@ use tailgate_api::{
     report::{Facts, GpuReport},
     units::{GpuModel, SharingMode},
 };
-use tailgate_cluster::{Cluster, Install, index::site_by_ledger, ledgers::{LedgerClient, Swap}};
+use tailgate_cluster::{
+    Cluster, Install,
+    index::site_by_ledger,
+    ledgers::{LedgerClient, Swap},
+};
 use tailgate_verdict::{site::Site, world::NodeState};
 
 use super::{CopyError, Original, POLL};

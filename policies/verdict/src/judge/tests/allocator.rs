@@ -93,7 +93,7 @@ fn no_reachable_assignment_breaks_a_budget() {
                             .choose(&mut random)
                             .unwrap()
                             .clone();
-                        let verdict = judge.node(
+                        let verdict = judge.assess(
                             &site(model.pool.clone(), &model.pods.values().cloned().collect_vec()),
                             &newcomer,
                         );

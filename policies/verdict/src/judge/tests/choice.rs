@@ -33,7 +33,7 @@ fn gpus_in_use_are_filled_first_and_unhealthy_ones_never() {
     let judge = Judge::thorough(&rules, &PREDICTOR);
     let pods = [agent(), batch(), agent(), batch(), batch(), batch(), batch(), light()];
     let site = pods.iter().fold(choosing(5, ChoosingState::Working, false), |site, pod| {
-        assert!(judge.node(&site, pod).is_open());
+        assert!(judge.assess(&site, pod).is_open());
         judge.with(&site, pod)
     });
     assert_eq!(indexes(&site), ["0", "2", "0", "2", "2", "2", "4", "0"]);
@@ -80,13 +80,13 @@ fn a_node_is_closed_while_its_agent_restarts_and_judged_by_the_worst_case_withou
     let judge = Judge::thorough(&rules, &PREDICTOR);
     let restarting = choosing(2, ChoosingState::Restarting, true);
     assert!(
-        judge.node(&restarting, &agent()).opening.breached && judge.admit(&restarting, &agent()).is_err()
+        judge.assess(&restarting, &agent()).opening.breached && judge.admit(&restarting, &agent()).is_err()
     );
 
     let mut site = judge.with(&judge.with(&choosing(2, ChoosingState::Working, true), &agent()), &batch());
-    assert!(judge.node(&site, &batch()).is_open());
+    assert!(judge.assess(&site, &batch()).is_open());
     site.node = choosing(2, ChoosingState::Unavailable, true).node;
-    assert!(!judge.node(&site, &batch()).is_open());
+    assert!(!judge.assess(&site, &batch()).is_open());
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_borrowed_gpu_takes_nobody_and_its_node_stays_open() {
         serde_json::from_value(json!(copy.template.on(Gpus::new([0])).borrowing())).unwrap();
     let borrower = Pod { template: Arc::new(copy.template.placed_as(&entry)), ..copy.clone() };
     let tiny = pod("tiny", json!({ "class": "fft", "rate": 1, "gpuMemory": "1Mi" }));
-    assert!(judge.node(&site(h200(1, 4), &[copy]), &tiny).is_open());
+    assert!(judge.assess(&site(h200(1, 4), &[copy]), &tiny).is_open());
 
     let single = site(h200(1, 4), std::slice::from_ref(&borrower));
     let reason = Words::new(&judge, &tiny).reason(&judge.admit(&single, &tiny).unwrap_err());
@@ -114,5 +114,5 @@ fn a_pod_that_borrows_an_mps_gpu_is_not_over_its_cap() {
     let borrower = Pod { template: Arc::new(Template::clone(&copy.template).borrowing()), ..copy };
     let site = site(Pool { mps: true, ..h200(1, 4) }, &[borrower]);
     assert!(judge.broken(&site).is_empty());
-    assert!(!judge.node(&site, &light()).is_open());
+    assert!(!judge.assess(&site, &light()).is_open());
 }

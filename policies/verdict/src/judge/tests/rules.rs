@@ -68,7 +68,7 @@ fn which_nodes_are_open() {
     let judge = Judge::thorough(&rules, &PREDICTOR);
     for (case, pool, residents, newcomer, open) in cases {
         let site = site(pool, &residents);
-        let verdict = judge.node(&site, &newcomer);
+        let verdict = judge.assess(&site, &newcomer);
         assert_eq!(verdict.is_open(), open, "{case}: {}", Words::new(&judge, &newcomer).reason(&verdict));
     }
 }
@@ -94,7 +94,7 @@ fn decisions() {
     for (budget, sites, newcomer, decision) in cases {
         let rules = rules(budget.clone());
         let judge = Judge::thorough(&rules, &PREDICTOR);
-        let tally: Tally = sites.iter().map(|site| judge.node(site, &newcomer).opening).collect();
+        let tally: Tally = sites.iter().map(|site| judge.assess(site, &newcomer).opening).collect();
         assert_eq!(tally.decision(), decision, "{budget} for {}", newcomer.name);
     }
 }
@@ -103,7 +103,7 @@ fn decisions() {
 fn the_cached_judge_agrees_or_abstains() {
     let (rules, predictor, site) =
         (rules(json!({ "maxDF": 3 })), Predictor::default(), site(h200(1, 4), &[agent()]));
-    let ask = |judge: &Judge| judge.node(&site, &batch()).is_open();
+    let ask = |judge: &Judge| judge.assess(&site, &batch()).is_open();
     assert_eq!(Judge::cached(&rules, &predictor, ask), None);
     assert!(!ask(&Judge::quick(&rules, &predictor)));
     assert_eq!(Judge::cached(&rules, &predictor, ask), Some(false));
@@ -122,7 +122,9 @@ fn reported_gpus_narrow_the_groups() {
         };
         let mut facts = Facts::default();
         facts.pods.extend(residents.iter().zip(gpus).map(|(pod, gpu)| (pod.uid.clone(), on(gpu))));
-        judge.node(&Site { facts: Some(Arc::new(facts)), ..site(h200(2, 4), &residents) }, &batch()).is_open()
+        judge
+            .assess(&Site { facts: Some(Arc::new(facts)), ..site(h200(2, 4), &residents) }, &batch())
+            .is_open()
     };
     assert!(reported(&["a", "a", "b"]), "the emptier GPU has no agent");
     assert!(!reported(&["a", "b", "b"]), "the emptier GPU has an agent");
@@ -153,7 +155,7 @@ fn revision(pod: Pod, revision: &str) -> Pod {
 fn a_new_pod_overlaps_one_old_pod_at_nobody_elses_cost() {
     let rules = rules(json!({ "maxDF": 1 }));
     let judge = Judge::thorough(&rules, &PREDICTOR);
-    let overlaps = |site: &Site, new: &Pod| judge.node(site, new).opening.overlap;
+    let overlaps = |site: &Site, new: &Pod| judge.assess(site, new).opening.overlap;
     let (old, new) = (revision(agent(), "1"), revision(agent(), "2"));
     let running = site(h200(1, 4), std::slice::from_ref(&old));
     assert!(overlaps(&running, &new));
@@ -174,7 +176,7 @@ fn a_rollout_on_a_full_gpu_goes_on_whichever_old_pod_ends_first() {
     let crowd = |olds, news| {
         (0..olds).map(|_| replica("1")).chain((0..news).map(|_| replica("2"))).collect::<Vec<_>>()
     };
-    let opening = |olds, news| judge.node(&site(h200(1, 16), &crowd(olds, news)), &replica("2")).opening;
+    let opening = |olds, news| judge.assess(&site(h200(1, 16), &crowd(olds, news)), &replica("2")).opening;
     let full = (1..8).find(|&olds| !opening(olds, 0).open).unwrap();
     assert!(full > 1);
     for news in 0..full {
@@ -196,9 +198,9 @@ fn a_claim_keeps_its_place_from_all_but_higher_priorities() {
     };
     let site = Site { claims: vec![claim], ..site(h200(1, 4), &[]) };
     assert_eq!(judge.admit(&site, &waiting).ok(), Some(None));
-    assert!(judge.node(&site, &batch()).kept_for.is_some());
-    assert!(judge.node(&site, &light()).is_open());
-    assert!(judge.node(&site, &changed(batch(), |inputs| inputs.priority = 1)).is_open());
+    assert!(judge.assess(&site, &batch()).kept_for.is_some());
+    assert!(judge.assess(&site, &light()).is_open());
+    assert!(judge.assess(&site, &changed(batch(), |inputs| inputs.priority = 1)).is_open());
 }
 
 #[test]
@@ -220,7 +222,7 @@ fn the_victims_are_the_fewest_that_open_the_node() {
 fn a_saturated_victim_is_told_at_what_rate_it_could_keep_up() {
     let rules = rules(json!({ "maxDF": 100 }));
     let (judge, newcomer) = (Judge::thorough(&rules, &PREDICTOR), batch());
-    let verdict = judge.node(&site(h200(1, 8), &[agent(), batch(), batch()]), &newcomer);
+    let verdict = judge.assess(&site(h200(1, 8), &[agent(), batch(), batch()]), &newcomer);
     let Harm::Latency { forecast, .. } = &verdict.breaches[0].harm else { panic!("{verdict:?}") };
     assert!(
         forecast

@@ -58,7 +58,7 @@ fn a_stale_profile_counts_unless_it_must_match() {
             let (site, pod) = (beside_an_agent(driver), running(light(), image, argument));
             let counts = !required.iter().any(|aspect| differing.contains(aspect));
             let case = format!("{required:?} {image} {argument} {driver}");
-            assert_eq!(judge.node(&site, &pod).is_open(), counts, "{case}");
+            assert_eq!(judge.assess(&site, &pod).is_open(), counts, "{case}");
             assert_eq!(judge.opening(&site, &pod).open, counts, "{case}");
             let stale = rules.staleness(&pod, Some(&site.node));
             let found = stale.map(|stale| (stale.differences[0].aspect, stale.counts_as_unknown));
@@ -75,8 +75,8 @@ fn nothing_else_gets_a_pod_the_class() {
         inputs.containers.push(Container { image: "train:1".into(), ..inputs.containers[0].clone() });
     });
     for pod in [unrecorded, with_second] {
-        assert!(Judge::thorough(&requiring(&[], 1), &PREDICTOR).node(&site, &pod).is_open());
-        assert!(!Judge::thorough(&strict, &PREDICTOR).node(&site, &pod).is_open());
+        assert!(Judge::thorough(&requiring(&[], 1), &PREDICTOR).assess(&site, &pod).is_open());
+        assert!(!Judge::thorough(&strict, &PREDICTOR).assess(&site, &pod).is_open());
         assert!(strict.staleness(&pod, None).unwrap().counts_as_unknown);
     }
 }
@@ -107,7 +107,7 @@ fn a_missing_gpu_profile_is_not_told_as_a_mismatch() {
     catalog.insert_workload(&WorkloadProfile::deserialize(fft).unwrap()).unwrap();
     let rules = Rules::new(catalog, budgets(), Settings::default());
     let (judge, newcomer) = (Judge::thorough(&rules, &PREDICTOR), agent());
-    let verdict = judge.node(&site(h200(1, 4), &[light()]), &newcomer);
+    let verdict = judge.assess(&site(h200(1, 4), &[light()]), &newcomer);
     let why = Words::new(&judge, &newcomer).standing_breach(
         verdict.enforced().find(|breach| !breach.is_memory()).expect("it cannot be predicted"),
     );
