@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod interrupt;
 mod logging;
 mod output;
 

@@ -7,10 +7,13 @@ mod doctor;
 mod explain;
 mod fit;
 mod generate;
+mod hold;
 mod own_namespace;
 mod predict;
 mod profile;
+mod ps;
 mod report;
+mod run;
 mod serve;
 mod switch;
 mod top;
@@ -33,6 +36,9 @@ pub enum Command {
     Fit(fit::Args),
     Predict(predict::Args),
     Verify(verify::Args),
+    Run(run::Args),
+    Ps(ps::Args),
+    Hold(hold::Args),
     Serve(serve::Args),
     Agent(agent::Args),
     /// Turns the guard off: no webhook is called, and nothing holds a pod. Works with every replica dead.
@@ -65,6 +71,9 @@ impl Command {
             Self::Fit(args) => fit::run(args),
             Self::Predict(args) => predict::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::Run(args) => run::run(&args),
+            Self::Ps(args) => ps::run(&args),
+            Self::Hold(args) => hold::run(&args),
             Self::Serve(args) => serve::run(args),
             Self::Agent(args) => agent::run(args),
             Self::Pause(cluster) => switch::pause(&cluster),

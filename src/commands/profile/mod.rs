@@ -18,9 +18,8 @@ use tailgate_profiler::{
     fit::Profiles,
     summary::Summary,
 };
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{args::block_on, output::Outcome};
+use crate::{args::block_on, interrupt::interrupt, output::Outcome};
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     block_on(async {
@@ -100,15 +99,6 @@ async fn run_here(args: &Args, plan: Plan, folder: &Path) -> anyhow::Result<Ende
         daemon.end().await;
     }
     Ok(ended)
-}
-
-/// Ctrl-C, a closed terminal, or a request to end. From this call on, none of them ends the process.
-fn interrupt() -> anyhow::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let (mut hangup, mut terminate) = (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = hangup.recv() => {}, _ = terminate.recv() => {} }
-    })
 }
 
 fn dated_folder() -> PathBuf {

@@ -1,0 +1,11 @@
+//! Makes batch work yield the GPU to servers, from the outside: it starts programs with the
+//! [library](tailgate_yield_library) in them, reads what they report, and holds jobs.
+
+mod hold;
+mod launch;
+mod processes;
+
+pub use hold::Hold;
+pub use launch::{LIBRARY, Launch, LaunchError, Part};
+pub use processes::{Pages, PagesError, Process};
+pub use tailgate_yield_library::page::{GpuUuid, Role, RunId};
