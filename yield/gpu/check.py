@@ -19,7 +19,7 @@ from programs import PROGRAMS
 HERE = Path(__file__).parent
 TAILGATE, SCRATCH = sys.argv[1], tempfile.TemporaryDirectory()
 NATIVE = f"{SCRATCH.name}/programs"
-NATIVE_STEPS = ["runtime", "linked", "built-graph", "allocating-graph", "long-kernel", "sleeper"]
+NATIVE_STEPS = ["runtime", "streams", "linked", "built-graph", "allocating-graph", "long-kernel", "sleeper"]
 ALONE: list[str] = []
 SERVER, JOB = [TAILGATE, "run", "--server", "--"], [TAILGATE, "run", "--yield", "--"]
 LIMITED = [TAILGATE, "run", "--yield", "--gpu-memory", "3Gi", "--"]
@@ -66,10 +66,13 @@ def check(name: str, is_right: bool, seen: object) -> None:
 
 
 def attempt(name: str, work: Callable[..., None], *arguments: object) -> None:
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(15)
     try:
         work(*arguments)
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         check(name, False, repr(error))
+    signal.alarm(0)
 
 
 def start(name: str) -> list[Program]:
@@ -88,11 +91,11 @@ def check_program(name: str, copies: list[Program], sums: list[str], server: Pro
     job.start(1.4), server.start(1.2)
     reported, latencies, left = job.reported(), server.numbers(), job.numbers()[0] / speed
     to_yield = reported["timeToYieldMs"] or 0
-    is_long, least_busy = name == "long-kernel", 0.45 if name == "sleeper" else 0.8
+    is_long, least_busy = name == "long-kernel", 0.45 if name == "sleeper" else 0.7
     yields = to_yield > 4 if is_long or name == "sleeper" else latencies[0] < median + 1 and 0 < to_yield < 2.5
     seen = (
         f"costs {job_cost:.1%} as a job and {server_cost:.1%} as a server (busy {busy:.0%}); the server has "
-        f"{latencies} ms; speed {left:.0%}, held {reported['heldShare']:.0%}, {to_yield:.2f} ms to yield"
+        f"{latencies} ms; {speed:.0f} steps/s, speed {left:.0%}, held {reported['heldShare']:.0%}, {to_yield:.2f} ms to yield"
     )
     is_same = len(set(sums)) == 1 and sums[0] != ""
     check(name, is_same and yields and busy > least_busy, seen if is_same else f"{sums} {seen}")

@@ -108,6 +108,24 @@ static void linked() {
   for (int i = 0; i < 100; i++) CHECK(cuLaunchKernel(function, 132, 1, 1, 64, 1, 1, 0, 0, arguments, nullptr));
 }
 
+// Three streams that wait for each other's events, and a copy on a fourth. Alone, their kernels run side by side.
+static Step streams() {
+  static cudaStream_t streams[4];
+  static cudaEvent_t event;
+  static void *host, *device;
+  for (auto &stream : streams) CHECK(cudaStreamCreate(&stream));
+  CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming) || cudaMallocHost(&host, PIECE) || cudaMalloc(&device, PIECE));
+  return [] {
+    for (int round = 0; round < 5; round++) {
+      CHECK(cudaMemcpyAsync(device, host, PIECE / 4, cudaMemcpyHostToDevice, streams[3]) || cudaEventRecord(event, streams[3]));
+      for (int i = 0; i < 3; i++) CHECK(cudaStreamWaitEvent(streams[i], event));
+      for (int i = 0; i < 30; i++) work<<<132, 64, 0, streams[i % 3]>>>(sum, 100);
+      for (int i = 0; i < 3; i++) CHECK(cudaEventRecord(event, streams[i]) || cudaStreamWaitEvent(streams[3], event));
+    }
+    CHECK(cudaEventRecord(event, streams[3]) || cudaStreamWaitEvent(0, event));
+  };
+}
+
 // It never waits for the GPU in a way that the driver would see.
 static void sleeper() {
   launch(1, 10000);
@@ -196,6 +214,7 @@ int main(int, char **arguments) {
   CHECK(cudaMalloc(&sum, 4));
   CHECK(cudaMemset(sum, 0, 4));
   if (name == "runtime") run([] { launch(100, 100); });
+  else if (name == "streams") run(streams());
   else if (name == "linked") run(linked);
   else if (name == "built-graph") run(built_graph());
   else if (name == "allocating-graph") run(allocating_graph());

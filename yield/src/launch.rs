@@ -87,6 +87,9 @@ impl Launch {
             Some(bytes) => command.env(name(settings::GPU_MEMORY), bytes.to_string()),
             None => command.env_remove(name(settings::GPU_MEMORY)),
         };
+        if role == Role::Job {
+            command.env(name(settings::CONNECTIONS), "1");
+        }
         // Ours goes last, so that the others reach the driver through it.
         let preloads = variable(command, PRELOAD).unwrap_or_default();
         let others = preloads.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);

@@ -1,5 +1,5 @@
 # Public serving and training stacks, with random weights. They need transformers[serving], sentence-transformers,
-# flask, waitress, mosec, lightning and torchvision. Run prepare.py in this folder first.
+# flask, waitress, mosec, lightning, torchvision, litserve, timm, jax and optax. Run prepare.py in this folder first.
 class: eager
 command: >-
   transformers serve models/chat --continuous-batching --no-cb-use-cuda-graph --cb-max-memory-percent 0.05
@@ -22,3 +22,21 @@ readyTimeout: 90s
 ---
 class: epochs
 command: [python3, epochs.py]
+---
+class: ranker
+command: [env, XLA_PYTHON_CLIENT_PREALLOCATE=false, python3, ranker.py, "{port}"]
+url: http://127.0.0.1:{port}/rank
+body: {user: 1}
+readyTimeout: 90s
+---
+class: vision
+command: [python3, vision.py, "{port}"]
+url: http://127.0.0.1:{port}/predict
+body: {album: 1}
+readyTimeout: 90s
+---
+class: replay
+command: [python3, replay.py]
+---
+class: mixer
+command: [env, XLA_PYTHON_CLIENT_PREALLOCATE=false, python3, mixer.py]

@@ -72,7 +72,8 @@ pub fn bypassed() {
         "it reaches the driver past tailgate's library. Keep LD_PRELOAD, and avoid RTLD_DEEPBIND"
     ));
     if is_job() {
-        os::hide_gpus();
+        // The driver reads this next, and so fails to start.
+        os::set_variable(c"CUDA_VISIBLE_DEVICES", c"");
     }
 }
 
@@ -105,7 +106,7 @@ pub fn prepare_for_the_end() {
 
 pub fn init(call: impl FnOnce() -> Status) -> Status {
     if is_job() {
-        job::check_machine()?;
+        job::prepare()?;
     }
     call()
 }

@@ -17,6 +17,10 @@ pub const GPU_MEMORY: &CStr = c"TAILGATE_GPU_MEMORY";
 /// The folder of the pages, which all who share a GPU must see.
 pub const PAGES: &CStr = c"TAILGATE_PAGES";
 
+/// The driver's own setting, which is `1` for a job: all its streams then share one queue on the GPU. With several, a
+/// stream that waits for an event of a stream that has stopped would keep the job's turn, and the servers from theirs.
+pub const CONNECTIONS: &CStr = c"CUDA_DEVICE_MAX_CONNECTIONS";
+
 pub(crate) struct Settings {
     pub role: Option<Role>,
     pub run: RunId,

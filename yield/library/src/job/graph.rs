@@ -8,15 +8,20 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use super::{
     State, check_not_collective,
     gate::{Mark, Words},
-    stretches::{Kernel, STRETCH},
+    stretches::Kernel,
 };
 use crate::{
     driver::{self, Context, Error, Executable, Graph, MemoryOperationsNode, Node, Status},
     memory,
-    os::Mutex,
+    os::{MICROSECOND, Mutex},
     role,
 };
 
+/// Longer than a stream's, since a wait in a graph also writes its [`Mark`], and so costs more.
+const STRETCH: u64 = 210 * MICROSECOND;
+/// A kernel's time by events includes its launch, which a graph saves.
+const SAVED: u64 = 5 * MICROSECOND;
+const SHORTEST: u64 = 2 * MICROSECOND;
 /// What a kernel counts as when its time is not known. Most of a graph's are, from the program's warm-up.
 const UNKNOWN: u64 = STRETCH / 3;
 
@@ -94,7 +99,7 @@ fn kernel_time(node: Node, state: &State) -> Result<u64, Error> {
         .clone()
         .find_map(|handle| state.stretches.lock().usual_time(Kernel::new(handle, kernel.grid)))
     {
-        Some(time) => Ok(time),
+        Some(time) => Ok(time.saturating_sub(SAVED).max(SHORTEST)),
         None => handles.next_back().map_or(Ok(()), check_not_collective).map(|()| UNKNOWN),
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     memory,
     os::{self, Mutex},
     role::{self, Work},
-    settings::Settings,
+    settings::{self, Settings},
 };
 
 /// CUDA 12.0, which came with driver 525.
@@ -40,9 +40,10 @@ fn check_not_refused() -> Status {
     if role::has_failed() { Err(Error::NOT_SUPPORTED) } else { Ok(()) }
 }
 
-/// What can be known before the driver has started.
-pub fn check_machine() -> Status {
+/// Runs before the driver starts, and checks what can be known by then.
+pub fn prepare() -> Status {
     check_not_refused()?;
+    os::set_variable(settings::CONNECTIONS, c"1");
     let pages = &Settings::get().pages;
     os::is_writable(&CString::new(pages.as_str()).unwrap_or_default()).map_err(role::cannot_write_page)?;
     match driver::get(driver::cuDriverGetVersion)? {

@@ -180,9 +180,11 @@ impl Account {
         let asked_for = self.in_blocks + self.pools.values().sum::<u64>();
         if self.measured.is_none_or(|measured| os::now() - measured >= MEASURE_EVERY) {
             let stacks: u64 = self.contexts.iter().map(|&context| stacks(self.gate.device, context)).sum();
+            // A graph's memory counts before the driver takes it, which must not make the contexts look smaller.
+            let has_graph = matches!(self.blocks.last_key_value(), Some((Block::Graph(_), _)));
+            let least = if has_graph { self.overhead } else { stacks };
             self.overhead = match nvml::used_by_this_process(self.gate.gpu) {
-                // A graph's memory is counted before the driver takes it, which must not hide the contexts.
-                Some(used) => used.saturating_sub(asked_for).max(stacks),
+                Some(used) => used.saturating_sub(asked_for).max(least),
                 None => stacks + CONTEXT_ALLOWANCE * self.contexts.len() as u64,
             };
             self.measured = Some(os::now());

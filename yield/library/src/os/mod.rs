@@ -98,10 +98,12 @@ pub(crate) fn variable(name: &CStr) -> Option<String> {
     unsafe { getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value).to_string_lossy().into()) }
 }
 
-/// Makes a driver that is starting find no GPU.
-pub(crate) fn hide_gpus() {
-    // SAFETY: Both are strings.
-    unsafe { setenv(c"CUDA_VISIBLE_DEVICES".as_ptr(), c"".as_ptr(), 1) };
+pub(crate) fn set_variable(name: &CStr, value: &CStr) {
+    // Changing the environment is a risk to threads that read it, so it is left alone where it is right.
+    if variable(name).is_none_or(|old| old.as_bytes() != value.to_bytes()) {
+        // SAFETY: Both are strings.
+        unsafe { setenv(name.as_ptr(), value.as_ptr(), 1) };
+    }
 }
 
 /// Writes one line to the program's standard error.
