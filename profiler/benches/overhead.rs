@@ -81,6 +81,8 @@ fn through_the_worker(builtin: Builtin) -> Result<Vec<Request>, Box<dyn Error>> 
     for line in BufReader::new(reports).lines() {
         match serde_json::from_str::<Line>(&line?)?.report {
             Report::Ready { .. } => orders.send(serde_json::to_string(&Order::Run(RunOrder {
+                burst: None,
+                seed: 0,
                 start: Timestamp::now() + LENGTH / 2,
                 warm_up: LENGTH / 2,
                 length: LENGTH,

@@ -55,8 +55,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let (capture, name) = (Capture::read(&args.capture)?, args.capture.display());
     ensure!(
-        capture.runs_of(Kind::Mix).next().is_some(),
-        "{name} has no mix; profile two or more workloads together"
+        capture.runs_of(Kind::Mix).any(|run| !run.has_yielding()),
+        "{name} has no mix; profile two or more workloads together, none of them with `,yield`"
     );
     let model = capture.setup().with_context(|| format!("{name}: gpu.product"))?;
     let catalog = if args.files.is_empty() {

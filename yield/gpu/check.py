@@ -29,7 +29,7 @@ ENVIRONMENT = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     # Tuning by the clock would pick other kernels in each process.
-    "XLA_FLAGS": "--xla_gpu_autotune_level=0",
+    "XLA_FLAGS": "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false",
     "TORCHINDUCTOR_DETERMINISTIC": "1",
 }
 failures: list[str] = []

@@ -25,6 +25,8 @@ const MANIFEST: &str = "capture.json";
 const FORMAT: u32 = 1;
 /// Format 1 with `sharing`. A reader that ignored that field would take MPS for time-slicing.
 const MPS_FORMAT: u32 = 2;
+/// Format 1 with tenants that yield. A reader that ignored that field would take their mixes for time-sliced ones.
+const YIELD_FORMAT: u32 = 3;
 
 /// A workload that fills an MPS client's part of the GPU with one kind of work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -131,6 +133,10 @@ impl Run {
         let (warnings, samples) = (Vec::new(), Vec::new());
         Self { kind, seconds, tenants, stopped: None, warnings, samples_file: None, samples }
     }
+
+    pub fn has_yielding(&self) -> bool {
+        self.tenants.iter().any(|tenant| tenant.yields)
+    }
 }
 
 /// One process of a run. A probe has `pauses`, a workload `requests`, and a batch command neither.
@@ -160,6 +166,12 @@ pub struct Tenant {
     /// A command that serves no requests, and is seen only through the probe.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub batch: bool,
+    /// It waited whenever another tenant had work in flight.
+    #[serde(rename = "yield", default, skip_serializing_if = "std::ops::Not::not")]
+    pub yields: bool,
+    /// Known where the library of `tailgate run` was at work in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
     /// Requests that failed. They have no rows, so that no reader can time them as successes.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub failed: u64,
@@ -167,6 +179,18 @@ pub struct Tenant {
     pub requests: Vec<Request>,
     #[serde(skip)]
     pub pauses: Vec<Pause>,
+}
+
+/// What a tenant's processes reported of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    /// Kernels, graphs and copies. It is the only measure of a batch command's speed.
+    pub launches_per_second: f64,
+    /// The share of the time in which it had work in flight or, if it yields, had to wait.
+    pub busy_share: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_to_yield_ms: Option<f64>,
 }
 
 impl Tenant {
@@ -182,6 +206,8 @@ impl Tenant {
             image: None,
             command_digest: None,
             batch: false,
+            yields: false,
+            activity: None,
             failed: 0,
             requests: Vec::new(),
             pauses: Vec::new(),
@@ -190,6 +216,14 @@ impl Tenant {
 
     pub fn rate(&self) -> Rate {
         self.rate.unwrap_or(Rate::MAX)
+    }
+
+    /// Requests a second in a run of this length, or a batch command's launches a second.
+    pub fn throughput(&self, seconds: f64) -> Option<f64> {
+        match self.batch {
+            true => self.activity.map(|activity| activity.launches_per_second),
+            false => Some(self.requests.len() as f64 / seconds),
+        }
     }
 
     pub fn is_probe(&self) -> bool {
@@ -209,7 +243,25 @@ impl Tenant {
 
 impl fmt::Display for Tenant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.class, self.rate())
+        let rate = (!self.batch && !self.is_probe()).then(|| self.rate());
+        Label { class: &self.class, rate, burst: self.burst, yields: self.yields }.fmt(f)
+    }
+}
+
+/// A tenant as it is typed.
+pub(crate) struct Label<'a> {
+    pub class: &'a Class,
+    pub rate: Option<Rate>,
+    pub burst: Option<Burst>,
+    pub yields: bool,
+}
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.class.fmt(f)?;
+        self.rate.map_or(Ok(()), |rate| write!(f, "@{rate}"))?;
+        self.burst.map_or(Ok(()), |burst| write!(f, ",burst={}", burst.get()))?;
+        f.write_str(if self.yields { ",yield" } else { "" })
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 use tailgate_api::units::SharingMode;
 
 use super::{
-    Capture, FORMAT, Kind, MANIFEST, MPS_FORMAT, Run, Tenant,
+    Activity, Capture, FORMAT, Kind, MANIFEST, MPS_FORMAT, Run, Tenant, YIELD_FORMAT,
     rows::{Cells, Row},
 };
 
@@ -64,14 +64,15 @@ fn parse(text: &str) -> Result<Capture, (String, String)> {
         serde_json::from_str(text).map_err(|error| ("not JSON".to_owned(), error.to_string()))?;
     // Checked first, because another format would fail on some other field, and mislead.
     let is_stated = |format: &u32| json["format"].as_f64() == Some((*format).into());
-    let Some(format) = [FORMAT, MPS_FORMAT].into_iter().find(is_stated) else {
-        let problem = format!("this version reads format {FORMAT} or {MPS_FORMAT}, not {}", json["format"]);
+    let Some(format) = [FORMAT, MPS_FORMAT, YIELD_FORMAT].into_iter().find(is_stated) else {
+        let problem =
+            format!("this version reads formats {FORMAT} to {YIELD_FORMAT}, not {}", json["format"]);
         return Err(("format".into(), problem));
     };
     json["format"] = format.into();
     let capture: Capture = serde_path_to_error::deserialize(json)
         .map_err(|error| (error.path().to_string(), error.inner().to_string()))?;
-    if capture.sharing.is_time_slicing() != (format == FORMAT) {
+    if capture.sharing.is_time_slicing() == (format == MPS_FORMAT) {
         let problem = format!("format {FORMAT} is for time-slicing, and format {MPS_FORMAT} for mps:N");
         return Err(("sharing".into(), problem));
     }
@@ -102,8 +103,14 @@ fn check(run: &Run, sharing: SharingMode) -> Result<(), (&'static str, &'static 
                 .components()
                 .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
     };
+    let is_possible = |seen: Activity| {
+        let least = seen.launches_per_second.min(seen.time_to_yield_ms.unwrap_or(0.0));
+        least >= 0.0 && (0.0..=1.0).contains(&seen.busy_share)
+    };
     if !fits {
         Err(("tenants", expected))
+    } else if !run.tenants.iter().filter_map(|tenant| tenant.activity).all(is_possible) {
+        Err(("tenants", "an activity has no negative figure, and a busyShare of at most 1"))
     } else if run.seconds <= 0.0 {
         Err(("seconds", "must be more than 0"))
     } else if !run.tenants.iter().map(|tenant| &tenant.file).all(inside) {

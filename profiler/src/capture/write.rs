@@ -7,7 +7,7 @@ use std::{
 
 use tailgate_api::units::SharingMode;
 
-use super::{Capture, Device, MANIFEST, Run, rows::Row};
+use super::{Capture, Device, MANIFEST, Run, YIELD_FORMAT, rows::Row};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -54,6 +54,9 @@ impl Writer {
         run.samples_file = (!run.samples.is_empty()).then(|| format!("{number:02}-gpu.csv"));
         if let Some(file) = &run.samples_file {
             write_rows(&self.folder.join(file), &run.samples)?;
+        }
+        if run.has_yielding() {
+            self.capture.format = YIELD_FORMAT;
         }
         self.capture.runs.push(run);
         self.write_manifest()

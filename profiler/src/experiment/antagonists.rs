@@ -3,7 +3,7 @@
 //! Antagonists replace the probes. Each is a built-in workload that fills its client's part of the GPU with one kind
 //! of work. They run alone, on all replicas but one, and on all; then each class runs on the replica that is left.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use itertools::Itertools;
 use tailgate_api::units::{Rate, SharingMode};
@@ -29,7 +29,7 @@ impl Antagonist {
     fn member(self) -> Result<Member, PlanError> {
         let workload = Workload::Builtin(self.builtin());
         let definition = Definition { class: self.class().parse()?, workload, image: None, template: None };
-        Ok(Member { definition: Arc::new(definition), rate: Rate::MAX })
+        Ok(Member::new(definition, Rate::MAX))
     }
 }
 
@@ -39,18 +39,14 @@ impl Plan {
         let Some(replicas) = sharing.mps_replicas().map(|replicas| replicas as usize) else {
             return Ok(self);
         };
+        self.refuse_yielding("under MPS, where a job does not yield")?;
         let antagonists: Vec<_> = Antagonist::ALL.into_iter().map(Antagonist::member).try_collect()?;
         let length = LENGTH.min(self.timing.longest);
         let mut steps = VecDeque::new();
         for (one, count) in
             antagonists.iter().cartesian_product([1, replicas - 1, replicas].into_iter().dedup())
         {
-            steps.push_back(Step {
-                kind: Kind::Probe,
-                members: vec![one.clone(); count],
-                length,
-                loads_left: None,
-            });
+            steps.push_back(Step::new(Kind::Probe, vec![one.clone(); count], length));
         }
         for step in self.steps {
             match (step.kind, &step.members[..]) {

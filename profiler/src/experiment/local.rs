@@ -6,6 +6,7 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
+use tailgate_yield::{Launch, Pages, Part, Role};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::unix::pipe::Receiver,
@@ -13,11 +14,8 @@ use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
 };
 
-use super::{Conditions, Link, Site, SiteError};
-use crate::{
-    worker::{Line, Report},
-    workload::Definition,
-};
+use super::{Conditions, Link, Member, Site, SiteError};
+use crate::worker::{Line, Report};
 
 /// Enough for a probe to finish, or for a worker to end its command.
 const GRACE: Duration = Duration::from_secs(6);
@@ -41,17 +39,26 @@ impl Site for Local {
         }
     }
 
-    async fn launch(&mut self, definition: &Definition) -> Result<Link, SiteError> {
+    async fn launch(&mut self, member: &Member) -> Result<Link, SiteError> {
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new(&self.program);
         // The worker is told its GPU, and has to see it. Its own process group keeps Ctrl-C from it, so that
         // the experiment can end its workers in order.
         command.args(&self.arguments).env_remove("CUDA_VISIBLE_DEVICES").process_group(0);
+        // Its command inherits the library. A server that cannot have it is measured without, and a job cannot be.
+        let with_part = |part| Launch::new(part, Pages::of_this_machine());
+        let launch = match member.role {
+            Some(Role::Job) => Some(with_part(Part::Job { gpu_memory: None })?),
+            Some(Role::Server) => with_part(Part::Server).ok(),
+            Some(Role::Hold) | None => None,
+        };
+        launch.iter().for_each(|launch| launch.apply_to(command.as_std_mut()));
         let child = command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
         let ((orders, to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
-        orders.send(serde_json::to_string(&definition.workload)?)?;
+        orders.send(serde_json::to_string(member.workload())?)?;
         let output = Receiver::from_owned_fd(reader.into())?;
-        Ok(Link { orders, lines, ended: tokio::spawn(relay(child, output, to_send, received)) })
+        let ended = tokio::spawn(relay(child, output, to_send, received));
+        Ok(Link { orders, lines, ended, run: launch.map(|launch| launch.run) })
     }
 }
 

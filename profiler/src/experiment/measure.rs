@@ -6,7 +6,9 @@ use itertools::Itertools;
 use tailgate_api::units::Rate;
 use tokio::time::Instant;
 
-use super::{Event, ExperimentError, Member, POLL, Timing, plan::Step, pool::Pool, warnings};
+use super::{
+    Event, ExperimentError, Member, POLL, Timing, activity::Readings, plan::Step, pool::Pool, warnings,
+};
 use crate::{
     capture::{Kind, Request, Run, Tenant},
     summary::Estimate,
@@ -34,11 +36,12 @@ pub(super) async fn measure(
     tell: &mut impl FnMut(Event),
 ) -> Result<Run, ExperimentError> {
     for _ in 0..ATTEMPTS {
-        let (gathered, stable) = attempt(pool, step, timing, tell).await?;
+        let mut readings = Readings::default();
+        let (gathered, stable) = attempt(pool, step, timing, &mut readings, tell).await?;
         let results: Vec<_> =
             gathered.into_iter().filter_map(|one| Some((one.requests, one.done?))).collect();
         let Some(late) = results.iter().filter_map(|(_, done)| done.late).max() else {
-            return Ok(assemble(pool, step, results, stable));
+            return Ok(assemble(pool, step, results, &readings, stable));
         };
         pool.conditions.lead = (pool.conditions.lead + late) * 2;
     }
@@ -49,6 +52,7 @@ async fn attempt(
     pool: &mut Pool,
     step: &Step,
     timing: Timing,
+    readings: &mut Readings,
     tell: &mut impl FnMut(Event),
 ) -> Result<(Vec<Gathered>, bool), ExperimentError> {
     let ahead = pool.conditions.lead + timing.warm_up;
@@ -60,6 +64,8 @@ async fn attempt(
             warm_up: timing.warm_up,
             length: step.length,
             rate: member.rate,
+            burst: member.burst,
+            seed: member.seed_after(&step.members[..index]),
             watch: index == 0,
             dcgm_exporter: pool.conditions.dcgm_exporter.clone(),
         }));
@@ -78,6 +84,9 @@ async fn attempt(
             return Err(workers[waiting].failure("its worker stopped answering"));
         }
         tell(Event::Elapsed(elapsed));
+        if !stopped && elapsed < step.length && workers.iter().any(|worker| worker.run().is_some()) {
+            readings.take_if_due(elapsed);
+        }
         tokio::time::sleep(POLL).await;
         for (worker, one) in workers.iter_mut().zip(&mut gathered) {
             while let Some(report) = worker.poll()? {
@@ -111,12 +120,17 @@ fn is_stable(step: &Step, gathered: &[Gathered], tolerance: f64) -> bool {
         let latencies: Vec<_> = in_order.map(Request::response_ms).collect();
         Estimate::of(&latencies, 0.99).is_some_and(|p99| p99.is_within(tolerance))
     };
-    let mut timed =
-        step.members.iter().dedup().filter(|member| !matches!(member.workload(), Workload::Batch(_)));
-    matches!(step.kind, Kind::Solo | Kind::Mix) && timed.all(is_tight)
+    let mut timed = step.members.iter().dedup().filter(|member| !member.is_batch_command()).peekable();
+    matches!(step.kind, Kind::Solo | Kind::Mix) && timed.peek().is_some() && timed.all(is_tight)
 }
 
-fn assemble(pool: &mut Pool, step: &Step, results: Vec<(Vec<Request>, Done)>, stable: bool) -> Run {
+fn assemble(
+    pool: &mut Pool,
+    step: &Step,
+    results: Vec<(Vec<Request>, Done)>,
+    readings: &Readings,
+    stable: bool,
+) -> Run {
     // Once the first tenant has stopped, the rest are no longer in this mix.
     let end_ms = results.iter().map(|(_, done)| done.ran_ms.floor()).fold(f64::INFINITY, f64::min).max(1.0);
     let mut run = Run::new(step.kind, end_ms / 1e3, Vec::new());
@@ -129,7 +143,9 @@ fn assemble(pool: &mut Pool, step: &Step, results: Vec<(Vec<Request>, Done)>, st
         (tenant.requests, tenant.pauses, tenant.failed) = (requests, done.pauses.clone(), done.failed);
         (tenant.command, tenant.image) = (member.workload().command(), member.definition.image.clone());
         tenant.command_digest = member.definition.command_digest();
-        tenant.batch = matches!(member.workload(), Workload::Batch(_));
+        (tenant.batch, tenant.burst, tenant.yields) =
+            (member.is_batch_command(), member.burst, member.yields());
+        tenant.activity = worker.run().and_then(|run| readings.of(run));
         tenant.named = step.kind == Kind::Solo && step.loads_left.is_none() && member.rate != Rate::MAX;
         if step.kind != Kind::Mix && tenant.is_workload() {
             tenant.memory = worker.grow(done.watched.peak_growth_mib, done.watched.last_growth_mib);

@@ -2,9 +2,11 @@
 //!
 //! However it ends, its workers are ended before it returns, and the finished runs are a readable capture.
 
+mod activity;
 mod antagonists;
 mod local;
 mod measure;
+mod member;
 mod mps;
 mod plan;
 mod pool;
@@ -15,8 +17,9 @@ use std::{path::Path, time::Duration};
 
 use itertools::Itertools;
 pub use local::Local;
+pub use member::Member;
 pub use mps::{MpsDaemon, MpsError};
-pub use plan::{Member, Plan, PlanError, Timing};
+pub use plan::{Plan, PlanError, Timing};
 use pool::Pool;
 pub use site::{Conditions, Link, Site, SiteError};
 use tailgate_api::units::{Class, Memory, Rate};
@@ -101,6 +104,9 @@ async fn follow(
     folder: &Path,
     tell: &mut impl FnMut(Event),
 ) -> Result<(), ExperimentError> {
+    if plan.loads_at_once {
+        pool.launch_ahead(site, &plan).await?;
+    }
     while let Some(step) = plan.steps.pop_front() {
         pool.gather(site, &step.members, &plan, tell).await?;
         if let (None, Some(found)) = (&writer, &pool.found) {
@@ -111,6 +117,9 @@ async fn follow(
         tell(Event::Began { title: title.clone(), length: step.length, left: plan.steps.len() });
         let run = measure::measure(pool, &step, plan.timing, tell).await?;
 
+        if step.is_warm_up {
+            continue;
+        }
         if step.loads_left.is_some() {
             let served = &run.tenants[0];
             if served.rate() != Rate::MAX && !summary::keeps_up(served, run.seconds) {

@@ -44,7 +44,6 @@ pub enum MpsError {
 #[derive(Debug)]
 pub struct MpsDaemon {
     keeper: Child,
-    /// What makes a process its client.
     environment: Vec<String>,
 }
 
@@ -93,6 +92,11 @@ impl MpsDaemon {
             said.push(&line);
         }
         false
+    }
+
+    /// The `NAME=VALUE` settings that make a process its client.
+    pub fn environment(&self) -> &[String] {
+        &self.environment
     }
 
     /// The same site, with every worker and its command a client of this daemon.

@@ -6,11 +6,13 @@
 //! 3. The same class beside one probe, and beside three. A server also runs at its named rate beside one.
 //! 4. The mixes.
 
-use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use itertools::Itertools;
 use tailgate_api::units::{Class, ParseError, Rate, SharingMode};
+use tailgate_yield::Role;
 
+use super::member::{Member, WorkerKey};
 use crate::{
     capture::{Kind, PROBE},
     workload::{Definition, Workload},
@@ -22,36 +24,6 @@ const TURNS_LENGTH: Duration = Duration::from_secs(3);
 const LOAD_LENGTH: Duration = Duration::from_secs(4);
 /// Of a server's run beside a probe at its named rate.
 const PACED_TURNS_LENGTH: Duration = Duration::from_secs(8);
-
-/// One tenant of a run.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Member {
-    pub definition: Arc<Definition>,
-    pub rate: Rate,
-}
-
-impl Member {
-    pub(super) fn at(&self, rate: Rate) -> Self {
-        Self { definition: self.definition.clone(), rate }
-    }
-
-    pub fn class(&self) -> &Class {
-        &self.definition.class
-    }
-
-    pub fn workload(&self) -> &Workload {
-        &self.definition.workload
-    }
-}
-
-impl fmt::Display for Member {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.workload() {
-            Workload::Probe | Workload::Batch(_) => self.class().fmt(f),
-            _ => write!(f, "{}@{}", self.class(), self.rate),
-        }
-    }
-}
 
 /// How long runs last. After its warm-up, a run takes at least 3 s, and ends once it is stable or at `longest`.
 #[derive(Debug, Clone, Copy)]
@@ -79,6 +51,14 @@ pub(super) struct Step {
     pub length: Duration,
     /// Set on a server's solo run that leads to one at a higher load: how many more may follow.
     pub loads_left: Option<u32>,
+    /// It only warms its members up, and is not saved.
+    pub is_warm_up: bool,
+}
+
+impl Step {
+    pub fn new(kind: Kind, members: Vec<Member>, length: Duration) -> Self {
+        Self { kind, members, length, loads_left: None, is_warm_up: false }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -91,6 +71,10 @@ pub enum PlanError {
     NoCopies(Class),
     #[error("this experiment needs {needed} replicas of one GPU, and the node offers {slots}")]
     TooWide { needed: usize, slots: usize },
+    #[error("`{0}` has no server to yield to: leave `,yield` off one of its tenants")]
+    NoServer(String),
+    #[error("`,yield` cannot be measured {0}")]
+    CannotYield(&'static str),
     #[error(transparent)]
     Name(#[from] ParseError),
 }
@@ -100,6 +84,8 @@ pub struct Plan {
     pub(super) steps: VecDeque<Step>,
     pub(super) timing: Timing,
     pub(super) sharing: SharingMode,
+    /// Quicker than loading one worker after another, but their memory cannot be told apart.
+    pub(super) loads_at_once: bool,
 }
 
 impl Plan {
@@ -112,35 +98,39 @@ impl Plan {
     pub fn new(alone: &[Member], mixes: &[Vec<Member>], timing: Timing) -> Result<Self, PlanError> {
         let probe =
             Definition { class: PROBE.parse()?, workload: Workload::Probe, image: None, template: None };
-        let probe = Member { definition: Arc::new(probe), rate: Rate::MAX };
-        let step = |kind, members, length: Duration| Step {
-            kind,
-            members,
-            length: length.min(timing.longest),
-            loads_left: None,
-        };
+        let probe = Member::new(probe, Rate::MAX);
+        let step = |kind, members, length: Duration| Step::new(kind, members, length.min(timing.longest));
         let mut steps: VecDeque<_> = [2, 3]
             .into_iter()
             .map(|count| step(Kind::Probe, vec![probe.clone(); count], PROBE_LENGTH))
             .collect();
 
+        let has_job = alone.iter().chain(mixes.iter().flatten()).any(Member::yields);
+        let with_roles =
+            |members: &[Member]| members.iter().map(|member| with_role(member, has_job)).collect_vec();
+        let (alone, mixes) = (with_roles(alone), mixes.iter().map(|mix| with_roles(mix)).collect_vec());
         let everyone = || alone.iter().chain(mixes.iter().flatten());
         for member in everyone().unique_by(|member| member.class()) {
-            let rates = everyone().filter(|other| other.class() == member.class()).map(|other| other.rate);
-            let named = rates.clone().filter_map(Rate::per_second).reduce(f64::max).and_then(Rate::paced);
-            let is_batch = matches!(member.workload(), Workload::Batch(_));
+            let back_to_back = member.at(Rate::MAX);
+            let alike = everyone().filter(|other| other.class() == member.class());
+            let named = alike
+                .clone()
+                .filter_map(|other| other.rate.per_second())
+                .reduce(f64::max)
+                .and_then(Rate::paced);
+            let is_batch = member.is_batch_command();
             let is_server = matches!(member.workload(), Workload::Server(_));
-            for rate in std::iter::once(Rate::MAX).chain(rates).unique() {
-                let in_a_mix = mixes.iter().flatten().contains(&member.at(rate));
-                let brief = is_batch || (rate == Rate::MAX && !in_a_mix);
+            for one in [back_to_back.clone()].into_iter().chain(alike.cloned()).unique_by(Member::to_string) {
+                // A batch command's speed in a mix divides by its speed here, and it may go through phases.
+                let brief = one.rate == Rate::MAX && !mixes.iter().flatten().contains(&one);
                 let solo = step(
                     Kind::Solo,
-                    vec![member.at(rate)],
+                    vec![one.clone()],
                     if brief { timing.shortest() } else { timing.longest },
                 );
                 let loads = if named.is_some() { Self::LOADS_ABOVE_NAMED } else { Self::LOADS };
                 steps.push_back(Step {
-                    loads_left: (is_server && rate == Rate::MAX).then_some(loads),
+                    loads_left: (is_server && one == back_to_back).then_some(loads),
                     ..solo
                 });
             }
@@ -160,10 +150,33 @@ impl Plan {
             }
         }
         for mix in mixes {
-            check_mix(mix)?;
-            steps.push_back(step(Kind::Mix, mix.clone(), timing.longest));
+            check_mix(&mix)?;
+            steps.push_back(step(Kind::Mix, mix, timing.longest));
         }
-        Ok(Self { steps, timing, sharing: SharingMode::TimeSlicing })
+        Ok(Self { steps, timing, sharing: SharingMode::TimeSlicing, loads_at_once: false })
+    }
+
+    /// Exactly these runs, after warm-ups that are not saved. It is for a benchmark: no profile can be fitted to it.
+    pub fn exactly(warm_ups: Vec<(Vec<Member>, Duration)>, runs: Vec<(Vec<Member>, Duration)>) -> Self {
+        let step = |(members, length): (Vec<Member>, Duration)| {
+            Step::new(if members.len() == 1 { Kind::Solo } else { Kind::Mix }, members, length)
+        };
+        let warm_ups = warm_ups.into_iter().map(|run| Step { is_warm_up: true, ..step(run) });
+        Self {
+            steps: warm_ups.chain(runs.into_iter().map(step)).collect(),
+            timing: Timing { warm_up: Timing::WARM_UP, longest: Duration::MAX, tolerance: 0.0 },
+            sharing: SharingMode::TimeSlicing,
+            loads_at_once: true,
+        }
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = &Member> {
+        self.steps.iter().flat_map(|step| &step.members)
+    }
+
+    /// `place` completes the sentence of the error.
+    pub fn refuse_yielding(&self, place: &'static str) -> Result<(), PlanError> {
+        if self.members().any(Member::yields) { Err(PlanError::CannotYield(place)) } else { Ok(()) }
     }
 
     /// Gives more time to the runs that a profile rests on most: a server alone at a named rate, whose p99 every DF
@@ -187,8 +200,7 @@ impl Plan {
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
-        let members = self.steps.iter().flat_map(|step| &step.members);
-        members.unique_by(|member| member.class()).map(|member| &*member.definition)
+        self.members().unique_by(|member| member.class()).map(|member| &*member.definition)
     }
 
     /// Fits the plan to a GPU that takes only `slots` tenants. Runs with too many probes are optional, and are dropped.
@@ -202,9 +214,9 @@ impl Plan {
         Ok(())
     }
 
-    /// The most copies of a class that a run still to come needs.
-    pub(super) fn copies_needed(&self, class: &Class) -> usize {
-        let copies = |step: &Step| step.members.iter().filter(|member| member.class() == class).count();
+    /// The most copies of a worker that a run still to come needs.
+    pub(super) fn copies_needed(&self, key: &WorkerKey) -> usize {
+        let copies = |step: &Step| step.members.iter().filter(|member| member.worker_key() == *key).count();
         self.steps.iter().map(copies).max().unwrap_or(0)
     }
 
@@ -225,14 +237,24 @@ impl Plan {
         let rounded = format!("{next:.1e}").parse().ok().and_then(Rate::paced);
         if let (Some(rate), Some(left @ 1..)) = (rounded, after.loads_left) {
             let (members, length) = (vec![server.at(rate)], length.min(self.timing.longest));
-            self.steps.push_front(Step { kind: Kind::Solo, members, length, loads_left: Some(left - 1) });
+            self.steps
+                .push_front(Step { loads_left: Some(left - 1), ..Step::new(Kind::Solo, members, length) });
         }
     }
+}
+
+/// Where any tenant yields, all the others signal. A batch command always does, since the library counts its launches.
+fn with_role(member: &Member, has_job: bool) -> Member {
+    let signals = has_job || member.is_batch_command();
+    Member { role: member.role.or(signals.then_some(Role::Server)), ..member.clone() }
 }
 
 fn check_mix(mix: &[Member]) -> Result<(), PlanError> {
     if mix.len() < 2 {
         return Err(PlanError::Lonely(mix.iter().join(" ")));
+    }
+    if mix.iter().all(Member::yields) {
+        return Err(PlanError::NoServer(mix.iter().join(" ")));
     }
     for member in mix.iter().duplicates_by(|member| member.class()) {
         // In a cluster, each copy has a pod, and with it a network, of its own.

@@ -2,11 +2,13 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use tailgate_api::units::{Class, Memory, SharingMode};
+use tailgate_yield::{Role, RunId};
 use tokio::sync::mpsc::error::TryRecvError;
 
-use super::{Conditions, Event, ExperimentError, Link, Member, Plan, Site};
+use super::{Conditions, Event, ExperimentError, Link, Member, Plan, Site, member::WorkerKey};
 use crate::{
     gpu::Process,
     worker::{Found, Line, Order, Report, Tail, Warning},
@@ -20,6 +22,7 @@ const LOAD_LIMIT: Duration = Duration::from_secs(900);
 
 pub(super) struct Worker {
     pub class: Class,
+    role: Option<Role>,
     link: Link,
     lines_read: u64,
     output: Tail,
@@ -30,6 +33,14 @@ pub(super) struct Worker {
 }
 
 impl Worker {
+    fn key(&self) -> WorkerKey {
+        (self.class.clone(), self.role)
+    }
+
+    pub fn run(&self) -> Option<RunId> {
+        self.link.run
+    }
+
     pub fn send(&self, order: &Order) {
         // A worker that has gone is noticed by whoever waits for its answer.
         let _ = serde_json::to_string(order).map(|line| self.link.orders.send(line));
@@ -97,6 +108,8 @@ pub(super) struct Pool {
     pub workers: Vec<Worker>,
     /// Workers that a node's kubelet put on another GPU. They keep their slot, so the next goes elsewhere.
     strays: Vec<Worker>,
+    /// Workers that are loading before their first run.
+    ahead: Vec<(WorkerKey, Link)>,
     /// The GPU before the first worker loaded.
     pub found: Option<Found>,
     /// How many of the workloads are servers that were running before we came.
@@ -109,9 +122,19 @@ pub(super) struct Pool {
 impl Pool {
     pub fn new(conditions: Conditions, plan: &Plan) -> Self {
         let already_running = plan.definitions().filter(|known| known.workload.is_already_running()).count();
-        let (workers, strays, ours) = Default::default();
+        let (workers, strays, ahead, ours) = Default::default();
         let sharing = plan.sharing;
-        Self { conditions, sharing, workers, strays, found: None, already_running, ours, clock_offset: None }
+        Self {
+            conditions,
+            sharing,
+            workers,
+            strays,
+            ahead,
+            found: None,
+            already_running,
+            ours,
+            clock_offset: None,
+        }
     }
 
     pub fn workers_now(&self) -> Timestamp {
@@ -122,6 +145,13 @@ impl Pool {
         !self.ours.contains(&process.pid)
     }
 
+    pub async fn launch_ahead(&mut self, site: &mut impl Site, plan: &Plan) -> Result<(), ExperimentError> {
+        for member in plan.members().unique_by(|member| member.worker_key()) {
+            self.ahead.push((member.worker_key(), launch(site, member).await?));
+        }
+        Ok(())
+    }
+
     /// Makes the first workers those of `members`, in their order. Those that `later` needs stay loaded.
     pub async fn gather(
         &mut self,
@@ -130,10 +160,11 @@ impl Pool {
         later: &Plan,
         tell: &mut impl FnMut(Event),
     ) -> Result<(), ExperimentError> {
-        let needed_now = |class: &Class| members.iter().filter(|member| member.class() == class).count();
-        self.retire(|class| needed_now(class).max(later.copies_needed(class)), usize::MAX).await;
+        let needed_now =
+            |key: &WorkerKey| members.iter().filter(|member| member.worker_key() == *key).count();
+        self.retire(|key| needed_now(key).max(later.copies_needed(key)), usize::MAX).await;
         for (place, member) in members.iter().enumerate() {
-            let loaded = self.workers[place..].iter().position(|worker| worker.class == *member.class());
+            let loaded = self.workers[place..].iter().position(|worker| worker.key() == member.worker_key());
             if loaded.is_none() {
                 self.retire(needed_now, (self.workers.len() + 1).saturating_sub(self.conditions.slots)).await;
                 tell(Event::Loading(member.class().clone()));
@@ -145,14 +176,14 @@ impl Pool {
         Ok(())
     }
 
-    /// Ends up to `most` workers of the classes that have more than `keep`, the last first.
-    async fn retire(&mut self, keep: impl Fn(&Class) -> usize, most: usize) {
+    /// Ends up to `most` of the workers that have more copies than `keep`, the last first.
+    async fn retire(&mut self, keep: impl Fn(&WorkerKey) -> usize, most: usize) {
         let mut leaving = Vec::new();
         for index in (0..self.workers.len()).rev() {
-            let class = &self.workers[index].class;
-            let copies = self.workers.iter().filter(|worker| worker.class == *class).count();
-            if leaving.len() < most && copies > keep(class) {
-                leaving.push(self.workers.remove(index));
+            let key = self.workers[index].key();
+            let copies = self.workers.iter().filter(|worker| worker.key() == key).count();
+            if leaving.len() < most && copies > keep(&key) {
+                leaving.push(self.workers.remove(index).link);
             }
         }
         end(leaving).await;
@@ -168,11 +199,16 @@ impl Pool {
             _ => LOAD_LIMIT,
         };
         let index = self.workers.len();
+        let mut ahead = self.ahead.extract_if(.., |(key, _)| *key == member.worker_key()).next();
+        let loads_alone = ahead.is_none();
         loop {
-            let link = site.launch(&member.definition).await;
-            let link = link.map_err(|source| ExperimentError::Launch { class: class.clone(), source })?;
+            let link = match ahead.take() {
+                Some((_, link)) => link,
+                None => launch(site, member).await?,
+            };
             self.workers.push(Worker {
                 class: class.clone(),
+                role: member.role,
                 link,
                 lines_read: 0,
                 output: Tail::default(),
@@ -205,7 +241,7 @@ impl Pool {
         self.clock_offset = self.clock_offset.max(Some(now.duration_since(Timestamp::now())));
         self.ours.extend(processes.iter().map(|process| process.pid));
         let earlier_mib = match (member.workload().is_already_running(), &self.found) {
-            (false, _) => Some(0.0),
+            (false, _) => loads_alone.then_some(0.0),
             (true, found) => {
                 found.as_ref().filter(|_| self.already_running == 1).map(|found| found.memory_mib)
             }
@@ -237,11 +273,18 @@ impl Pool {
     }
 
     pub async fn end(self) {
-        end(self.workers.into_iter().chain(self.strays).collect()).await;
+        let loaded = self.workers.into_iter().chain(self.strays).map(|worker| worker.link);
+        end(loaded.chain(self.ahead.into_iter().map(|(_, link)| link))).await;
     }
 }
 
-async fn end(workers: Vec<Worker>) {
-    let ended: Vec<_> = workers.into_iter().map(|worker| worker.link.ended).collect();
+async fn launch(site: &mut impl Site, member: &Member) -> Result<Link, ExperimentError> {
+    site.launch(member)
+        .await
+        .map_err(|source| ExperimentError::Launch { class: member.class().clone(), source })
+}
+
+async fn end(links: impl IntoIterator<Item = Link>) {
+    let ended: Vec<_> = links.into_iter().map(|link| link.ended).collect();
     futures::future::join_all(ended).await;
 }

@@ -3,12 +3,13 @@
 
 use std::time::Duration;
 
+use tailgate_yield::RunId;
 use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender},
     task::JoinHandle,
 };
 
-use crate::workload::Definition;
+use super::Member;
 
 pub type SiteError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -33,11 +34,13 @@ pub struct Link {
     pub lines: UnboundedReceiver<String>,
     /// Finishes once the worker has left the GPU.
     pub ended: JoinHandle<()>,
+    /// What its processes' pages go by, where the site has given it the library of its role.
+    pub run: Option<RunId>,
 }
 
 pub trait Site {
     fn conditions(&self) -> Conditions;
 
     /// Starts a worker, and gives it its workload.
-    fn launch(&mut self, definition: &Definition) -> impl Future<Output = Result<Link, SiteError>>;
+    fn launch(&mut self, member: &Member) -> impl Future<Output = Result<Link, SiteError>>;
 }

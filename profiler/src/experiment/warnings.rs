@@ -1,7 +1,7 @@
 //! What may have spoilt a run. It is kept all the same, with the reason beside it.
 //!
 //! Found here: another process or an MPS server on the GPU, throttling, probes that did not take turns, a workload
-//! that the probe never saw, failed requests, and a dcgm-exporter that cannot be read. Workers add their own: bodies
+//! that the probe never saw, a tenant that does not yield or signal, failed requests, and a dcgm-exporter that cannot be read. Workers add their own: bodies
 //! that were sent again, and an exporter's metric that is missing or never changes.
 
 use itertools::Itertools;
@@ -55,6 +55,14 @@ pub(super) fn find(pool: &Pool, run: &Run, dones: &[Done]) -> Vec<String> {
                 ));
             }
             _ => {}
+        }
+        if run.has_yielding() && tenant.is_workload() && tenant.activity.is_none() {
+            let fault = if tenant.yields {
+                "yield"
+            } else {
+                "signal; if it was already running, start it with `tailgate run --server`"
+            };
+            warnings.push(format!("{} was not seen to {fault}", tenant.class));
         }
         if let Some(first) = &done.first_failure {
             warnings.push(format!(

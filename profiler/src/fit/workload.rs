@@ -205,6 +205,13 @@ pub fn base_spec(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> 
         batch_timer_ms: None,
         prefill_with_decode: false,
         busy_share: None,
+        time_to_yield_ms: capture
+            .runs_of(Kind::Solo)
+            .flat_map(|run| &run.tenants)
+            .filter(|tenant| tenant.class == *class)
+            .filter_map(|tenant| tenant.activity?.time_to_yield_ms)
+            .reduce(f64::max)
+            .map(|time| time.min(3_600_000.0)),
         contention: None,
         corrections: Vec::new(),
         widening: None,

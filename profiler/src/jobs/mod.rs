@@ -28,7 +28,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use worker_job::WorkerJob;
 
 use crate::{
-    experiment::{Conditions, Link, Plan, PlanError, Site, SiteError},
+    experiment::{Conditions, Link, Member, Plan, PlanError, Site, SiteError},
     workload::{Definition, Workload},
 };
 
@@ -142,7 +142,7 @@ impl Site for Jobs {
         }
     }
 
-    async fn launch(&mut self, definition: &Definition) -> Result<Link, SiteError> {
+    async fn launch(&mut self, Member { definition, .. }: &Member) -> Result<Link, SiteError> {
         let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
         let name = secrets.create(&PostParams::default(), &self.secret(definition)?).await?.name_any();
         let jobs = Api::<Job>::namespaced(self.client.clone(), &self.namespace);
@@ -151,6 +151,6 @@ impl Site for Jobs {
         let ((orders, to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
         let (client, namespace) = (self.client.clone(), self.namespace.clone());
         let job = WorkerJob { client, namespace, name, container: manifests::CONTAINER };
-        Ok(Link { orders, lines, ended: tokio::spawn(job.run(to_send, received)) })
+        Ok(Link { orders, lines, run: None, ended: tokio::spawn(job.run(to_send, received)) })
     }
 }

@@ -4,6 +4,7 @@
 
 mod estimate;
 mod short;
+mod speed;
 mod table;
 
 use std::io;
@@ -12,10 +13,11 @@ pub use estimate::Estimate;
 use itertools::Itertools;
 use serde::Serialize;
 pub use short::short_runs;
-use tailgate_api::units::{Class, Memory, Metric, Rate};
+pub use speed::Speed;
+use tailgate_api::units::{Burst, Class, Memory, Metric, Rate};
 
 use crate::{
-    capture::{Capture, Device, Kind, Request, Run, Tenant},
+    capture::{Capture, Device, Kind, Label, Request, Run, Tenant},
     stats::{median, round},
 };
 
@@ -52,6 +54,9 @@ pub struct Row {
     pub saturated: bool,
     #[serde(rename = "memoryMiB")]
     pub memory: Option<Memory>,
+    pub burst: Option<Burst>,
+    #[serde(rename = "yield")]
+    pub yields: bool,
     /// The metric's samples, in order of arrival.
     #[serde(skip)]
     pub latencies: Vec<f64>,
@@ -63,11 +68,12 @@ impl Row {
     }
 
     pub fn tenant(&self) -> String {
-        format!("{}@{}", self.class, self.rate)
+        Label { class: &self.class, rate: Some(self.rate), burst: self.burst, yields: self.yields }
+            .to_string()
     }
 
     pub fn is_like(&self, other: &Self) -> bool {
-        (&self.class, self.rate, self.metric) == (&other.class, other.rate, other.metric)
+        self.tenant() == other.tenant() && self.metric == other.metric
     }
 }
 
@@ -91,6 +97,7 @@ pub struct Summary {
     pub gpu: Device,
     pub rows: Vec<Row>,
     pub batch_commands: Vec<BatchCommand>,
+    pub speeds: Vec<Speed>,
     pub warnings: Vec<String>,
 }
 
@@ -120,6 +127,7 @@ impl Summary {
                 .runs_of(Kind::Turns)
                 .filter_map(|run| batch_command(capture, run))
                 .collect(),
+            speeds: Speed::all(capture),
             warnings: capture.runs.iter().flat_map(warned).collect(),
         }
     }
@@ -139,11 +147,7 @@ pub fn title(tenants: impl Iterator<Item = String>) -> String {
 }
 
 pub fn run_title(run: &Run) -> String {
-    let name = |tenant: &Tenant| match tenant.batch || tenant.is_probe() {
-        true => tenant.class.to_string(),
-        false => tenant.to_string(),
-    };
-    title(run.tenants.iter().map(name))
+    title(run.tenants.iter().map(Tenant::to_string))
 }
 
 /// Whether a paced tenant answered what arrived, without a queue that grew through the run.
@@ -153,9 +157,11 @@ pub fn keeps_up(tenant: &Tenant, seconds: f64) -> bool {
     let median = |requests: &[Request]| median(requests.iter().map(Request::response_ms));
     let (early_ms, late_ms) = (median(&tenant.requests[..third]), median(&tenant.requests[2 * third..]));
     let growing = third >= 10 && late_ms > 1.5 * early_ms && late_ms - early_ms > 0.03 * seconds * 1e3;
-    // Those that arrived in the last moments had no time to be answered, and the count is a Poisson draw.
+    // Those that arrived in the last moments had no time to be answered, and the count is a Poisson draw, which
+    // bursts spread further.
     let due = rate * (seconds - early_ms / 1e3).max(0.0);
-    !growing && answered >= 0.9 * due - 3.0 * due.sqrt()
+    let spread = 2.0 * tenant.burst.unwrap_or(Burst::POISSON).get() - 1.0;
+    !growing && answered >= 0.9 * due - 3.0 * (due * spread).sqrt()
 }
 
 /// The rows of like tenants, each with the length of its run: one row, or three for a stream.
@@ -192,6 +198,8 @@ fn pool(index: usize, run: &Run, copies: &[(&Tenant, f64)]) -> Vec<Row> {
             event_df: None,
             saturated: copies.iter().any(|(tenant, seconds)| !keeps_up(tenant, *seconds)),
             memory: copies.iter().filter_map(|(tenant, _)| tenant.memory).max(),
+            burst: first.burst,
+            yields: first.yields,
             latencies,
         }
     };

@@ -2,7 +2,7 @@
 
 use tailgate_api::units::{Metric, rounded};
 
-use super::{BatchCommand, Row};
+use super::{BatchCommand, Row, Speed};
 
 impl Row {
     pub const HEADER: [&str; 11] = [
@@ -51,6 +51,14 @@ impl Row {
             if self.saturated { "saturated".into() } else { number(self.df) },
             number(self.event_df),
         ]
+    }
+}
+
+impl Speed {
+    pub fn cells(&self) -> Vec<String> {
+        let percent = |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.0}%", 100.0 * share));
+        let time = self.time_to_yield_ms.map_or("-".into(), |time| format!("{} ms", rounded(time)));
+        vec![self.mix.clone(), self.tenant.clone(), percent(self.speed), percent(self.held_share), time]
     }
 }
 

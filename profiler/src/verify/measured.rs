@@ -48,10 +48,11 @@ impl Measured {
     }
 }
 
-/// The runs of one kind, grouped by their tenants, in the order in which they first occur.
+/// The runs of one kind, grouped by their tenants, in the order in which they first occur. A mix in which a tenant
+/// yields is left out: the model is of time-slicing and MPS.
 pub(crate) fn repeats(capture: &Capture, kind: Kind) -> Vec<(&[Tenant], Vec<&Run>)> {
     let mut groups: Vec<(&[Tenant], Vec<&Run>)> = Vec::new();
-    for run in capture.runs_of(kind) {
+    for run in capture.runs_of(kind).filter(|run| kind != Kind::Mix || !run.has_yielding()) {
         let alike = |tenants: &[Tenant]| {
             tenants.len() == run.tenants.len() && tenants.iter().zip(&run.tenants).all(|(a, b)| same(a, b))
         };

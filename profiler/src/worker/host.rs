@@ -11,6 +11,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tailgate_api::units::Rate;
 use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
     task::JoinHandle,
@@ -19,7 +20,7 @@ use tokio::{
 use super::{Line, Report, orders};
 use crate::{
     capture::PROBE,
-    experiment::{Link, Local, Site, SiteError},
+    experiment::{Link, Local, Member, Site, SiteError},
     workload::{Definition, Workload},
 };
 
@@ -62,7 +63,8 @@ pub async fn host(mut site: Local, folder: &Path) -> Result<(), SiteError> {
                     let (is_own, workload) = (workload.is_none(), workload.unwrap_or_else(|| own.clone()));
                     let definition =
                         Definition { class: PROBE.parse()?, workload, image: None, template: None };
-                    let Link { orders, lines, ended } = site.launch(&definition).await?;
+                    let Link { orders, lines, ended, .. } =
+                        site.launch(&Member::new(definition, Rate::MAX)).await?;
                     tokio::spawn(pass_on(number, lines, is_own));
                     place.insert(Worker { orders, ended, last: String::new() })
                 }

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use tailgate_api::units::milliseconds;
+use tailgate_api::units::{Burst, milliseconds};
 
 use super::RunOrder;
 
@@ -37,7 +37,10 @@ impl Clock {
 pub struct Pace<'a> {
     pub clock: Clock,
     pub end_ms: f64,
+    /// Between bursts.
     mean_gap_ms: Option<f64>,
+    /// The chance that a burst goes on after a request, as in the model.
+    more: f64,
     last_arrival_ms: f64,
     random: Xoshiro256PlusPlus,
     stop: &'a AtomicBool,
@@ -46,13 +49,14 @@ pub struct Pace<'a> {
 impl<'a> Pace<'a> {
     pub fn new(order: &RunOrder, stop: &'a AtomicBool) -> Self {
         let set_to_ms = Timestamp::now().duration_since(order.start).as_millis_f64();
+        let burst = order.burst.unwrap_or(Burst::POISSON).get();
         Self {
             clock: Clock { set_at: Instant::now(), set_to_ms },
             end_ms: milliseconds(order.length),
-            mean_gap_ms: order.rate.per_second().map(|rate| 1e3 / rate),
-            last_arrival_ms: set_to_ms.max(-milliseconds(order.warm_up)),
-            // Tenants with one seed would send their requests at the same moments.
-            random: Xoshiro256PlusPlus::seed_from_u64(rand::random()),
+            mean_gap_ms: order.rate.per_second().map(|rate| 1e3 * burst / rate),
+            more: 1.0 - 1.0 / burst,
+            last_arrival_ms: -milliseconds(order.warm_up),
+            random: Xoshiro256PlusPlus::seed_from_u64(order.seed),
             stop,
         }
     }
@@ -65,6 +69,7 @@ impl<'a> Pace<'a> {
     /// Back to back, a request arrives when it is asked for. `None` when the run is over.
     pub fn next_arrival(&mut self) -> Option<f64> {
         self.last_arrival_ms = match self.mean_gap_ms {
+            Some(_) if self.random.random_bool(self.more) => self.last_arrival_ms,
             Some(mean) => self.last_arrival_ms + mean * self.random.sample::<f64, _>(Exp1),
             None => self.last_arrival_ms.max(self.clock.now_ms()),
         };

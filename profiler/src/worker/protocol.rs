@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tailgate_api::units::Rate;
+use tailgate_api::units::{Burst, Rate};
 
 use crate::{
     capture::{Pause, Request, Sample},
@@ -30,6 +30,9 @@ pub struct RunOrder {
     pub warm_up: Duration,
     pub length: Duration,
     pub rate: Rate,
+    pub burst: Option<Burst>,
+    /// Of its arrivals.
+    pub seed: u64,
     /// Whether this worker samples the GPU. One of each run does.
     pub watch: bool,
     pub dcgm_exporter: Option<String>,

@@ -1,9 +1,10 @@
-//! The classes of one experiment. A tenant is written `[CLASS=]WORKLOAD[:SETTINGS][@RATE]`.
+//! The classes of one experiment. A tenant is written `[CLASS=]WORKLOAD[:SETTINGS][@RATE][,burst=N][,yield]`.
 
 use std::sync::Arc;
 
 use tailgate_api::units::{Class, Rate};
 use tailgate_cluster::shipped::BUILTIN;
+use tailgate_yield::Role;
 
 use super::{Builtin, Definition, Workload, WorkloadError};
 use crate::{capture::PROBE, experiment::Member};
@@ -33,15 +34,31 @@ impl Catalogue {
 
     /// Reads a tenant. Without a rate it runs back to back.
     pub fn member(&mut self, text: &str) -> Result<Member, WorkloadError> {
-        let (name, rate) = match text.rsplit_once('@') {
+        // A built-in workload's settings have commas too, so the options are taken from the end.
+        let (mut rest, mut burst, mut role) = (text, None, None);
+        while let Some((before, option)) = rest.rsplit_once(',') {
+            match option.strip_prefix("burst=") {
+                Some(size) => burst = Some(size.parse()?),
+                None if option == "yield" => role = Some(Role::Job),
+                None if before.contains(':') && !before.contains('@') => break,
+                None => {
+                    return Err(WorkloadError::invalid(text, format!("{option:?} is not burst=N or yield")));
+                }
+            }
+            rest = before;
+        }
+        let (name, rate) = match rest.rsplit_once('@') {
             Some((name, rate)) => (name, rate.parse()?),
-            None => (text, Rate::MAX),
+            None => (rest, Rate::MAX),
         };
+        if burst.is_some() && rate == Rate::MAX {
+            return Err(WorkloadError::invalid(text, "bursts need a rate"));
+        }
         let definition = self.find(name).map_or_else(|| self.builtin(name), Ok)?;
         if matches!(definition.workload, Workload::Batch(_)) && rate != Rate::MAX {
             return Err(WorkloadError::invalid(text, "a batch command takes no requests, so it has no rate"));
         }
-        Ok(Member { definition, rate })
+        Ok(Member { burst, role, ..Member::new(definition, rate) })
     }
 
     fn find(&self, class: &str) -> Option<Arc<Definition>> {

@@ -84,7 +84,7 @@ impl Workload {
         }
     }
 
-    pub(crate) fn program_mut(&mut self) -> Option<&mut Program> {
+    pub fn program_mut(&mut self) -> Option<&mut Program> {
         match self {
             Self::Probe | Self::Builtin(_) => None,
             Self::Server(server) => server.program.as_mut(),

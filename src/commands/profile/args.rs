@@ -22,6 +22,7 @@ Examples:
   tailgate profile fft gemm
   tailgate profile search@100 big=gemm:size=8192,precision=bf16
   tailgate profile fft@200 --ladder 10
+  tailgate profile fft@200 gemm,yield
   tailgate profile fft@200 gemm --sharing mps:2
   tailgate profile embed@50 --url 'http://127.0.0.1:{port}/embed' --bodies texts.jsonl -- ./serve --port {port}
   tailgate profile llm@2 --url 'http://127.0.0.1:{port}/v1' --prompt-tokens 1000 -- vllm serve MODEL --port {port}
@@ -41,9 +42,10 @@ The runs:
   finished runs, and exits 2.
 
 The figures:
-  With a rate, requests arrive as a Poisson stream. Latency counts from the planned arrival, and a slow answer
-  delays no other request, up to 900 at once. Failed requests are counted, and never timed. An answer that is
-  streamed as server-sent events also gives the time to first token and between tokens.
+  With a rate, requests arrive as a Poisson stream, and a mix replays the arrivals of the runs alone. Latency
+  counts from the planned arrival, and a slow answer delays no other request, up to 900 at once. Failed
+  requests are counted, and never timed. An answer that is streamed as server-sent events also gives the time
+  to first token and between tokens. A batch command's speed is its rate of launches, against that alone.
 
   Copies of a tenant share a row, whose REQ/S is for each copy. `too few` means that a p99 has fewer than the
   368 requests that its interval takes. `saturated` means that the queue grew through the run.
@@ -55,8 +57,9 @@ The figures:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, after_long_help = format!("{DETAILS}\n\n{EXAMPLES}"))]
 pub struct Args {
-    /// Tenants to run alone, then together: [CLASS=]WORKLOAD[:SETTINGS][@RATE]. The built-in workloads are fft,
-    /// gemm, gemm8k, search and decode. Without a rate, requests go back to back. KIND/NAME[@RATE] runs a copy of a
+    /// Tenants to run alone, then together: [CLASS=]WORKLOAD[:SETTINGS][@RATE][,burst=N][,yield]. The built-in workloads are fft,
+    /// gemm, gemm8k, search and decode. Without a rate, requests go back to back. With burst=N, they come N at a time on
+    /// average. With yield, it runs as under `tailgate run --yield`, and the others are its servers. KIND/NAME[@RATE] runs a copy of a
     /// cluster's deployment, statefulset, job or pod, alone on an idle GPU.
     #[arg(value_name = "TENANT")]
     tenants: Vec<String>,
@@ -215,7 +218,7 @@ impl Args {
 
     pub fn plan_for(&self, original: &Original) -> anyhow::Result<Plan> {
         let definition = original.define(self.own.describe(original.class.clone())?, &self.own.prompts())?;
-        self.timed(&[Member { definition: definition.into(), rate: original.target.rate }], &[])
+        self.timed(&[Member::new(definition, original.target.rate)], &[])
     }
 
     pub fn plan(&self) -> anyhow::Result<Plan> {
@@ -248,6 +251,9 @@ impl Args {
         let plan = Plan::new(tenants, mixes, Timing { warm_up: Timing::WARM_UP, longest, tolerance })?;
         let plan = if self.max_time.is_none() { plan.with_main_runs_of(MAIN_RUN) } else { plan };
         let plan = plan.under(self.sharing)?;
+        if self.cluster.node.is_some() {
+            plan.refuse_yielding("with --node; run this on the GPU's machine")?;
+        }
         if let Some(replicas) =
             self.sharing.mps_replicas().filter(|&replicas| plan.width() > replicas as usize)
         {
@@ -275,7 +281,8 @@ impl Args {
             let tenant = self.tenants.first();
             let tenant =
                 tenant.context("name your workload's class first, as in `tailgate profile embed@50 ...`")?;
-            let description = self.own.describe(tenant.split('@').next().unwrap_or_default().parse()?)?;
+            let description =
+                self.own.describe(tenant.split(['@', ',']).next().unwrap_or_default().parse()?)?;
             catalogue.define(description.define_with(&self.own.prompts(), None, "the flags")?)?;
         }
         Ok(catalogue)

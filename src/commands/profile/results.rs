@@ -8,7 +8,7 @@ use tailgate_profiler::{
     capture::Capture,
     fit::{Profiles, fit},
     report,
-    summary::{Row, Summary, short_runs},
+    summary::{Row, Speed, Summary, short_runs},
 };
 
 use crate::output::{self, Format};
@@ -30,6 +30,12 @@ pub fn print(summary: &Summary, sharing: SharingMode, format: Format) -> anyhow:
     output::line(format!("\n{}{}{mode}", summary.gpu.product, driver.unwrap_or_default()))?;
     if !summary.rows.is_empty() {
         output::line(output::table(&Row::HEADER, summary.rows.iter().map(Row::cells)))?;
+    }
+    if !summary.speeds.is_empty() {
+        output::line(format!(
+            "\n{}\n",
+            output::table(&Speed::HEADER, summary.speeds.iter().map(Speed::cells))
+        ))?;
     }
     Ok(summary.batch_commands.iter().try_for_each(|command| output::line(command.sentence()))?)
 }

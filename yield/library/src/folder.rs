@@ -52,7 +52,8 @@ impl OwnPage {
     /// Writes it whole, which mends whatever was done to it, and makes it again if it was removed.
     pub fn write(&self, page: &Page) -> Result<(), Errno> {
         if os::exists(&self.path) {
-            return self.file.write(page.to_bytes().as_flattened());
+            // The lock is lost if the program itself opens and closes the file.
+            return self.file.write(page.to_bytes().as_flattened()).map(|()| _ = self.file.lock());
         }
         self.file.replace_with(File::create(&self.draft)?)?;
         self.show(page).inspect_err(|_| os::remove(&self.draft))

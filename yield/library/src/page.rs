@@ -16,7 +16,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"tailgat1");
 const WORDS: usize = 10;
 pub(crate) const BYTES: usize = 8 * WORDS;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Role {
     Server,
     Job,

@@ -78,6 +78,10 @@ pub struct WorkloadProfileSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0.01, max = 1))]
     pub busy_share: Option<f64>,
+    /// The longest that it runs before it can yield the GPU. Known where it was profiled with `,yield`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 3_600_000))]
+    pub time_to_yield_ms: Option<f64>,
     /// How much other MPS clients slow it, and it them. An MPS profile has this, and no other does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contention: Option<Contention>,

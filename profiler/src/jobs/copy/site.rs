@@ -8,10 +8,10 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::CopyOptions;
 use crate::{
-    experiment::{Conditions, Link, Site, SiteError},
+    experiment::{Conditions, Link, Member, Site, SiteError},
     jobs::worker_job::WorkerJob,
     worker::{Assignment, Assignments, Tail},
-    workload::{Definition, Workload},
+    workload::Workload,
 };
 
 pub struct Sidecar {
@@ -78,7 +78,7 @@ impl Site for Sidecar {
         self.conditions.clone()
     }
 
-    async fn launch(&mut self, definition: &Definition) -> Result<Link, SiteError> {
+    async fn launch(&mut self, Member { definition, .. }: &Member) -> Result<Link, SiteError> {
         self.launched += 1;
         let (number, shared) = (self.launched, self.shared.clone());
         let ((orders, mut to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
@@ -95,6 +95,6 @@ impl Site for Sidecar {
             }
             shared.lock().set(number, None);
         });
-        Ok(Link { orders, lines, ended })
+        Ok(Link { orders, lines, run: None, ended })
     }
 }
