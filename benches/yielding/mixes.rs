@@ -23,8 +23,8 @@ const MIXES: [&str; 14] = [
     "embed@75 gemm8k,yield",
     "eager@3 mixer,yield",
     "eager@11,burst=2 training,yield",
-    "sentences@16 training,yield",
-    "sentences@45 replay,yield",
+    "sentences@12 training,yield",
+    "sentences@34 replay,yield",
     "speech@5 replay,yield",
     "speech@18,burst=2 mixer,yield",
 ];
