@@ -22,7 +22,7 @@ pub(crate) struct Allowance<'a> {
     for_each: usize,
     in_all: usize,
     /// How many questions got no answer.
-    pub refused: usize,
+    pub unanswered: usize,
 }
 
 impl<'a> Allowance<'a> {
@@ -31,7 +31,14 @@ impl<'a> Allowance<'a> {
     }
 
     pub fn for_one_step(rules: &'a Rules, predictor: &'a Predictor) -> Self {
-        Self { rules, predictor, spent: Some(HashMap::new()), for_each: FOR_EACH, in_all: IN_ALL, refused: 0 }
+        Self {
+            rules,
+            predictor,
+            spent: Some(HashMap::new()),
+            for_each: FOR_EACH,
+            in_all: IN_ALL,
+            unanswered: 0,
+        }
     }
 
     /// So many verdicts, which any one namespace may have.
@@ -41,7 +48,7 @@ impl<'a> Allowance<'a> {
 
     /// A question has gone without an answer.
     pub fn is_spent(&self) -> bool {
-        self.refused > 0
+        self.unanswered > 0
     }
 
     /// The answer from cached predictions if that is `good_enough`, or else a thorough one at the namespace's cost.
@@ -60,7 +67,7 @@ impl<'a> Allowance<'a> {
         if let Some(spent) = &mut self.spent {
             let has_had_its_share = spent.get(namespace).is_some_and(|&own| own >= self.for_each);
             if has_had_its_share || spent.values().sum::<usize>() >= self.in_all {
-                self.refused += 1;
+                self.unanswered += 1;
                 return None;
             }
             *spent.entry(namespace.clone()).or_default() += 1;

@@ -22,7 +22,7 @@ struct Occupants {
 
 impl Draft<'_> {
     pub(super) fn compact(&mut self) {
-        let mending_was_cut_short = std::mem::take(&mut self.allowance.refused);
+        let mending_was_cut_short = std::mem::take(&mut self.allowance.unanswered);
         self.allowance.renew();
         // What takes one move for each pod is done first.
         for may_displace in [false, true] {
@@ -35,7 +35,7 @@ impl Draft<'_> {
             };
             while self.cheapest_first().into_iter().filter(|&unit| free(self, unit)).count() > 0 {}
         }
-        self.allowance.refused += mending_was_cut_short;
+        self.allowance.unanswered += mending_was_cut_short;
     }
 
     /// Whole nodes by their moves for each GPU, and then single GPUs. Packing fills the first nodes, so ties go to

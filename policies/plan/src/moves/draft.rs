@@ -8,7 +8,7 @@ use tailgate_api::{
     pod::{Gpus, Pod},
 };
 use tailgate_verdict::{
-    judge::{Fit, Judge},
+    judge::Judge,
     site::Site,
     world::{NodeState, WaitingPod, World},
 };
@@ -17,8 +17,8 @@ use super::{Goal, Move, pins::Pins};
 use crate::{
     allowance::Allowance,
     nodes::{ByNode, NodeIndex, NodeView, OwnerId},
-    pack::{Layout, Penalties, Place, Replicas},
-    pods::{PodIndex, PodView},
+    pack::{FirstFit, Layout, NodeOrder, Payer, Penalties, Place, Replicas, Verdicts},
+    pods::PodView,
 };
 
 /// The verdicts that may be simulated for the nodes in use: once to end breaches, and once to free GPUs.
@@ -151,14 +151,13 @@ impl<'a> Draft<'a> {
         penalties
     }
 
-    /// The fullest first, so that the emptier ones can be freed. Then the empty ones, the smallest first.
+    /// The nodes that a pod may be moved to, the fullest first.
     pub fn destinations(&self) -> Vec<NodeIndex> {
         let nodes = self.views.keys().filter(|&node| !self.views[node].state.site.node.may_be_drained());
-        let order =
-            |&node: &NodeIndex| (Reverse(self.views[node].state.site.residents.len()), self.views[node].gpus);
-        nodes.sorted_by_key(order).collect()
+        nodes.sorted_by_key(|&node| Reverse(self.views[node].state.site.residents.len())).collect()
     }
 
+    /// Places the replacement of a pod that has left the node `from`. Where tailgate chooses GPUs, it has left `gpus`.
     fn best_place(
         &mut self,
         pod: &Pod,
@@ -167,41 +166,30 @@ impl<'a> Draft<'a> {
         reach: Reach,
         nodes: &[NodeIndex],
     ) -> Option<Place> {
-        let (rules, waiting) = (self.judge.rules(), WaitingPod::new(Arc::new(pod.clone())));
-        let views = PodView::in_turn(rules, true, [&waiting]);
-        let (layout, only) = (Layout::new(&self.views, &views), PodIndex::from(0));
-        let bearable = Penalties { dislike: layout.dislike(from, only), ..Penalties::default() };
-        let mut best = None::<Place>;
-        for &node in nodes {
-            let (view, is_empty) = (&self.views[node], layout.pod_count(node) == 0);
-            let is_ruled_out = (is_empty && reach != Reach::Anywhere)
-                || (node == from && (gpus.is_none() || reach == Reach::UsedNodes))
-                || origin == Some(view.name())
-                || !layout.has_space(node, only);
-            let penalties = (!is_ruled_out).then(|| layout.penalties(node, only, &self.replicas)).flatten();
-            let is_better = |penalties: &Penalties| match reach {
-                Reach::Anywhere => best.is_none_or(|best| *penalties < best.penalties),
-                _ => penalties.is_within(bearable),
-            };
-            let Some(penalties) = penalties.filter(is_better) else { continue };
-            let question = |judge: &Judge| judge.fit(view.signature, &view.state.site, pod);
-            let fit = rules.memo.fit(view.signature, views[only].shape).or_else(|| match is_empty {
-                true => Some(question(self.judge)),
-                false if self.allowance.is_spent() => None,
-                false => self.allowance.ask(&Name::default(), question, |fit| *fit != Fit::Unsettled),
-            });
-            let Some(place) = fit.and_then(|fit| Place::judged(node, penalties, fit)) else { continue };
-            let is_useless = place.penalties.breaks
-                || (node == from && place.choice.gpus == gpus)
-                || (reach == Reach::UsedGpus && place.choice.opens > 0);
-            if !is_useless && is_better(&place.penalties) {
-                best = Some(place);
-                if place.penalties.is_within(bearable) {
-                    break;
-                }
-            }
-        }
-        best
+        let waiting = WaitingPod::new(Arc::new(pod.clone()));
+        let pods = PodView::in_turn(self.judge.rules(), true, [&waiting]);
+        let (layout, pod) = (Layout::new(&self.views, &pods), pods.first_key()?);
+        let as_now = Penalties { dislike: layout.dislike(from, pod), ..Penalties::default() };
+        let is_no_worse = |penalties: Penalties| reach == Reach::Anywhere || penalties.is_within(as_now);
+        let is_in_reach = |&node: &NodeIndex| {
+            (reach == Reach::Anywhere || layout.pod_count(node) > 0)
+                && (node != from || (gpus.is_some() && reach != Reach::UsedNodes))
+                && origin != Some(self.views[node].name())
+                && layout.penalties(node, pod, &self.replicas).is_some_and(is_no_worse)
+        };
+        let nodes = nodes.iter().copied().filter(is_in_reach).collect_vec();
+        let is_useless = |place: &Place| {
+            place.penalties.breaks
+                || !is_no_worse(place.penalties)
+                || (place.node == from && place.choice.gpus == gpus)
+                || (reach == Reach::UsedGpus && place.choice.opens > 0)
+        };
+        let mut first_fit = FirstFit::new(&layout, &nodes, &[pod], &self.replicas);
+        (first_fit.order, first_fit.tolerated, first_fit.is_useless) =
+            (NodeOrder::Fullest, as_now, &is_useless);
+        let mut verdicts = Verdicts::new(&mut self.allowance);
+        verdicts.payer = Payer::Moves;
+        first_fit.find(&layout, &mut verdicts, pod)
     }
 
     fn set(&mut self, node: NodeIndex, site: Site) {

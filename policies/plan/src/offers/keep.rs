@@ -93,7 +93,7 @@ fn keep_room(layout: &mut Layout, node: NodeIndex, mut pods: Vec<PodIndex>, allo
     let mut verdicts = Verdicts::new(allowance);
     let mut fits = |layout: &Layout, pod| {
         layout.has_space(node, pod)
-            && verdicts.settled(layout, node, pod).is_none_or(|fit| matches!(fit, Fit::Yes { .. }))
+            && verdicts.fit(layout, node, pod).is_none_or(|fit| matches!(fit, Fit::Yes { .. }))
     };
     // A pod that the scheduler has tried may have been refused for itself alone.
     pods.retain(|&pod| match layout.pods[pod].waiting.attempt {

@@ -34,7 +34,7 @@ pub(crate) fn displace_lower(
         let opens = |&node: &NodeIndex| {
             let without = without_lower(layout, node, pod);
             without.admits(node, pod)
-                && matches!(Verdicts::new(allowance).settled(&without, node, pod), Some(Fit::Yes { .. }))
+                && matches!(Verdicts::new(allowance).fit(&without, node, pod), Some(Fit::Yes { .. }))
         };
         if let Some(node) = nodes.find(opens) {
             end_lower_offers(cx, progress, layout, node, pod);

@@ -1,4 +1,4 @@
-//! The nodes with some of the waiting pods put on them. It is cheap to copy, so a search can try many.
+//! The nodes with some of the waiting pods put on them. A pod can be taken off again, and a copy is cheap.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -12,6 +12,7 @@ use tailgate_verdict::{
     world::NodeState,
 };
 
+use super::penalties::Penalties;
 use crate::{
     nodes::{ByNode, NodeIndex, NodeView},
     pods::{ByPod, PodIndex, PodView},
@@ -52,50 +53,6 @@ impl Place {
     pub fn judged(node: NodeIndex, penalties: Penalties, fit: Fit) -> Option<Self> {
         let Fit::Yes { breaks, crowds, choice } = fit else { return None };
         Some(Self { node, choice, penalties: Penalties { breaks, crowds, ..penalties }, is_hopeless: false })
-    }
-}
-
-/// What is wrong with a place that is open to a pod. The fields are in the order of their weight.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Penalties {
-    pub dislike: Dislike,
-    /// The replicas on the node, for a pod that prefers to be apart from them.
-    pub siblings: u32,
-    /// It breaks a limit that is not enforced.
-    pub breaks: bool,
-    /// It puts all the replicas of a budgeted workload on one node.
-    pub together: bool,
-    /// It puts more always-busy pods on a GPU than the settings ask for.
-    pub crowds: bool,
-}
-
-impl Penalties {
-    pub const ALL: Self = Self {
-        dislike: (u32::MAX, u32::MAX),
-        siblings: u32::MAX,
-        breaks: true,
-        together: true,
-        crowds: true,
-    };
-
-    /// The worse of the two in each respect.
-    pub fn or(self, other: Self) -> Self {
-        Self {
-            dislike: self.dislike.max(other.dislike),
-            siblings: self.siblings.max(other.siblings),
-            breaks: self.breaks || other.breaks,
-            together: self.together || other.together,
-            crowds: self.crowds || other.crowds,
-        }
-    }
-
-    fn amounts(self) -> [u32; 6] {
-        let Self { dislike, siblings, breaks, together, crowds } = self;
-        [dislike.0, dislike.1, siblings, breaks.into(), together.into(), crowds.into()]
-    }
-
-    pub fn is_within(self, most: Self) -> bool {
-        self.or(most) == most
     }
 }
 
@@ -172,7 +129,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn put(&mut self, pod: PodIndex, place: Place) {
-        let (view, pod_view) = (&self.nodes[place.node], &self.pods[pod]);
+        let (view, waiting) = (&self.nodes[place.node], &self.pods[pod]);
         self.cost.add(&place);
         self.cost.gpus += self.gpus_opened(place.node);
         let added = Arc::make_mut(self.added[place.node].get_or_insert_with(|| {
@@ -180,10 +137,10 @@ impl<'a> Layout<'a> {
             Arc::new(Added { pods: Vec::new(), signature: view.signature, free, free_slots })
         }));
         added.pods.push(pod);
-        added.signature = added.signature.with(pod_view.shape, place.choice.gpus);
-        added.free = std::mem::take(&mut added.free).less(&pod_view.scheduling.requests);
+        added.signature = added.signature.with(waiting.shape, place.choice.gpus);
+        added.free = std::mem::take(&mut added.free).less(&waiting.scheduling.requests);
         for (free, pool) in added.free_slots.iter_mut().zip(&view.state.site.node.pools) {
-            *free = free.saturating_sub(pod_view.pod.template.slots(&pool.resource));
+            *free = free.saturating_sub(waiting.pod.template.slots(&pool.resource));
         }
         self.places[pod] = Some(place);
     }
@@ -212,17 +169,6 @@ impl<'a> Layout<'a> {
         if self.pod_count(node) == 0 { self.nodes[node].gpus.into() } else { 0 }
     }
 
-    /// Looks at the layout with some pods put on one node, and then takes them off again.
-    pub fn with<T>(&mut self, pods: &[(PodIndex, Place)], look: impl FnOnce(&mut Self) -> T) -> T {
-        let Some(&(_, Place { node, .. })) = pods.first() else { return look(self) };
-        let before = (self.added[node].clone(), self.cost);
-        pods.iter().for_each(|&(pod, place)| self.put(pod, place));
-        let seen = look(self);
-        pods.iter().for_each(|&(pod, _)| self.places[pod] = None);
-        (self.added[node], self.cost) = before;
-        seen
-    }
-
     /// The node as the next plan finds it.
     pub fn state(&self, node: NodeIndex) -> Arc<NodeState> {
         let state = &self.nodes[node].state;
@@ -238,7 +184,7 @@ impl<'a> Layout<'a> {
 
     /// Whether the scheduler would let the pod onto the node, as far as the planner can tell.
     pub fn has_space(&self, node: NodeIndex, pod: PodIndex) -> bool {
-        let (pod_view, site) = (&self.pods[pod], &self.nodes[node].state.site);
+        let (waiting, site) = (&self.pods[pod], &self.nodes[node].state.site);
         let (free, free_slots) = self.free(node);
         let has_slots = |(resource, wanted): &(_, u32)| {
             site.node
@@ -247,13 +193,13 @@ impl<'a> Layout<'a> {
                 .zip(free_slots)
                 .any(|(pool, free)| pool.resource == *resource && wanted <= free)
         };
-        pod_view.pod.template.slots.iter().all(has_slots)
-            && site.node.lacks(pod_view.pod).is_none()
+        waiting.pod.template.slots.iter().all(has_slots)
+            && site.node.lacks(waiting.pod).is_none()
             && self.node_of_claim(pod).is_none_or(|tied_to| tied_to == node)
-            && pod_view.pod.constraints.obstacle(&site.node).is_none()
-            && free.lacks(&pod_view.scheduling.requests).is_none()
+            && waiting.pod.constraints.obstacle(&site.node).is_none()
+            && free.lacks(&waiting.scheduling.requests).is_none()
             && site.closure().is_none()
-            && !pod_view.has_declined(&site.node.name)
+            && !waiting.has_declined(&site.node.name)
     }
 
     /// The node has space for the pod, and no replica keeps it away. Only the verdict is left to ask for.
@@ -297,8 +243,8 @@ impl<'a> Layout<'a> {
     }
 
     pub fn dislike(&self, node: NodeIndex, pod: PodIndex) -> Dislike {
-        let (pod_view, state) = (&self.pods[pod], &self.nodes[node].state);
-        pod_view.scheduling.dislike(pod_view.pod, &state.site.node, &state.capacity.soft_taints)
+        let (waiting, state) = (&self.pods[pod], &self.nodes[node].state);
+        waiting.scheduling.dislike(waiting.pod, &state.site.node, &state.capacity.soft_taints)
     }
 
     /// Counts the replicas of the workloads of `coming`: those in the layout, and `coming`, which have no place yet.

@@ -1,20 +1,24 @@
 //! Chooses the nodes for pods that wait together. The server and every command use this one function.
 //!
-//! First fit places the pods in the order of their turn. A search then looks for a layout that has room for more of
+//! First fit places the pods in the order of their turn. The improver then looks for a layout that has room for more of
 //! them, and for one that keeps more GPUs empty. It is seeded, and counts verdicts and not time, so it finds the
 //! same plan everywhere.
 
-mod exact;
-mod fill;
+mod exhaustive;
 mod first_fit;
+mod group;
+mod improve;
+mod in_turn;
 mod layout;
-mod search;
+mod penalties;
 mod verdicts;
 
-pub(super) use layout::{Layout, Penalties, Place, Replicas};
-pub(super) use verdicts::Verdicts;
+pub(crate) use first_fit::{FirstFit, NodeOrder};
+pub(crate) use layout::{Layout, Place, Replicas};
+pub(crate) use penalties::Penalties;
+pub(crate) use verdicts::{Payer, Verdicts};
 
-use self::search::Search;
+use self::improve::Improver;
 use crate::pods::PodIndex;
 
 pub(crate) struct Packing<'a> {
@@ -29,9 +33,9 @@ pub(crate) struct Packing<'a> {
 
 /// Adds `pods` to the layout. They are in the order of their turn.
 pub(super) fn pack<'a>(base: &Layout<'a>, verdicts: &mut Verdicts, pods: &[PodIndex]) -> Packing<'a> {
-    let earlier = std::mem::take(&mut verdicts.allowance.refused);
+    let earlier = std::mem::take(&mut verdicts.allowance.unanswered);
     let mut layout = base.clone();
-    let undecided = first_fit::place(&mut layout, verdicts, pods);
+    let undecided = in_turn::place(&mut layout, verdicts, pods);
 
     let is_movable =
         |&pod: &PodIndex| layout.pods[pod].is_packed && layout.place(pod).is_none_or(|p| !p.is_hopeless);
@@ -43,13 +47,13 @@ pub(super) fn pack<'a>(base: &Layout<'a>, verdicts: &mut Verdicts, pods: &[PodIn
             .iter()
             .filter_map(|&pod| Some((pod, layout.place(pod)?)))
             .for_each(|(pod, at)| base.put(pod, at));
-        let mut search = Search::new(verdicts, base);
-        layout = search.admit_more(layout, &movable);
-        layout = search.cheapen(layout, &movable);
-        layout = search.in_order(layout);
-        is_optimal = search.is_exhaustive;
+        let mut improver = Improver::new(verdicts, base);
+        layout = improver.admit_more(layout, &movable);
+        layout = improver.cheapen(layout, &movable);
+        layout = improver.in_order(layout);
+        is_optimal = improver.is_exhaustive;
     }
     let is_final = !verdicts.allowance.is_spent();
-    verdicts.allowance.refused += earlier;
+    verdicts.allowance.unanswered += earlier;
     Packing { layout, undecided, is_final, is_optimal }
 }

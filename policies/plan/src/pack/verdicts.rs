@@ -17,24 +17,58 @@ use crate::{allowance::Allowance, nodes::NodeIndex, pods::PodIndex};
 
 pub struct Verdicts<'a, 'r> {
     pub allowance: &'a mut Allowance<'r>,
+    pub payer: Payer,
     known: HashMap<(Signature, Shape), Fit>,
     /// The sorted groups that a node has refused. The key is the node before any pod was added, and a shape in them.
     refused: HashMap<(Signature, Shape), Vec<Vec<Shape>>>,
-    /// How many different verdicts have been asked for. A search is limited by this, and not by time or by what
-    /// was cached, so that it finds the same plan in the server and in a command.
+    pub effort: Effort,
+}
+
+/// What a plan has cost so far. The improver is limited by this, and not by time or by what was cached, so that it finds
+/// the same plan in the server and in a command.
+#[derive(Clone, Copy, Default)]
+pub struct Effort {
+    /// How many different verdicts have been asked for.
     pub work: usize,
-    /// How many have been looked up.
+    /// How often a node has been looked at.
     pub lookups: usize,
+}
+
+impl Effort {
+    pub fn plus(self, more: Self) -> Self {
+        Self { work: self.work + more.work, lookups: self.lookups + more.lookups }
+    }
+
+    pub fn has_reached(self, limit: Self) -> bool {
+        self.work >= limit.work || self.lookups >= limit.lookups
+    }
+}
+
+/// Whose share of the allowance a simulation takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Payer {
+    /// The pod's namespace pays.
+    Namespace,
+    /// The improver serves every namespace, and so has a share of its own.
+    Improver,
+    /// A search for moves pays nothing for an empty node, so that it can always end a breach with one.
+    Moves,
 }
 
 impl<'a, 'r> Verdicts<'a, 'r> {
     pub fn new(allowance: &'a mut Allowance<'r>) -> Self {
-        Self { allowance, known: HashMap::new(), refused: HashMap::new(), work: 0, lookups: 0 }
+        Self {
+            allowance,
+            payer: Payer::Namespace,
+            known: HashMap::new(),
+            refused: HashMap::new(),
+            effort: Effort::default(),
+        }
     }
 
     /// The answer to this very question, if this plan has asked it.
-    pub fn asked(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
-        self.lookups += 1;
+    pub fn known(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
+        self.effort.lookups += 1;
         self.known.get(&(layout.signature(node), layout.pods[pod].shape)).copied()
     }
 
@@ -45,22 +79,12 @@ impl<'a, 'r> Verdicts<'a, 'r> {
         })
     }
 
-    /// The verdict that the binding will get in the end. `None` when the pod's namespace has had its share.
-    pub fn settled(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
-        self.fit(layout, node, pod, layout.pods[pod].namespace())
-    }
-
-    /// The same for a search, which serves every namespace and so has a share of its own.
-    pub fn for_search(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
-        self.fit(layout, node, pod, &Name::default())
-    }
-
     pub fn summary(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Summary> {
-        let (signature, pod_view) = (layout.signature(node), &layout.pods[pod]);
-        self.allowance.rules.memo.summary(signature, pod_view.shape).or_else(|| {
+        let (signature, waiting) = (layout.signature(node), &layout.pods[pod]);
+        self.allowance.rules.memo.summary(signature, waiting.shape).or_else(|| {
             let site = layout.site(node);
-            let question = |judge: &Judge| judge.summary(signature, &site, pod_view.pod);
-            self.allowance.ask(pod_view.namespace(), question, |summary| summary.settled)
+            let question = |judge: &Judge| judge.summary(signature, &site, waiting.pod);
+            self.allowance.ask(waiting.namespace(), question, |summary| summary.settled)
         })
     }
 
@@ -73,20 +97,28 @@ impl<'a, 'r> Verdicts<'a, 'r> {
         Place::on(node, chosen.and_then(|pod| pod.template.gpus()))
     }
 
-    fn fit(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex, namespace: &Name) -> Option<Fit> {
-        if let Some(known) = self.asked(layout, node, pod) {
+    /// The verdict that the binding will get in the end. `None` when the payer has had its share.
+    pub fn fit(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
+        if let Some(known) = self.known(layout, node, pod) {
             return Some(known);
         }
-        let (signature, pod_view, view) = (layout.signature(node), &layout.pods[pod], &layout.nodes[node]);
-        let fit = self.allowance.rules.memo.fit(signature, pod_view.shape).or_else(|| {
-            let site = layout.site(node);
-            let question = |judge: &Judge| judge.fit(signature, &site, pod_view.pod);
+        let (signature, waiting, view) = (layout.signature(node), &layout.pods[pod], &layout.nodes[node]);
+        let fit = self.allowance.rules.memo.fit(signature, waiting.shape).or_else(|| {
+            let question = |judge: &Judge| judge.fit(signature, &layout.site(node), waiting.pod);
+            let namespace = match self.payer {
+                Payer::Namespace => waiting.namespace(),
+                Payer::Moves if layout.pod_count(node) == 0 => {
+                    return Some(question(&self.allowance.free_of_charge()));
+                }
+                Payer::Improver | Payer::Moves if self.allowance.is_spent() => return None,
+                Payer::Improver | Payer::Moves => &Name::default(),
+            };
             self.allowance.ask(namespace, question, |fit| *fit != Fit::Unsettled)
         })?;
         // Where the kubelet picks among several GPUs, one verdict is a search among the groups that can meet.
         let is_search = view.state.site.node.gpus().is_none() && layout.pod_count(node) >= view.gpus as usize;
-        self.work += if is_search { view.gpus as usize } else { 1 };
-        self.known.insert((signature, pod_view.shape), fit);
+        self.effort.work += if is_search { view.gpus as usize } else { 1 };
+        self.known.insert((signature, waiting.shape), fit);
         // Where GPUs are chosen, the same pods may fit when they come in another order.
         if fit == Fit::No && layout.nodes[node].state.site.node.gpus().is_none() {
             let group = group(layout, node, pod);

@@ -3,9 +3,9 @@
 use tailgate_verdict::judge::Fit;
 
 use super::{
-    fill::Group,
+    group::Group,
     layout::{Cost, Layout, Place, Replicas},
-    verdicts::Verdicts,
+    verdicts::{Effort, Verdicts},
 };
 use crate::{nodes::NodeIndex, pods::PodIndex};
 
@@ -13,22 +13,21 @@ use crate::{nodes::NodeIndex, pods::PodIndex};
 pub const MOST_PODS: usize = 12;
 /// The most nodes in use that it looks at.
 const MOST_USED_NODES: usize = 12;
-const MOST_WORK: usize = 2_000;
-const MOST_LOOKUPS: usize = 200_000;
+const MOST_EFFORT: Effort = Effort { work: 2_000, lookups: 200_000 };
 
-pub struct Exact<'e, 'a, 'r> {
+pub struct Exhaustive<'e, 'a, 'r> {
     verdicts: &'e mut Verdicts<'a, 'r>,
     replicas: &'e Replicas,
     /// Each node with its class. Nodes of one class are alike to every pod.
     nodes: Vec<(NodeIndex, usize)>,
     /// Each pod with its group.
     pods: Vec<(PodIndex, usize)>,
-    limits: (usize, usize),
+    limits: Effort,
     /// Nothing has been left untried so far.
     pub is_complete: bool,
 }
 
-impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
+impl<'e, 'a, 'r> Exhaustive<'e, 'a, 'r> {
     pub fn new(
         layout: &Layout,
         verdicts: &'e mut Verdicts<'a, 'r>,
@@ -42,7 +41,7 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
         let (mut classes, mut chosen, mut used, mut is_complete) = (Vec::new(), Vec::new(), 0, true);
         for &node in nodes {
             let to_groups = groups.iter().map(|group| {
-                let is_refused = verdicts.asked(layout, node, group.pods[0]) == Some(Fit::No);
+                let is_refused = verdicts.known(layout, node, group.pods[0]) == Some(Fit::No);
                 layout
                     .penalties(node, group.pods[0], replicas)
                     .filter(|_| !is_refused && layout.has_space(node, group.pods[0]))
@@ -65,7 +64,7 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
                 chosen.push((node, class));
             }
         }
-        let limits = (verdicts.work + MOST_WORK, verdicts.lookups + MOST_LOOKUPS);
+        let limits = verdicts.effort.plus(MOST_EFFORT);
         Self { verdicts, replicas, nodes: chosen, pods, limits, is_complete }
     }
 
@@ -103,22 +102,22 @@ impl<'e, 'a, 'r> Exact<'e, 'a, 'r> {
             self.is_complete &= place.choice.gpus.is_none();
             // The pods of a group are interchangeable, so they take the nodes in order.
             let is_twin_next = self.pods.get(next + 1).is_some_and(|&(_, other)| other == group);
-            layout.with(&[(pod, place)], |layout| {
-                if best.0.is_none_or(|best| layout.cost() < best) {
-                    self.descend(layout, next + 1, if is_twin_next { position } else { 0 }, best);
-                }
-            });
+            layout.put(pod, place);
+            if best.0.is_none_or(|best| layout.cost() < best) {
+                self.descend(layout, next + 1, if is_twin_next { position } else { 0 }, best);
+            }
+            layout.remove(pod);
         }
     }
 
     fn fit(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Fit> {
-        let fit = match self.verdicts.asked(layout, node, pod) {
-            _ if self.verdicts.work >= self.limits.0 || self.verdicts.lookups >= self.limits.1 => None,
+        let fit = match self.verdicts.known(layout, node, pod) {
+            _ if self.verdicts.effort.has_reached(self.limits) => None,
             None if self.verdicts.is_ruled_out(layout, node, pod) => Some(Fit::No),
-            _ => self.verdicts.for_search(layout, node, pod),
+            _ => self.verdicts.fit(layout, node, pod),
         };
         if fit.is_none() {
-            self.limits = (0, 0);
+            self.limits = Effort::default();
         }
         // A narrow refusal proves nothing about the groups that contain it.
         self.is_complete &= matches!(fit, Some(Fit::Yes { .. } | Fit::No));
