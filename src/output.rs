@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use comfy_table::{Table, presets};
 use tailgate_api::printable;
 
 /// How a command that could run ended.
@@ -53,10 +52,5 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 /// Columns without borders, as kubectl prints them.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let escaped = |row: Vec<String>| row.iter().map(|cell| printable(cell).into_owned()).collect::<Vec<_>>();
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows.into_iter().map(escaped));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 3));
-    }
-    table.trim_fmt()
+    tailgate_render::text::table(header, rows.into_iter().map(escaped))
 }

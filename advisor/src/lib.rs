@@ -14,9 +14,8 @@ mod shape;
 mod single_gpu;
 pub mod top;
 
-use std::{num::NonZero, sync::Mutex};
-
 use itertools::Itertools;
+use rayon::prelude::*;
 use tailgate_api::{
     pod::Pod,
     units::{GpuModel, GpuSetup, Memory, Millis},
@@ -109,18 +108,8 @@ impl Advisor {
 
 /// Maps on every core, and keeps the order.
 fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    let queue = Mutex::new(items.into_iter().collect_vec().into_iter().enumerate());
-    let drain = || {
-        let next = || queue.lock().ok()?.next();
-        std::iter::from_fn(next).map(|(position, item)| (position, work(item))).collect_vec()
-    };
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let done = std::thread::scope(|scope| {
-        let threads = (0..cores).map(|_| scope.spawn(drain)).collect_vec();
-        let joined = threads.into_iter().map(|thread| thread.join());
-        joined.flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect_vec()
-    });
-    done.into_iter().sorted_by_key(|(position, _)| *position).map(|(_, result)| result).collect()
+    // The items differ in cost by far, so each is a job of its own.
+    Vec::from_iter(items).into_par_iter().with_max_len(1).map(&work).collect()
 }
 
 /// The node is open, and has no breach: not even one that is only recorded.

@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
+use tailgate_render::html::table;
 
-use super::{folded, table};
+use super::folded;
 use crate::top::{Modes, Row, Slot, Tenant, Top};
 
 /// With more nodes than this, tiles lose their text so that all fit on a screen or two.

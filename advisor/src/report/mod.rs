@@ -1,4 +1,4 @@
-//! The heat map, the frontiers and the plan as one page, with no script and nothing to fetch.
+//! The heat map, the frontiers and the plan as one page.
 
 mod chart;
 mod heat;
@@ -6,9 +6,10 @@ mod heat;
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, PreEscaped, html};
 use tailgate_api::units::rounded;
 use tailgate_model::Limit;
+use tailgate_render::html::{page, table};
 
 use crate::{
     Advisor, Hardware, allowance, counted,
@@ -27,27 +28,16 @@ impl Advisor {
     /// The frontiers and the plan are for `hardware`.
     pub fn report(&self, hardware: &Hardware, replicas: u32, price: Option<Price>) -> String {
         let (top, plan) = (self.top(), self.pack(hardware, replicas, price));
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { "GPU sharing report" }
-                    style { (PreEscaped(include_str!("style.css"))) }
-                }
-                body {
-                    h1 { "GPU sharing report" }
-                    p.muted { "DF is a pod's latency on its shared GPU, divided by its latency alone. All are predictions; budgets are held against their upper bounds." }
-                    (figures(&top, &plan))
-                    @if !top.nodes.is_empty() { (heat::section(&top, &self.sharing_modes())) }
-                    (frontiers(&self.frontiers(hardware)))
-                    (packing(&plan))
-                    (moves(&self.relief()))
-                }
-            }
+        let body = html! {
+            h1 { "GPU sharing report" }
+            p.muted { "DF is a pod's latency on its shared GPU, divided by its latency alone. All are predictions; budgets are held against their upper bounds." }
+            (figures(&top, &plan))
+            @if !top.nodes.is_empty() { (heat::section(&top, &self.sharing_modes())) }
+            (frontiers(&self.frontiers(hardware)))
+            (packing(&plan))
+            (moves(&self.relief()))
         };
-        page.into_string()
+        page("GPU sharing report", include_str!("style.css"), &body)
     }
 
     fn frontiers(&self, hardware: &Hardware) -> Vec<(String, Advice)> {
@@ -143,13 +133,4 @@ fn moves(Relief { moves, stuck }: &Relief) -> Markup {
 
 fn folded(count: usize, noun: &str, content: Markup) -> Markup {
     html! { details open[count <= UNFOLDED] { summary { (counted(count, noun)) } (content) } }
-}
-
-fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Markup {
-    html! {
-        div.scroll { table {
-            tr { @for name in header { th { (name) } } }
-            @for row in rows { tr { @for cell in row { td { (cell) } } } }
-        } }
-    }
 }

@@ -1,14 +1,15 @@
-//! A capture as one HTML page, with no script and nothing to fetch, so that it can be mailed and read offline.
+//! A capture as one HTML page.
 
-mod chart;
 mod figures;
 
-pub use chart::DrawError;
-use chart::{GREY, colour};
 use figures::Shown;
 use itertools::Itertools;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, PreEscaped, html};
 use tailgate_api::units::{Metric, Millis, rounded};
+use tailgate_render::{
+    chart::{DrawError, GREY, colour},
+    html::{page, table},
+};
 
 use crate::{
     capture::{Capture, Kind, Run, Sample},
@@ -31,56 +32,45 @@ pub fn html(capture: &Capture, summary: &Summary) -> Result<String, DrawError> {
         capture.date.map(|date| date.strftime("%Y-%m-%d %H:%M UTC").to_string()),
         Some(format!("{} runs", capture.runs.len())),
     ];
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "tailgate profile: " (capture.gpu.product) }
-                style { (PreEscaped(include_str!("style.css"))) }
-            }
-            body {
-                h1 { "Sharing one " (capture.gpu.product) }
-                p.quiet { (facts.into_iter().flatten().join(" · ")) }
-                (worst(summary))
-                @if !summary.warnings.is_empty() {
-                    ul.warnings { @for warning in &summary.warnings { li { (warning) } } }
-                }
-                @for rungs in &ladders {
-                    h2 { "Ladder of " (rungs[0].label()) }
-                    div.charts { @for svg in figures::ladder(rungs)? { (PreEscaped(svg)) } }
-                }
-                h2 { "Results" }
-                p.quiet {
-                    "Latency runs from a request's arrival to its answer. DF is p99 shared ÷ p99 alone. Event DF is "
-                    "the same by CUDA events, which cannot see the wait for a turn. Jitter is p99 ÷ p50."
-                }
-                div.results { (table(&Row::HEADER, summary.rows.iter().map(Row::cells))) }
-                @for command in &summary.batch_commands { p { (command.sentence()) } }
-                @if !mixes.is_empty() { h2 { "Shared" } }
-                @for (place, (index, run)) in mixes.iter().enumerate() {
-                    details open[place == 0 || mixes.len() <= MOST_OPEN] {
-                        summary { (run_title(run)) }
-                        (mix(*index, run, summary)?)
-                    }
-                }
-                @if !classes.is_empty() { h2 { "Alone" } }
-                @for class in &classes {
-                    details open[mixes.is_empty() && classes.len() <= MOST_OPEN] {
-                        summary { (class) }
-                        (solo(capture, &alone.clone().filter(|row| row.class == **class).collect_vec())?)
-                    }
-                }
-                h2 { "What was measured" }
-                (workloads(capture))
-                h2 { "The GPU in each run" }
-                p.quiet { "Means of the samples, taken every 100 ms. Memory is the peak, idle workers included." }
-                (runs(capture))
+    let body = html! {
+        h1 { "Sharing one " (capture.gpu.product) }
+        p.muted { (facts.into_iter().flatten().join(" · ")) }
+        (worst(summary))
+        @if !summary.warnings.is_empty() {
+            ul.warnings { @for warning in &summary.warnings { li { (warning) } } }
+        }
+        @for rungs in &ladders {
+            h2 { "Ladder of " (rungs[0].label()) }
+            div.charts { @for svg in figures::ladder(rungs)? { (PreEscaped(svg)) } }
+        }
+        h2 { "Results" }
+        p.muted {
+            "Latency runs from a request's arrival to its answer. DF is p99 shared ÷ p99 alone. Event DF is "
+            "the same by CUDA events, which cannot see the wait for a turn. Jitter is p99 ÷ p50."
+        }
+        div.results { (table(&Row::HEADER, summary.rows.iter().map(Row::cells))) }
+        @for command in &summary.batch_commands { p { (command.sentence()) } }
+        @if !mixes.is_empty() { h2 { "Shared" } }
+        @for (place, (index, run)) in mixes.iter().enumerate() {
+            details open[place == 0 || mixes.len() <= MOST_OPEN] {
+                summary { (run_title(run)) }
+                (mix(*index, run, summary)?)
             }
         }
+        @if !classes.is_empty() { h2 { "Alone" } }
+        @for class in &classes {
+            details open[mixes.is_empty() && classes.len() <= MOST_OPEN] {
+                summary { (class) }
+                (solo(capture, &alone.clone().filter(|row| row.class == **class).collect_vec())?)
+            }
+        }
+        h2 { "What was measured" }
+        (workloads(capture))
+        h2 { "The GPU in each run" }
+        p.muted { "Means of the samples, taken every 100 ms. Memory is the peak, idle workers included." }
+        (runs(capture))
     };
-    Ok(page.into_string())
+    Ok(page(&format!("tailgate profile: {}", capture.gpu.product), include_str!("style.css"), &body))
 }
 
 /// The tenants that were measured with at least two different numbers of copies, and their solo row.
@@ -187,13 +177,4 @@ fn runs(capture: &Capture) -> Markup {
         words.into_iter().chain(numbers.map(|number| number.map_or("-".into(), rounded))).collect()
     });
     table(&header, rows)
-}
-
-fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Markup {
-    html! {
-        div.scroll { table {
-            thead { tr { @for title in header { th { (title) } } } }
-            tbody { @for row in rows { tr { @for cell in row { td { (cell) } } } } }
-        } }
-    }
 }

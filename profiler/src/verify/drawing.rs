@@ -1,8 +1,7 @@
 //! Draws predicted against measured.
 
 use itertools::Itertools;
-use plotters::prelude::*;
-use tailgate_api::units::rounded;
+use tailgate_render::chart::{Axis, Chart, DrawError, GREY, Mark, RED, Series, colour};
 
 use super::{Comparison, Finding};
 
@@ -27,53 +26,28 @@ pub fn text_plot(comparison: &Comparison) -> String {
 }
 
 /// Each estimate against its measurement, with a whisker up to its bound. A bound holds where it crosses the diagonal.
-pub fn svg(comparisons: &[Comparison], title: &str) -> Result<String, DrawingAreaErrorKind<std::io::Error>> {
+pub fn svg(comparisons: &[Comparison], title: &str) -> Result<String, DrawError> {
     let points = comparisons.iter().filter(|comparison| !comparison.measured.overloaded);
     let points =
         points.filter_map(|c| Some((c.measured.ms, c.shared_ms?, c.upper_ms?, c.finding()))).collect_vec();
     let all_ms = points.iter().flat_map(|&(measured, shared, upper, _)| [measured, shared, upper]);
-    let (least, most) =
-        all_ms.minmax().into_option().map_or((0.1, 100.0), |(least, most)| (least / 1.5, most * 1.5));
+    let x = Axis::logarithmic("measured, ms", all_ms.clone());
+    let y = Axis::logarithmic("estimate and upper bound, ms", all_ms);
 
-    let mut text = String::new();
-    let area = SVGBackend::with_string(&mut text, (640, 640)).into_drawing_area();
-    area.fill(&WHITE)?;
-    let mut chart = ChartBuilder::on(&area)
-        .caption(title, ("sans-serif", 20))
-        .margin(16)
-        .set_left_and_bottom_label_area_size(52)
-        .build_cartesian_2d((least..most).log_scale(), (least..most).log_scale())?;
-    chart
-        .configure_mesh()
-        .light_line_style(RGBColor(242, 242, 242))
-        .label_style(("sans-serif", 15))
-        .x_label_formatter(&|ms| rounded(*ms))
-        .y_label_formatter(&|ms| rounded(*ms))
-        .x_desc("measured, ms")
-        .y_desc("estimate and upper bound, ms")
-        .draw()?;
-    chart.draw_series(LineSeries::new([(least, least), (most, most)], BLACK))?;
+    let diagonal = [x.bounds().start, x.bounds().end].map(|ms| (ms, ms));
+    let mut series = vec![Series::new(GREY, Mark::ThinLine, diagonal)];
     let kinds = [
-        (Finding::Under, "under the bound", RGBColor(0, 114, 178)),
-        (Finding::WithinNoise, "over it, within noise", RGBColor(230, 159, 0)),
-        (Finding::Over, "over it", RGBColor(200, 30, 30)),
+        (Finding::Under, "under the bound", colour(0)),
+        (Finding::WithinNoise, "over it, within noise", colour(4)),
+        (Finding::Over, "over it", RED),
     ];
     for (finding, label, colour) in kinds {
         let points = points.iter().filter(|point| point.3 == finding);
-        chart.draw_series(
-            points.clone().map(|&(x, low, high, _)| PathElement::new([(x, low), (x, high)], colour)),
-        )?;
-        let dots = chart.draw_series(points.map(|&(x, y, ..)| Circle::new((x, y), 3, colour.filled())))?;
-        dots.label(label).legend(move |at| Circle::new(at, 3, colour.filled()));
+        let whiskers =
+            points.clone().map(|&(measured, shared, upper, _)| [(measured, shared), (measured, upper)]);
+        series.extend(whiskers.map(|whisker| Series::new(colour, Mark::ThinLine, whisker)));
+        let estimates = points.map(|&(measured, shared, ..)| (measured, shared));
+        series.push(Series::new(colour, Mark::Dots, estimates).labelled(label));
     }
-    let mut legend = chart.configure_series_labels();
-    legend
-        .position(SeriesLabelPosition::UpperLeft)
-        .background_style(WHITE)
-        .label_font(("sans-serif", 15))
-        .draw()?;
-    area.present()?;
-    drop(chart);
-    drop(area);
-    Ok(text)
+    Chart::new((640, 600), x, y).titled(title).svg(&series)
 }
