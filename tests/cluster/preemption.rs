@@ -1,9 +1,14 @@
 //! Production outranks batch.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
-use serde_json::json;
-use tailgate_sandbox::{TestPod, assert_says, eventually, node_of};
+use serde_json::{Value, json};
+use tailgate_sandbox::{Answer, TestPod, assert_says, eventually, node_of};
 
 use crate::harness::Cluster;
 
@@ -91,4 +96,41 @@ async fn pods_that_fit_together_share_one_eviction() -> Result<()> {
     assert_eq!(cluster.bound("first").await?, cluster.bound("second").await?);
     assert_eq!(running(&cluster, "batch").await?.len(), 1);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_failed_eviction_is_told_as_a_fault_and_a_refused_one_is_not() -> Result<()> {
+    let cluster = Cluster::start(1, json!({ "preemption": true })).await?;
+    cluster.kubectl(&["create", "priorityclass", "production", "--value=1000"]).await?;
+    cluster.set_budget("agent", json!({ "maxDF": 3, "maxWait": "Forever" })).await?;
+    cluster.place(&TestPod::batch("batch").label("app", "batch")).await?;
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"],
+    });
+    let asked = Arc::new(AtomicUsize::new(0));
+    let counter = asked.clone();
+    let refuse = move |_: &Value| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        Answer::Refuse("it stays".into())
+    };
+    let keeper = cluster.add_webhook("Validating", "keeper", rule, refuse).await?;
+    let fail_closed = r#"[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Fail"}]"#;
+    cluster
+        .kubectl(&["patch", "validatingwebhookconfiguration/keeper", "--type=json", "-p", fail_closed])
+        .await?;
+
+    cluster.create(&production("agent")).await?;
+    eventually("the eviction is refused twice", || async {
+        ensure!(asked.load(Ordering::Relaxed) >= 2);
+        Ok(())
+    })
+    .await?;
+    assert!(!cluster.held("agent").await?.contains("and cannot"));
+
+    // With its webhook down, the API server answers 500.
+    drop(keeper);
+    cluster.explained("agent", "would evict for it, and cannot: Internal error").await?;
+    assert_eq!(running(&cluster, "batch").await?, ["batch"]);
+    cluster.kubectl(&["delete", "validatingwebhookconfiguration/keeper"]).await?;
+    cluster.bound("agent").await.map(drop)
 }

@@ -26,6 +26,15 @@ const MOST_UNSENT: usize = 1024;
 #[derive(Default)]
 pub struct Unsent(Mutex<Vec<Announcement>>);
 
+impl Unsent {
+    fn push(&self, event: Announcement) {
+        let mut unsent = self.0.lock();
+        if unsent.len() < MOST_UNSENT {
+            unsent.push(event);
+        }
+    }
+}
+
 struct Announcement {
     about: ObjectReference,
     reason: Reason,
@@ -64,16 +73,18 @@ impl Server {
         self.deliver(Announcement { about, reason, message: message.into(), since: Instant::now() }).await;
     }
 
+    /// Leaves the event to [`resend`], for a caller that should not wait for the API server.
+    pub(crate) fn announce_soon(&self, about: ObjectReference, reason: Reason, message: String) {
+        self.unsent.push(Announcement { about, reason, message, since: Instant::now() });
+    }
+
     async fn deliver(&self, event: Announcement) {
         let Announcement { about, reason, message, .. } = &event;
         let object =
             (about.namespace.as_deref().unwrap_or_default(), about.name.as_deref().unwrap_or_default());
         if self.attempt("event", object, send(&self.client, about.clone(), *reason, message)).await.is_none()
         {
-            let mut unsent = self.unsent.0.lock();
-            if unsent.len() < MOST_UNSENT {
-                unsent.push(event);
-            }
+            self.unsent.push(event);
         }
     }
 }
@@ -104,7 +115,7 @@ pub async fn send(
     events.create(&PostParams::default(), &event).await.map(drop)
 }
 
-/// Tries the unsent events again, for ever.
+/// Sends the unsent events, for ever.
 pub async fn resend(server: Arc<Server>) {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;

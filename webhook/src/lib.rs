@@ -9,16 +9,18 @@
 
 mod admission;
 mod attempt;
-mod claims;
+
 mod controller;
 mod events;
 
+mod evictions;
 mod ledger;
 mod metrics;
 pub mod moves;
 mod owners;
 mod probes;
 mod reach;
+mod resource_claims;
 mod serve;
 mod startup;
 mod steering;

@@ -2,12 +2,13 @@
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::Gauge,
+        gauge::{Atomic, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -17,8 +18,9 @@ use tailgate_cluster::watch::{Health, Watched};
 use tailgate_verdict::rules::Rules;
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];
-type ByClass = Family<[(&'static str, String); 1], Gauge>;
-type ByTenant = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
+type Labelled<Metric> = Family<[(&'static str, String); 1], Metric>;
+type ByClass = Labelled<Gauge>;
+type ByNamespace = Labelled<Gauge<f64, AtomicU64>>;
 
 pub const UNPROFILED: &str = "unprofiled";
 
@@ -34,6 +36,8 @@ macro_rules! metrics {
     ($($visibility:vis $name:ident: $kind:ty $(= $initial:expr)?, $help:literal;)+) => {
         pub struct Metrics {
             registry: Registry,
+            /// Held while the series of a family are replaced, so that no scrape finds them missing.
+            replacing: Mutex<()>,
             $($visibility $name: $kind,)+
         }
 
@@ -44,7 +48,7 @@ macro_rules! metrics {
                     let $name: $kind = metrics!(@initial $($initial)?);
                     registry.register(stringify!($name), $help, $name.clone());
                 )+
-                Self { registry, $($name,)+ }
+                Self { registry, replacing: Mutex::default(), $($name,)+ }
             }
         }
     };
@@ -79,15 +83,29 @@ metrics! {
     pub pods_held: ByClass, "Pods for which no node is open, by class; from the leader";
     pub longest_hold_seconds: ByClass, "The age of the oldest held pod, by class; from the leader";
     pub room_pods: ByClass, "How many more pods of a class the nodes would take; from the leader";
-    pub tenant_slots: ByTenant, "The replicas that a namespace's pods hold; from the leader";
-    pub tenant_closed_slots: ByTenant, "The free replicas that a namespace's budgets close; from the leader";
-    pub tenant_gpus: ByTenant, "The replicas that a namespace holds or closes, in whole GPUs; from the leader";
+    pub tenant_slots: ByNamespace, "The replicas that a namespace's pods hold; from the leader";
+    pub tenant_closed_slots: ByNamespace, "The free replicas that a namespace's budgets close; from the leader";
+    pub tenant_gpus: ByNamespace, "The replicas that a namespace holds or closes, in whole GPUs; from the leader";
 }
 
 impl Metrics {
     pub fn reviewed(&self, webhook: &'static str, outcome: &'static str, took: Duration) {
         self.reviews.get_or_create(&[("webhook", webhook), ("outcome", outcome)]).inc();
         self.review_duration_seconds.get_or_create(&[("webhook", webhook)]).observe(took.as_secs_f64());
+    }
+
+    /// Makes these the family's only series. Each is the value of the label, and that of the gauge.
+    pub fn replace<N, A: Atomic<N> + Default>(
+        &self,
+        family: &Labelled<Gauge<N, A>>,
+        label: &'static str,
+        series: impl IntoIterator<Item = (impl ToString, N)>,
+    ) {
+        let _replacing = self.replacing.lock();
+        family.clear();
+        for (name, value) in series {
+            family.get_or_create(&[(label, name.to_string())]).set(value);
+        }
     }
 
     /// Clears what only the leader knows.
@@ -125,7 +143,7 @@ impl Metrics {
         self.gpu_pods.set(index.gpu_pods() as i64);
         self.markers.set(index.markers().len() as i64);
         drop(index);
-        let mut text = String::new();
+        let (mut text, _replacing) = (String::new(), self.replacing.lock());
         // Writing to a `String` cannot fail.
         let _ = encode(&mut text, &self.registry);
         text

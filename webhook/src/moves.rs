@@ -22,8 +22,8 @@ use tailgate_verdict::{judge::Judge, world::World};
 use tokio::time::sleep;
 
 use crate::{
-    controller::executor::evictions,
     events::{self, Reason, reference},
+    evictions,
 };
 
 const POLL: Duration = Duration::from_millis(500);

@@ -94,6 +94,27 @@ pub fn verify(advisor: &Advisor, plan: &Plan, predictor: &Predictor) {
     assert!(pods.is_empty(), "{:?} are left out", pods.keys());
 }
 
+/// The GPUs that the pods take if each goes to the first that is open to it. It shares no code with the planner.
+#[allow(dead_code, reason = "the benchmark has no use for it")]
+pub fn first_fit(advisor: &Advisor, predictor: &Predictor) -> usize {
+    let judge = Judge::thorough(advisor.cluster().rules(), predictor);
+    let mut gpus: Vec<Site> = Vec::new();
+    for replicas in
+        advisor.cluster().pods().collect::<Vec<_>>().chunk_by(|a, b| a.template.is_sibling(&b.template))
+    {
+        // A GPU that has refused one replica refuses the next.
+        let mut open = 0;
+        for pod in replicas {
+            while gpus.get(open).is_some_and(|gpu| !judge.opening(gpu, pod).open) {
+                open += 1;
+            }
+            gpus.resize(gpus.len().max(open + 1), gpu([].into_iter()));
+            gpus[open] = gpus[open].with(pod);
+        }
+    }
+    gpus.len()
+}
+
 /// The fewest GPUs, over every partition of the pods that has each service on two. Every group is judged, unless a
 /// part of it is out of memory or a third over a budget: that is more than twice the error that the planner allows for.
 pub fn exhaustive(advisor: &Advisor, predictor: &Predictor) -> usize {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use tailgate_api::{Name, backoff::Call, ledger::Claim, pod::Pod};
 use tailgate_verdict::{site::Site, words::Ruling};
 
-use crate::{EvictionCall, Goal, Move, Purpose};
+use crate::moves::{goal::Goal, step::Move};
 
 /// One call to the API server, or a few that belong together. Each can safely be made twice.
 #[derive(Debug, Clone)]
@@ -68,6 +68,32 @@ pub enum Action {
         event: MoveEvent,
         text: String,
     },
+}
+
+/// A call to the Eviction API.
+#[derive(Debug, Clone)]
+pub enum EvictionCall {
+    /// Finds out, without evicting any, whether all these pods may be evicted.
+    DryRun(Vec<Arc<Pod>>),
+    Evict(Arc<Pod>),
+}
+
+/// Why pods are evicted.
+#[derive(Debug, Clone)]
+pub enum Purpose {
+    /// To make room for this waiting pod, which has a higher priority.
+    Preemption(Arc<Pod>),
+    Move(Arc<Move>),
+}
+
+impl Purpose {
+    /// The pod that gets a new place.
+    pub fn pod(&self) -> &Arc<Pod> {
+        match self {
+            Self::Preemption(pod) => pod,
+            Self::Move(step) => &step.pod,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,35 +10,9 @@ use jiff::Timestamp;
 use tailgate_api::{Name, pod::Pod};
 
 use crate::{
-    Move, Outcome,
+    action::{EvictionCall, Outcome},
     timings::{LONGEST_CLAIM, PROTECTED_FROM_MOVES, since},
 };
-
-/// A call to the Eviction API.
-#[derive(Debug, Clone)]
-pub enum EvictionCall {
-    /// Finds out, without evicting any, whether all these pods may be evicted.
-    DryRun(Vec<Arc<Pod>>),
-    Evict(Arc<Pod>),
-}
-
-/// Why pods are evicted.
-#[derive(Debug, Clone)]
-pub enum Purpose {
-    /// To make room for this waiting pod, which has a higher priority.
-    Preemption(Arc<Pod>),
-    Move(Arc<Move>),
-}
-
-impl Purpose {
-    /// The pod that gets a new place.
-    pub fn pod(&self) -> &Arc<Pod> {
-        match self {
-            Self::Preemption(pod) => pod,
-            Self::Move(step) => &step.pod,
-        }
-    }
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Disruption {

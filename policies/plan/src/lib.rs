@@ -24,6 +24,8 @@ mod disruption;
 mod dry_run;
 mod moves;
 mod nodes;
+mod note;
+mod offer;
 mod offers;
 mod once;
 mod openings;
@@ -36,9 +38,10 @@ mod queue;
 mod steer;
 mod throttle;
 mod timings;
+mod trial;
 
-pub use action::{Action, MoveEvent, Outcome};
-pub use disruption::{EvictionCall, Purpose};
+pub use action::{Action, EvictionCall, MoveEvent, Outcome, Purpose};
+
 pub use dry_run::{DryRun, Placement};
 pub use moves::{
     Goal, Move, MoveEnd, MoveFailure, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness, Rebalanced,

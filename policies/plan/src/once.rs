@@ -17,8 +17,7 @@ use crate::{
     nodes::{ByNode, NodeView},
     openings::Openings,
     pack::{Layout, Place, Verdicts, pack},
-    pods::{PodIndex, PodView},
-    queue::QueueId,
+    pods::{PodIndex, PodView, QueueId},
 };
 
 pub struct Planned {

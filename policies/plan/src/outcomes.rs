@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 
 use crate::{
-    Action, Outcome, Planner,
+    action::{Action, Outcome},
+    note::note_digest,
     offers::{exceptions, preemption},
+    planner::Planner,
     progress::Nomination,
-    steer::notes::note_digest,
 };
 
 impl Planner {

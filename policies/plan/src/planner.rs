@@ -8,16 +8,16 @@ use tailgate_model::Predictor;
 use tailgate_verdict::world::World;
 
 use crate::{
-    Action,
+    action::Action,
     allowance::Allowance,
     context::Context,
     disruption::Victims,
     moves::{MoveClaims, Mover, Replacements},
     nodes::Nodes,
     offers::{adopt, answers, exceptions, gathering, keep, make, preemption, priority},
-    pods::{ByPod, PodView},
+    pods::{ByPod, PodView, QueueId},
     progress::{Progress, Stage},
-    queue::{QueueId, Queues},
+    queue::Queues,
     steer::{avoidance, claims, gates::Window, markers::Markers, nominations, notes},
     throttle::Throttle,
     timings::LONGEST_STEP_PAUSE,

@@ -117,3 +117,14 @@ impl<'w> PodView<'w> {
         &self.pod.template.namespace
     }
 }
+
+/// Equal for the pods of one [queue](crate::queue).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QueueId(u64);
+
+impl QueueId {
+    pub fn of(view: &PodView) -> Self {
+        // The pods of like Jobs have no revision, and so share a queue.
+        Self(digest((view.kind, &view.waiting.key, view.namespace(), view.revision())))
+    }
+}

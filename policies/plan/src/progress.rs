@@ -7,9 +7,11 @@ use tailgate_api::Name;
 use tailgate_verdict::world::WaitingPod;
 
 use crate::{
-    offers::{Offer, answers::Declined},
-    queue::QueueId,
+    context::Context,
+    offer::Offer,
+    pods::{ByPod, PodIndex, QueueId},
     timings::{WATCH_LAG, since},
+    trial::Declined,
 };
 
 pub(crate) struct Progress {
@@ -133,4 +135,11 @@ impl Progress {
     pub fn has_ever_declined(&self, node: &str) -> bool {
         self.declined.as_ref().is_some_and(|declined| declined.nodes.contains(node))
     }
+}
+
+/// The pods that no plan has found room for, and that could use some, in the order of their turn.
+pub(crate) fn unplaced(cx: Context, progress: &ByPod<Progress>) -> Vec<PodIndex> {
+    let is_unplaced =
+        |&pod: &PodIndex| progress[pod].unplaced_since().is_some() && !cx.pods[pod].waiting.has_other_cause();
+    cx.pods.keys().filter(is_unplaced).collect()
 }

@@ -1,30 +1,22 @@
 //! A queue is the waiting pods that share a key and a verdict on every node. Much is worked out once for all of them.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use jiff::Timestamp;
-use tailgate_api::{Name, digest};
+use tailgate_api::Name;
 
 use crate::{
     allowance::Allowance,
     context::Context,
     nodes::{Changes, NodeIndex},
-    offers::preemption::Setbacks,
+    note::Notes,
     openings::Openings,
-    pods::{ByPod, PodView},
+    pods::{ByPod, PodView, QueueId},
     progress::{Progress, Stage},
-    steer::notes::Notes,
 };
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct QueueId(u64);
-
-impl QueueId {
-    pub fn of(view: &PodView) -> Self {
-        // The pods of like Jobs have no revision, and so share a queue.
-        Self(digest((view.kind, &view.waiting.key, view.namespace(), view.revision())))
-    }
-}
 
 pub(crate) struct Queue {
     pub key: Name,
@@ -111,5 +103,39 @@ impl Queues {
 
     pub fn with_key<'q>(&'q self, key: &'q Name) -> impl Iterator<Item = &'q Queue> {
         self.0.values().filter(move |queue| queue.key == *key)
+    }
+}
+
+/// What has gone wrong with preemption for the pods of one queue.
+#[derive(Default)]
+pub(crate) struct Setbacks {
+    pub searched_in_vain: Option<Timestamp>,
+    pub hindrance: Option<Hindrance>,
+}
+
+/// Why nothing is evicted for a pod. It is added to the pod's explanation.
+#[derive(Hash)]
+pub(crate) enum Hindrance {
+    /// Pods were evicted from this node, and the scheduler did not take the pod there. This is final.
+    EvictedInVain(Name),
+    /// The last call failed, with this cause.
+    CallFailed(String),
+}
+
+impl fmt::Display for Hindrance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::EvictedInVain(node) => write!(
+                f,
+                "Pods were evicted from {node} for it, and the scheduler did not take it there. No more are evicted."
+            ),
+            Self::CallFailed(cause) => write!(f, "Tailgate would evict for it, and cannot: {cause}"),
+        }
+    }
+}
+
+impl Setbacks {
+    pub fn has_evicted_in_vain(&self) -> bool {
+        matches!(self.hindrance, Some(Hindrance::EvictedInVain(_)))
     }
 }

@@ -10,8 +10,7 @@ use jiff::Timestamp;
 use tailgate_api::backoff::{Backoff, Readiness};
 
 use crate::{
-    Action, Outcome,
-    action::{CallKey, Verb},
+    action::{Action, CallKey, Outcome, Verb},
     timings::{EVICTION_PERIOD, SLOW_CALL, since},
 };
 

@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 use tailgate_sandbox::{
-    GpuNode, TestPod, assert_says, client_for, consistently, eventually, node_of, repository,
+    GpuNode, TestPod, assert_says, client_for, consistently, eventually, items, node_of, repository,
     stacks::dra::{claim, class, only, slice, template, use_claim},
 };
 
@@ -87,7 +87,8 @@ async fn templates_and_limits(cluster: &Cluster) -> Result<()> {
     assert_says(&top, &["dra/gpu-0", "dra/gpu-1", "NVIDIA-H200"]);
     assert_eq!(cluster.json("explain loner").await?["pods"][0]["verdict"], "held");
     let doctor = cluster.json("doctor").await?;
-    assert!(!doctor.to_string().contains("\"failed\""), "{doctor:#}");
+    let checks = items(&doctor["checks"]);
+    assert!(!checks.is_empty() && checks.iter().all(|check| check["status"] == "ok"), "{doctor:#}");
 
     cluster.delete("batch").await?;
     cluster.bound("loner").await?;

@@ -5,24 +5,17 @@
 
 use std::sync::Arc;
 
-use json_patch::{Patch, PatchOperation, ReplaceOperation, jsonptr::PointerBuf};
 use kube::Api;
-use tailgate_api::{Name, picker::Steering, pod::Pod, settings::Mode};
-use tailgate_cluster::{
-    object::PodObject,
-    stacks::{
-        self,
-        dra::{ClaimObject, DeviceResult},
-    },
-};
+use tailgate_api::{picker::Steering, pod::Pod, settings::Mode};
+use tailgate_cluster::{object::PodObject, stacks::dra::ClaimObject};
 
 use super::{
     Admission,
-    bind::is_by_claims,
+    devices::{picks, refuse_full, uses_resource_claims},
     reserve::Occasion,
     review::{Answer, Request},
 };
-use crate::{is_object_name, ledger::LedgerEdit};
+use crate::is_object_name;
 
 impl Admission {
     pub async fn allocate(self: Arc<Self>, request: Request<ClaimObject>) -> Answer {
@@ -63,57 +56,8 @@ impl Admission {
             let full = index.site(node).map(|site| index.stacks().dra().full_gpus(site, claim));
             return refuse_full(&picks(claim), &full.unwrap_or_default()).err().unwrap_or_default();
         }
-        let steered = object.steering_key().is_some() || is_by_claims(&pod);
+        let steered = object.steering_key().is_some() || uses_resource_claims(&pod);
         let occasion = Occasion::Allocation { steered, claim: Arc::new(claim.clone()) };
         self.reserve(node, &Pod { node: None, ..pod }, occasion, request.is_dry_run()).await
     }
-
-    /// The pod on the GPUs that its claim is to get.
-    pub(super) async fn choose_devices(
-        &self,
-        edit: &LedgerEdit,
-        pod: Pod,
-        claim: &ClaimObject,
-    ) -> Result<Pod, Answer> {
-        let site = edit.site.clone();
-        let full = self.server.watched.read().stacks().dra().full_gpus(&site, claim);
-        let mut devices = pod.template.devices().to_vec();
-        if site.node.steers(&pod) && !edit.rules.policy(&pod.template).unguarded {
-            let mut gpu_request = pod.template.gpu_request.clone();
-            gpu_request.never.clone_from(&full);
-            let template =
-                Arc::new(pod.template.on(None).given(&[]).edited(|spec| spec.gpu_request = gpu_request));
-            let (there, unplaced) = (site.clone(), Pod { template, ..pod.clone() });
-            let chosen =
-                self.server.ask(edit.rules.clone(), move |judge| judge.locate(&there, &unplaced)).await;
-            let gpus = chosen.and_then(|chosen| chosen.template.gpus()).zip(site.node.gpus());
-            let (gpus, listed) = gpus.ok_or_else(|| Answer::refuse("held: no GPU of the node has room."))?;
-            devices = gpus.indexes().iter().map(|&gpu| listed[usize::from(gpu)].uuid.clone()).collect();
-        }
-        refuse_full(&devices, &full)?;
-        Ok(stacks::located(&site, &Pod { template: Arc::new(pod.template.on(None).given(&devices)), ..pod }))
-    }
-}
-
-fn picks(claim: &ClaimObject) -> Vec<Name> {
-    claim.results().iter().filter(|result| result.is_nvidias()).map(DeviceResult::name).collect()
-}
-
-fn refuse_full(devices: &[Name], full: &[Name]) -> Result<(), Answer> {
-    let found = devices.iter().find(|device| full.contains(device));
-    found.map_or(Ok(()), |device| Err(Answer::refuse(format!("held: {device} has no room."))))
-}
-
-/// The patch that gives the claim the pod's GPUs. A pod that may not be steered has the scheduler's picks.
-pub(super) fn rewrite(claim: &ClaimObject, pod: &Pod) -> Patch {
-    let results = claim.results().iter().enumerate().filter(|(_, result)| result.is_nvidias());
-    let devices = if pod.template.gpu_request.is_fixed { &[] } else { pod.template.devices() };
-    let moved = results.zip(devices.iter().cycle()).filter(|((_, result), device)| result.name() != **device);
-    let replace = |((position, _), device): ((usize, _), &Name)| {
-        let position = position.to_string();
-        let path =
-            PointerBuf::from_tokens(["status", "allocation", "devices", "results", &position, "device"]);
-        PatchOperation::Replace(ReplaceOperation { path, value: device.rsplit('/').next().into() })
-    };
-    Patch(moved.map(replace).collect())
 }

@@ -7,11 +7,12 @@ use serde::Deserialize;
 use tailgate_api::pod::Pod;
 use tailgate_cluster::{
     object::{Meta, PodObject},
-    stacks::dra::{ClaimObject, DRIVER},
+    stacks::dra::ClaimObject,
 };
 
 use super::{
     Admission, Remark,
+    devices::uses_resource_claims,
     reserve::Occasion,
     review::{Answer, Request},
 };
@@ -31,7 +32,7 @@ struct Target {
 
 struct Found {
     pod: Arc<Pod>,
-    /// It can be kept off a node.
+    /// Tailgate can keep the pod off a node.
     steered: bool,
     claims: Vec<ClaimObject>,
 }
@@ -45,7 +46,7 @@ impl Admission {
                 let dry_run = request.is_dry_run();
                 let answer = self.reserve(&target.name, &pod, Occasion::Binding { steered }, dry_run).await;
                 for claim in claims.iter().filter(|_| answer.refusal().is_some() && !dry_run) {
-                    self.server.free_claim(claim, Some(&pod.uid)).await;
+                    self.server.free_resource_claim(claim, Some(&pod.uid)).await;
                 }
                 answer
             }
@@ -71,7 +72,7 @@ impl Admission {
             // A stack gives the pod its GPU a moment before the binding, so the watch may not have shown that.
             let is_stock = index.site(node).is_some_and(|site| site.node.stack().is_none());
             let known = uid.and_then(|uid| index.pod(uid)).filter(|known| {
-                known.pod.node.is_none() && remark.is_none() && is_stock && !is_by_claims(&known.pod)
+                known.pod.node.is_none() && remark.is_none() && is_stock && !uses_resource_claims(&known.pod)
             });
             if let Some(known) =
                 known.filter(|known| known.pod.namespace() == namespace && *known.pod.name == *name)
@@ -100,7 +101,7 @@ impl Admission {
         if object.node().is_some() {
             return Ok(None);
         }
-        let claims = match self.server.read_claims(&object).await {
+        let claims = match self.server.read_resource_claims(&object).await {
             Ok(claims) => claims,
             Err(_) if to_other_node => return Ok(None),
             Err(error) => {
@@ -112,14 +113,8 @@ impl Admission {
         self.server.watched.resolve(&mut object, &claims);
         let Some((pod, _)) = object.gpu_pod() else { return Ok(None) };
         let steered = object.steering_key().is_some()
-            || is_by_claims(&pod)
+            || uses_resource_claims(&pod)
             || self.remarks.get(&pod.uid) == Some(Remark::ValidatedUnsteered);
         Ok(Some(Found { pod: Arc::new(Pod { node: None, ..pod }), steered, claims }))
     }
-}
-
-/// It gets its GPUs through DRA claims. The CREATE webhooks fail open for such a pod, so a binding that causes a
-/// breach is refused even if the pod has no steering term.
-pub(super) fn is_by_claims(pod: &Pod) -> bool {
-    pod.template.gpu_request.needs.as_deref() == Some(DRIVER)
 }

@@ -1,12 +1,13 @@
 //! The webhooks.
 //!
 //! `/mutate` steers a new pod, `/validate` may refuse it or an edit to it, and `/bind` is the guarantee.
-//! `/allocate` steers a DRA claim to its GPU.
+//! `/allocate` steers a ResourceClaim to its GPU.
 
 mod allocate;
 mod bind;
+mod devices;
 mod mutate;
-mod openings;
+mod node_answers;
 mod patch;
 mod preview;
 mod reserve;

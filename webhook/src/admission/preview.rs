@@ -21,7 +21,7 @@ use tailgate_verdict::{
 };
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 
-use super::openings::Openings;
+use super::node_answers::NodeAnswers;
 use crate::Server;
 
 /// The most nodes that one review judges on the async runtime.
@@ -41,12 +41,13 @@ const REST: u32 = 9;
 
 pub struct Previews {
     hasher: RandomState,
-    by_workload: Cache<u64, Arc<Workload>>,
+    by_workload: Cache<u64, Arc<SharedSearch>>,
     renewer: Arc<Semaphore>,
 }
 
-struct Workload {
-    search: Arc<Mutex<Search>>,
+/// The search that all the replicas of one workload share.
+struct SharedSearch {
+    search: Arc<Mutex<NodeSearch>>,
     held: parking_lot::Mutex<Option<Held>>,
 }
 
@@ -77,8 +78,8 @@ impl Previews {
     pub async fn get(&self, server: &Arc<Server>, pod: &Pod, deadline: Duration) -> Option<Preview> {
         let workload = self.hasher.hash_one((pod.template.digest(), &pod.constraints));
         let new = || {
-            Ok::<_, ()>(Arc::new(Workload {
-                search: Arc::new(Mutex::new(Search::new(pod))),
+            Ok::<_, ()>(Arc::new(SharedSearch {
+                search: Arc::new(Mutex::new(NodeSearch::new(pod))),
                 held: None.into(),
             }))
         };
@@ -98,7 +99,7 @@ impl Previews {
     }
 }
 
-impl Workload {
+impl SharedSearch {
     fn last_answer(self: &Arc<Self>, server: &Arc<Server>, renewer: &Arc<Semaphore>) -> Option<Preview> {
         let rules = {
             let index = server.watched.read();
@@ -123,7 +124,11 @@ impl Workload {
         Some(held.preview.clone())
     }
 
-    async fn finish(self: Arc<Self>, mut search: OwnedMutexGuard<Search>, server: &Arc<Server>) -> Preview {
+    async fn finish(
+        self: Arc<Self>,
+        mut search: OwnedMutexGuard<NodeSearch>,
+        server: &Arc<Server>,
+    ) -> Preview {
         let finish = move |server: &Server| {
             let rules = server.watched.read().rules().clone();
             self.remember(search.finish(server), rules)
@@ -138,9 +143,9 @@ impl Workload {
     }
 }
 
-struct Search {
+struct NodeSearch {
     pod: Pod,
-    openings: Openings,
+    answers: NodeAnswers,
     tally: Tally,
     needs_markers: bool,
     explained: Option<Explained>,
@@ -153,13 +158,13 @@ struct Explained {
     checked: usize,
 }
 
-impl Search {
+impl NodeSearch {
     fn new(pod: &Pod) -> Self {
         // It stands for every replica, so it must not be taken for one that has a reservation.
         let pod = Pod { uid: "".into(), ..pod.clone() };
         Self {
             pod,
-            openings: Openings::default(),
+            answers: NodeAnswers::default(),
             tally: Tally::default(),
             needs_markers: false,
             explained: None,
@@ -177,7 +182,7 @@ impl Search {
     /// Judges some nodes. `None` if there is more to do.
     fn step(&mut self, server: &Server, may_simulate: bool) -> Option<Preview> {
         let index = server.watched.read();
-        self.openings.sync(&index, |id, opening| {
+        self.answers.sync(&index, |id, opening| {
             self.tally.remove(opening);
             self.explained.take_if(|explained| explained.nodes.contains(&id));
         });
@@ -189,7 +194,7 @@ impl Search {
         } else {
             INLINE
         };
-        let stale = self.openings.stale(&index, wanted);
+        let stale = self.answers.stale(&index, wanted);
         drop(index);
 
         let judge = Judge::quick(&rules, &server.predictor);
@@ -199,7 +204,7 @@ impl Search {
             let opening =
                 if may_simulate { ask(&judge) } else { Judge::cached(&rules, &server.predictor, ask)? };
             self.needs_markers |= opening.breached;
-            self.openings.answer(opening);
+            self.answers.answer(opening);
             self.tally.add(opening);
             if opening.open {
                 break;
@@ -209,7 +214,7 @@ impl Search {
         let decision = self.tally.decision();
         let is_current =
             |explained: &Explained| explained.preview.decision == decision && explained.checked == checked;
-        if decision != Decision::Admitted && !self.openings.is_complete() {
+        if decision != Decision::Admitted && !self.answers.is_complete() {
             return None;
         }
         if !self.explained.as_ref().is_some_and(is_current) {
@@ -227,7 +232,7 @@ impl Search {
         let decision = self.tally.decision();
         let shown = if checked > LARGE { NODES_SHOWN_IF_LARGE } else { NODES_SHOWN };
         let nodes =
-            if decision == Decision::Admitted { Vec::new() } else { telling(self.openings.iter(), shown) };
+            if decision == Decision::Admitted { Vec::new() } else { telling(self.answers.iter(), shown) };
         let index = server.watched.read();
         let sites: Vec<_> = nodes.iter().filter_map(|&id| index.records()[id].site().cloned()).collect();
         drop(index);

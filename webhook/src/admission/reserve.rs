@@ -25,7 +25,11 @@ use tailgate_verdict::{
     words::Words,
 };
 
-use super::{Admission, allocate, bind::is_by_claims, review::Answer};
+use super::{
+    Admission,
+    devices::{self, uses_resource_claims},
+    review::Answer,
+};
 use crate::{
     is_object_name,
     ledger::{Commit, LedgerEdit},
@@ -49,9 +53,9 @@ pub enum Occasion {
 
 struct Refusal {
     message: String,
-    /// It harms only itself, and would be too slow on this node even alone.
+    /// The pod harms only itself, and would be too slow on this node even alone.
     too_slow: bool,
-    /// It rests on a bound that a thorough judge may lower.
+    /// The refusal rests on a bound that a thorough judge may lower.
     provisional: bool,
 }
 
@@ -112,7 +116,7 @@ impl Admission {
                     };
                 }
                 Ok(Commit::Done) if let Occasion::Allocation { claim, .. } = &occasion => {
-                    return Answer::allow().patched(allocate::rewrite(claim, pod));
+                    return Answer::allow().patched(devices::rewrite(claim, pod));
                 }
                 Ok(Commit::Done) => return Answer::allow().warning(warning),
                 Ok(Commit::Conflict) => {}
@@ -132,7 +136,7 @@ impl Admission {
         let (site, pod) = (edit.site.clone(), pod.clone());
         Ok(match occasion {
             Occasion::Allocation { claim, .. } => {
-                return self.choose_devices(edit, pod, claim).await.map(Some);
+                return devices::choose(&self.server, edit, pod, claim).await.map(Some);
             }
             Occasion::Edit(_) => site.resident(&pod.uid).map(|resident| Pod {
                 template: Arc::new(pod.template.placed_as(&resident.template)),
@@ -158,8 +162,9 @@ impl Admission {
         self.server.watched.read().rules().policy(&pod.template).unguarded
     }
 
-    /// The node may get its GPUs a moment later, and the pod would then be on it unchecked. But DRA may give it
-    /// devices that tailgate cannot read, and there a refusal would be for ever.
+    /// Answers for a node that has no GPUs. It refuses, because the node may get them a moment later, and the pod would
+    /// then be on it unchecked. But DRA may give a node devices that tailgate cannot read, and a refusal there would be
+    /// for ever.
     async fn without_gpus(&self, node: &str, pod: &Pod, occasion: &Occasion) -> Answer {
         if matches!(occasion, Occasion::Edit(_) | Occasion::Allocation { .. }) || self.is_unguarded(pod) {
             return Answer::allow();
@@ -167,7 +172,7 @@ impl Admission {
         if !pod.template.devices().is_empty() && self.server.watched.awaits_slices(node) {
             return Answer::failed(format_args!("no ResourceSlice of {node} has been seen yet"));
         }
-        if is_by_claims(pod) {
+        if uses_resource_claims(pod) {
             return Answer::unjudged();
         }
         if matches!(occasion, Occasion::Binding { .. }) {

@@ -1,4 +1,7 @@
 //! AdmissionReview on the wire, with only the fields that we read.
+//!
+//! kube's own types would write a patch as an array of numbers, which is well over twice as long as its base64.
+//! Every GPU pod gets a patch, and that may hold an explanation of kilobytes.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use json_patch::Patch;

@@ -1,4 +1,4 @@
-//! Frees the GPUs of claims whose pods were not bound after all.
+//! Frees the GPUs of ResourceClaims whose pods were not bound after all.
 //!
 //! A binding can fail where tailgate does not see it. The scheduler then takes the pod off the claim, and leaves the
 //! allocation, which holds a share and ties the pod to its node.
@@ -8,11 +8,11 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 
-use super::{WRITERS, pace};
+use super::{WRITERS, pace::Pace};
 use crate::Server;
 
 pub async fn run(server: &Arc<Server>) {
-    let mut changes = server.watched.changes();
+    let mut pace = Pace::new(&server.watched, Duration::from_millis(250), Duration::from_secs(5));
     loop {
         let unused = {
             let index = server.watched.read();
@@ -29,7 +29,9 @@ pub async fn run(server: &Arc<Server>) {
             let unused = claims.filter(|claim| claim.node().is_some() && claim.consumers().next().is_none());
             unused.unique_by(|claim| claim.metadata.uid()).cloned().collect_vec()
         };
-        stream::iter(&unused).for_each_concurrent(WRITERS, |claim| server.free_claim(claim, None)).await;
-        pace(&mut changes, Duration::from_millis(250), Duration::from_secs(5)).await;
+        stream::iter(&unused)
+            .for_each_concurrent(WRITERS, |claim| server.free_resource_claim(claim, None))
+            .await;
+        pace.wait().await;
     }
 }

@@ -1,4 +1,7 @@
 //! Leader election. Every write names the version that it read, and time is taken from our own clock alone.
+//!
+//! The crate `kube-lease-manager` does neither. It holds the `renewTime` of another machine against this one's clock,
+//! which would leave gated pods without a leader for as long as the two clocks differ.
 
 use std::{
     sync::Arc,

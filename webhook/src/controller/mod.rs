@@ -3,45 +3,33 @@
 //! | Loop | Writes |
 //! |---|---|
 //! | `executor` | The planner's actions, each as a task of its own |
-//! | `ledgers` | Entries for pods that were bound unchecked; removes those of pods that are gone or never came |
-//! | `allocations` | Frees the DRA claims of pods that were not bound after all |
+//! | `node` | Each ledger's entries, the pods that each marker spares, and events on pods that exceed their declaration |
 //! | `status` | The annotations of bound pods, and the status of budgets and ledgers |
-//! | `scope` | The list of GPU nodes in a binding webhook that fails closed |
-//! | `spared` | On each marker, the tokens of the pods that run on its node |
-//! | `ended` | Deletes the markers that have ended |
-//! | `definitions` | A CRD that was deleted |
 //! | `observed` | On each budget, the latency that Prometheus has seen |
-//! | `usage` | An event on each pod that the node agent has seen take more than it declares |
-//! | `room`, `namespaces`, `packing` | The metrics of room left, of what each namespace takes, and of GPUs in use |
+//! | `gauges` | The metrics of the room that is left, of what each namespace takes, and of the GPUs in use |
+//! | `allocations` | Frees the ResourceClaims of pods that were not bound after all |
+//! | `scope` | The list of GPU nodes in a binding webhook that fails closed |
+//! | `ended_markers` | Deletes the markers that have ended |
+//! | `crds` | A CRD that was deleted |
 
 mod allocations;
-mod definitions;
-mod ended;
-pub(crate) mod executor;
+mod crds;
+mod ended_markers;
+mod executor;
+mod gauges;
 mod lease;
-mod ledgers;
-mod namespaces;
-mod notes;
+mod node;
 mod observed;
-mod packing;
-mod room;
+mod pace;
 mod scope;
-mod spared;
 mod status;
-mod usage;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use tailgate_cluster::index::NodeId;
-use tailgate_verdict::{judge::Judge, site::Site};
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::lease::Lease;
-use crate::{Server, blocking, startup};
+use crate::{Server, startup};
 
 /// How many writes one loop has in flight.
 const WRITERS: usize = 8;
@@ -74,51 +62,15 @@ pub async fn run(server: Arc<Server>, stop: CancellationToken) {
 async fn lead(server: Arc<Server>) {
     tokio::join!(
         executor::run(&server),
-        ledgers::run(&server),
-        allocations::run(&server),
+        node::run(&server),
         status::run(&server),
         observed::run(&server),
-        usage::run(&server),
-        room::run(&server),
-        packing::run(&server),
+        gauges::run(&server),
+        gauges::packing::run(&server),
+        allocations::run(&server),
         scope::run(&server),
-        spared::run(&server),
-        ended::run(&server),
-        namespaces::run(&server),
-        definitions::run(&server),
+        ended_markers::run(&server),
+        crds::run(&server),
         startup::apply_shipped_profiles(&server.client),
     );
-}
-
-/// Waits `least`, and then until the index changes or `most` has passed.
-async fn pace(changes: &mut watch::Receiver<()>, least: Duration, most: Duration) {
-    tokio::time::sleep(least).await;
-    let _ = tokio::time::timeout(most.saturating_sub(least), changes.changed()).await;
-}
-
-/// Counts something on each of these nodes, a few at a time and off the async runtime. After each batch it waits `rest`
-/// times as long as that took. A node without GPUs gets the default.
-async fn count_nodes<T: Default + Send + 'static>(
-    server: &Arc<Server>,
-    ids: &[NodeId],
-    rest: u32,
-    count: impl Fn(&Judge, &Site) -> T + Clone + Send + 'static,
-) -> Vec<(NodeId, T)> {
-    const BATCH: usize = 16;
-    let mut counts = Vec::new();
-    for batch in ids.chunks(BATCH) {
-        let (rules, sites): (_, Vec<_>) = {
-            let index = server.watched.read();
-            (index.rules().clone(), batch.iter().map(|&id| index.records()[id].site().cloned()).collect())
-        };
-        let (started, server, count) = (Instant::now(), server.clone(), count.clone());
-        let counted: Vec<T> = blocking(move || {
-            let judge = Judge::quick(&rules, &server.predictor);
-            sites.into_iter().map(|site| site.map(|site| count(&judge, &site)).unwrap_or_default()).collect()
-        })
-        .await;
-        counts.extend(batch.iter().copied().zip(counted));
-        tokio::time::sleep(started.elapsed() * rest).await;
-    }
-    counts
 }

@@ -14,7 +14,7 @@ use kube::{
 use serde_json::{Value, json};
 use tailgate_api::{Name, keys};
 
-use super::pace;
+use super::pace::Pace;
 use crate::Server;
 
 const FAILS_CLOSED: &str = "gpu-binding.tailgate.dev";
@@ -24,7 +24,7 @@ const CONDITION: &str = "tailgate.dev/nodes-";
 const MOST_BYTES: usize = 60_000;
 
 pub async fn run(server: &Arc<Server>) {
-    let mut changes = server.watched.changes();
+    let mut pace = Pace::new(&server.watched, Duration::from_millis(500), Duration::from_secs(5));
     let mut done: Option<(Arc<ValidatingWebhookConfiguration>, Vec<Name>)> = None;
     loop {
         let now = {
@@ -47,7 +47,7 @@ pub async fn run(server: &Arc<Server>) {
             };
             done = written.then_some((webhooks, nodes));
         }
-        pace(&mut changes, Duration::from_millis(500), Duration::from_secs(5)).await;
+        pace.wait().await;
     }
 }
 

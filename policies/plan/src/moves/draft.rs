@@ -13,7 +13,7 @@ use tailgate_verdict::{
     world::{NodeState, WaitingPod, World},
 };
 
-use super::{Goal, Move, pins::Pins};
+use super::{goal::Goal, pins::Pins, step::Move};
 use crate::{
     allowance::Allowance,
     nodes::{ByNode, NodeIndex, NodeView, OwnerId},

@@ -12,10 +12,18 @@ use tailgate_verdict::{
 };
 
 use super::{
-    Unmended, blame,
+    blame,
     draft::{Draft, Reach},
 };
 use crate::nodes::NodeIndex;
+
+/// A breach that no move ends.
+#[derive(Debug, Clone)]
+pub struct Unmended {
+    pub node: Name,
+    /// The breach, and what keeps its pods where they are, in words.
+    pub reason: String,
+}
 
 impl Draft<'_> {
     pub(super) fn mend(&mut self) -> Vec<Unmended> {

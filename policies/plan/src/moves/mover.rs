@@ -15,9 +15,14 @@ use tailgate_api::{
 };
 use tailgate_verdict::judge::Judge;
 
-use super::{Goal, Move, MoveClaims, MoveEnd, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness};
+use super::{
+    goal::Goal,
+    replacements::MoveClaims,
+    step::Move,
+    under_way::{MoveEnd, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness},
+};
 use crate::{
-    Action, MoveEvent, Outcome, Purpose,
+    action::{Action, MoveEvent, Outcome, Purpose},
     context::Context,
     disruption::Victims,
     nodes::NodeIndex,

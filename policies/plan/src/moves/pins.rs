@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tailgate_api::pod::Pod;
 use tailgate_verdict::{rules::Rules, world::World};
 
-use super::Goal;
+use super::goal::Goal;
 use crate::nodes::OwnerId;
 
 pub(crate) struct Pins<'a> {

@@ -9,11 +9,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use tailgate_api::{Name, ledger::Claim};
 
-use super::Mover;
+use super::mover::Mover;
 use crate::{
     context::Context,
     nodes::NodeIndex,
-    offers::{Offer, OfferKind},
+    offer::{Offer, OfferKind},
     pods::{ByPod, PodIndex},
     progress::{Progress, Stage},
     timings::{LONGEST_CLAIM, WAIT_FOR_EVICTION, WAIT_FOR_REPLACEMENT},

@@ -8,8 +8,9 @@ use std::{fmt, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tailgate_api::{Name, pod::Pod};
 
+use super::step::Move;
 use crate::{
-    EvictionCall, Move, Outcome,
+    action::{EvictionCall, Outcome},
     disruption::{Disruption, Stage},
     timings::{MOVE_RATE_PERIOD, MOVE_STAGE_TIMEOUT, READY_TIMEOUT, since},
 };

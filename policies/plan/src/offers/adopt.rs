@@ -5,8 +5,12 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use tailgate_api::{Name, ledger::Claim};
 
-use super::{Offer, OfferKind};
-use crate::{disruption::Disruption, nodes::Nodes, pods::PodView};
+use crate::{
+    disruption::Disruption,
+    nodes::Nodes,
+    offer::{Offer, OfferKind},
+    pods::PodView,
+};
 
 /// By the UID of its pod, each claim with the name of its node.
 pub(crate) type Claims<'n> = HashMap<&'n Name, (&'n Name, &'n Claim)>;

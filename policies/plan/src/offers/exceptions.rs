@@ -8,16 +8,17 @@ use jiff::Timestamp;
 use tailgate_api::{ledger::Exception, pod::Pod};
 use tailgate_verdict::judge::Judge;
 
-use super::{OfferKind, give, preemption, priority::end_lower_offers, unplaced};
+use super::{give, preemption, priority::end_lower_offers};
 use crate::{
-    Action, Outcome,
+    action::{Action, Outcome},
     allowance::Allowance,
     context::Context,
     disruption::Victims,
     nodes::{NodeIndex, NodeView, Nodes},
+    offer::OfferKind,
     pack::{Layout, Verdicts},
     pods::{ByPod, PodIndex},
-    progress::Progress,
+    progress::{Progress, unplaced},
     queue::{Queue, Queues},
     timings::{NEXT_OVERLAP_PAUSE, SAME_OVERLAP_PAUSE},
 };

@@ -11,12 +11,13 @@ use tailgate_api::{
 };
 use tailgate_verdict::judge::{Fit, is_booked_up};
 
-use super::{Offer, OfferKind, exceptions, preemption};
+use super::{exceptions, preemption};
 use crate::{
     allowance::Allowance,
     context::Context,
     disruption::Victims,
     nodes::NodeIndex,
+    offer::{Offer, OfferKind},
     pack::{Layout, Place, Verdicts},
     pods::{ByPod, PodIndex},
     progress::Progress,

@@ -6,10 +6,11 @@ use itertools::Itertools;
 use tailgate_api::ledger::Exception;
 use tailgate_verdict::judge::Decision;
 
-use super::{OfferKind, give};
+use super::give;
 use crate::{
     allowance::Allowance,
     context::Context,
+    offer::OfferKind,
     pack::{Layout, Verdicts, pack},
     pods::{ByPod, PodIndex, PodView},
     progress::{Progress, Stage},

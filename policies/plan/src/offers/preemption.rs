@@ -2,64 +2,31 @@
 //!
 //! If the scheduler then does not take the place, nothing more is evicted for that pod or its replicas.
 
-use std::{collections::HashSet, fmt, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use tailgate_api::{Name, pod::Pod};
 use tailgate_verdict::judge::{Judge, obstacle};
 
-use super::{Offer, OfferKind, priority::lower};
+use super::priority::lower;
 use crate::{
-    Action, EvictionCall, Outcome, Purpose,
+    action::{Action, EvictionCall, Outcome, Purpose},
     allowance::Allowance,
     context::Context,
     disruption::{Disruption, Victims},
     nodes::{NodeIndex, NodeView},
+    offer::{Offer, OfferKind},
     pack::Layout,
     pods::{ByPod, PodIndex},
     progress::Progress,
-    queue::Queue,
+    queue::{Hindrance, Queue},
     steer::claims,
     timings::{LONGEST_CLAIM, PREEMPTION_HEAD_START, PROTECTED_FROM_PREEMPTION, VICTIM_SEARCH_PAUSE},
 };
 
 /// How many nodes are searched for victims.
 const MOST_NODES: usize = 32;
-
-/// What has gone wrong with preemption for the pods of one queue.
-#[derive(Default)]
-pub(crate) struct Setbacks {
-    searched_in_vain: Option<Timestamp>,
-    pub hindrance: Option<Hindrance>,
-}
-
-/// Why nothing is evicted for a pod. It is added to the pod's explanation.
-#[derive(Hash)]
-pub(crate) enum Hindrance {
-    /// Pods were evicted from this node, and the scheduler did not take the pod there. This is final.
-    EvictedInVain(Name),
-    /// The last call failed, with this cause.
-    CallFailed(String),
-}
-
-impl fmt::Display for Hindrance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::EvictedInVain(node) => write!(
-                f,
-                "Pods were evicted from {node} for it, and the scheduler did not take it there. No more are evicted."
-            ),
-            Self::CallFailed(cause) => write!(f, "Tailgate would evict for it, and cannot: {cause}"),
-        }
-    }
-}
-
-impl Setbacks {
-    pub fn has_evicted_in_vain(&self) -> bool {
-        matches!(self.hindrance, Some(Hindrance::EvictedInVain(_)))
-    }
-}
 
 /// Finds the node that takes the fewest evictions, of the lowest priorities.
 pub(super) fn search(

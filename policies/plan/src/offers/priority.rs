@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use tailgate_verdict::judge::Fit;
 
-use super::unplaced;
 use crate::{
     allowance::Allowance,
     context::Context,
     nodes::NodeIndex,
     pack::{Layout, Verdicts},
     pods::{ByPod, PodIndex},
-    progress::Progress,
+    progress::{Progress, unplaced},
     queue::Queues,
 };
 

@@ -3,10 +3,9 @@
 use tailgate_api::{Name, picker::Steering};
 
 use crate::{
-    Action,
-    action::Verb,
+    action::{Action, Verb},
     context::Context,
-    offers::{Offer, OfferKind},
+    offer::{Offer, OfferKind},
     pods::{ByPod, PodView},
     progress::{Progress, Stage},
 };

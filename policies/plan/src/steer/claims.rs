@@ -9,15 +9,14 @@ use itertools::Itertools;
 use tailgate_api::ledger::{Claim, Entry};
 
 use crate::{
-    Action,
-    action::Verb,
+    action::{Action, Verb},
     context::Context,
     disruption,
     moves::MoveClaims,
     nodes::NodeIndex,
-    offers::{Offer, OfferKind, unplaced},
+    offer::{Offer, OfferKind},
     pods::{ByPod, PodIndex, PodView},
-    progress::{Progress, Stage},
+    progress::{Progress, Stage, unplaced},
     queue::Queues,
 };
 

@@ -13,7 +13,7 @@ use tailgate_verdict::world::Attempt;
 
 use super::{claims, is_prepared, is_ready};
 use crate::{
-    Action,
+    action::Action,
     context::Context,
     pods::{ByPod, PodView},
     progress::{Progress, Stage},

@@ -9,14 +9,13 @@ use tailgate_verdict::judge::Judge;
 
 use super::{claims, is_prepared};
 use crate::{
-    Action,
-    action::Verb,
+    action::{Action, Verb},
     allowance::Allowance,
     context::Context,
     nodes::{ByNode, Changes, NodeIndex, NodeView},
-    pods::{ByPod, PodView},
+    pods::{ByPod, PodView, QueueId},
     progress::Progress,
-    queue::{QueueId, Queues, needs_queue},
+    queue::{Queues, needs_queue},
     timings::MARKER_LINGER,
 };
 

@@ -5,10 +5,9 @@ use tailgate_verdict::world::Attempt;
 
 use super::{avoidance, claims, markers};
 use crate::{
-    Action,
-    action::Verb,
+    action::{Action, Verb},
     context::Context,
-    offers::OfferKind,
+    offer::OfferKind,
     pods::{ByPod, PodView},
     progress::{Progress, Stage},
     queue::Queues,

@@ -1,9 +1,8 @@
-//! Keeps the verdict and the explanation of each waiting pod true. Together they are its note.
+//! Keeps the verdict and the explanation of each waiting pod true.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use jiff::Timestamp;
-use tailgate_api::{Name, digest, pod::Pod};
+use tailgate_api::{digest, pod::Pod};
 use tailgate_verdict::{
     judge::Decision,
     words::{self, Ruling, Words},
@@ -11,47 +10,21 @@ use tailgate_verdict::{
 };
 
 use crate::{
-    Action,
+    action::Action,
     allowance::Allowance,
     context::Context,
-    offers::Offer,
+    note::{Note, Notes},
+    offer::Offer,
     pods::{ByPod, PodView},
     progress::{Progress, Stage},
     queue::{Queue, Queues},
     timings::{ADMITTED_NOTE_DELAY, HELD_NOTE_DELAY, REWORDING_PERIOD, WATCH_LAG},
 };
 
-/// What the pods of one queue have been told.
-#[derive(Default)]
-pub(crate) struct Notes {
-    /// A node has changed since.
-    pub is_stale: bool,
-    renewed: Option<Timestamp>,
-    /// By the digest of what differs among the pods.
-    by_variant: HashMap<u64, Note>,
-}
-
-#[derive(Clone)]
-struct Note {
-    ruling: Ruling,
-    explanation: Name,
-    digest: u64,
-}
-
 #[derive(Default)]
 pub(crate) struct Told {
     pub actions: Vec<Action>,
     pub held: Vec<Arc<Pod>>,
-}
-
-impl Note {
-    fn new(ruling: Ruling, explanation: String) -> Self {
-        Self { ruling, digest: note_digest(ruling, &explanation), explanation: explanation.into() }
-    }
-}
-
-pub(crate) fn note_digest(ruling: Ruling, explanation: &str) -> u64 {
-    words::digest(&[Some(ruling.as_str()), None, Some(explanation)])
 }
 
 pub(crate) fn write(

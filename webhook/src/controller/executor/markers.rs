@@ -14,7 +14,7 @@ use tailgate_cluster::{
 };
 use tailgate_plan::Outcome;
 
-use crate::{Server, controller::spared, status_of};
+use crate::{Server, controller::node::spared, status_of};
 
 /// The index has the result before this returns, so the next step does not wait for the watch.
 pub async fn set(server: &Server, node_name: &str, keys: &BTreeSet<Name>) -> kube::Result<Outcome> {

@@ -2,7 +2,6 @@
 //!
 //! Every action is a task by itself, so a slow or failing call delays only the pod that it is for.
 
-pub(crate) mod evictions;
 mod markers;
 mod rollout;
 
@@ -18,10 +17,11 @@ use tailgate_plan::{Action, Goal, MoveEvent, Outcome, Planner, rebalance};
 use tailgate_verdict::{judge::Judge, site::Site, world::World};
 use tokio::{task::JoinSet, time::sleep};
 
-use super::notes;
+use super::status::notes;
 use crate::{
     Server, blocking,
     events::{self, Reason, reference},
+    evictions,
     ledger::Commit,
     metrics::{UNPROFILED, class_label},
     steering::{lift_gate, set_avoidance, set_nomination},
@@ -160,10 +160,7 @@ fn count_held(server: &Server, world: &World, held: &[Arc<Pod>]) {
         (*count, *longest) =
             (*count + 1, now.duration_since(pod.created.unwrap_or(now)).as_secs().max(*longest));
     }
-    metrics.pods_held.clear();
-    metrics.longest_hold_seconds.clear();
-    for (class, (count, longest)) in by_class {
-        metrics.pods_held.get_or_create(&[("class", class.clone())]).set(count);
-        metrics.longest_hold_seconds.get_or_create(&[("class", class)]).set(longest);
-    }
+    metrics.replace(&metrics.pods_held, "class", by_class.iter().map(|(class, (count, _))| (class, *count)));
+    let longest = by_class.iter().map(|(class, (_, longest))| (class, *longest));
+    metrics.replace(&metrics.longest_hold_seconds, "class", longest);
 }

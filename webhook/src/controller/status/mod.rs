@@ -2,6 +2,7 @@
 
 mod budgets;
 mod node;
+pub mod notes;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -17,9 +18,9 @@ use tailgate_verdict::{judge::Judge, rules::Rules};
 
 use self::{
     budgets::Budgets,
-    node::{Assessment, Subject, Written, uncovered_notes},
+    node::{Assessment, NodeToAssess, Written, uncovered_notes},
 };
-use super::{notes, pace};
+use super::pace::Pace;
 use crate::{Server, blocking};
 
 const PERIOD: Duration = Duration::from_millis(300);
@@ -28,8 +29,8 @@ const MOST_DELAY: Duration = Duration::from_secs(10);
 /// The nodes that are assessed between two rounds of writes.
 const BATCH: usize = 32;
 
-/// Stands in for a namespace in the backoff. Writing a status takes another right than writing the entries, so the
-/// two fail apart.
+/// The backoff counts the failures of each namespace, and this stands in for one. Writing a status takes another right
+/// than writing the entries, so the failures of one must not hold back the other.
 const STATUS: &str = "/status";
 
 #[derive(Default)]
@@ -39,18 +40,17 @@ struct Known {
     over_budget: HashMap<NodeId, Vec<Name>>,
     /// By node, the class of each pod whose profile is stale.
     stale: HashMap<NodeId, Vec<Class>>,
-    /// The classes that have a series in the metric `pods_stale`.
-    counted: BTreeSet<Class>,
+
     written: HashMap<NodeId, Written>,
     /// The rules under which `written` was worked out.
     rules: Arc<Rules>,
 }
 
 pub async fn run(server: &Arc<Server>) {
-    let (mut changes, mut cursor) = (server.watched.changes(), Cursor::default());
+    let (mut pace, mut cursor) = (Pace::new(&server.watched, PERIOD, PERIOD * 10), Cursor::default());
     let (mut due, mut known, mut worked) = (BTreeSet::<NodeId>::new(), Known::default(), Instant::now());
     loop {
-        pace(&mut changes, PERIOD, PERIOD * 10).await;
+        pace.wait().await;
         let is_busy = {
             let index = server.watched.read();
             if !Arc::ptr_eq(&known.rules, index.rules()) {
@@ -73,40 +73,30 @@ pub async fn run(server: &Arc<Server>) {
         worked = Instant::now();
         server.metrics.pods_over_budget.set(known.over_budget.values().map(|pods| pods.len() as i64).sum());
         if !ids.is_empty() {
-            count_stale(server, &mut known);
+            let stale =
+                known.stale.values().flatten().counts().into_iter().map(|(class, pods)| (class, pods as i64));
+            server.metrics.replace(&server.metrics.pods_stale, "class", stale);
         }
         known.budgets.write(server).await;
     }
 }
 
-fn count_stale(server: &Server, known: &mut Known) {
-    let (metric, counts) = (&server.metrics.pods_stale, known.stale.values().flatten().counts());
-    let label = |class: &Class| [("class", class.to_string())];
-    known
-        .counted
-        .iter()
-        .filter(|class| !counts.contains_key(class))
-        .for_each(|gone| _ = metric.remove(&label(gone)));
-    counts.iter().for_each(|(class, &pods)| _ = metric.get_or_create(&label(class)).set(pods as i64));
-    known.counted = counts.into_keys().cloned().collect();
-}
-
 /// Assesses some nodes and writes what has changed. Returns those on which a write failed.
 async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec<NodeId> {
-    let (rules, subjects, mut all_notes) = {
+    let (rules, nodes, mut all_notes) = {
         let index = server.watched.read();
-        let subject = |&id: &NodeId| {
+        let to_assess = |&id: &NodeId| {
             known.budgets.set_node(id, Vec::new());
             known.stale.remove(&id);
-            Subject::of(&index, id, known.over_budget.remove(&id).unwrap_or_default())
+            NodeToAssess::of(&index, id, known.over_budget.remove(&id).unwrap_or_default())
         };
         let uncovered: Vec<_> = ids.iter().flat_map(|&id| uncovered_notes(&index, id)).collect();
-        (index.rules().clone(), ids.iter().filter_map(subject).collect::<Vec<_>>(), uncovered)
+        (index.rules().clone(), ids.iter().filter_map(to_assess).collect::<Vec<_>>(), uncovered)
     };
     let assessor = server.clone();
     let assessments: Vec<Assessment> = blocking(move || {
         let judge = Judge::thorough(&rules, &assessor.predictor);
-        subjects.into_iter().map(|subject| subject.assess(&judge)).collect()
+        nodes.into_iter().map(|node| node.assess(&judge)).collect()
     })
     .await;
 

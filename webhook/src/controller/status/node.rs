@@ -14,7 +14,7 @@ use tailgate_api::{
     pod::{Pod, TemplateSpec},
     units::Class,
 };
-use tailgate_cluster::index::{Index, NodeId, Notes, Tracked};
+use tailgate_cluster::index::{Index, Ledger, NodeId, Notes, Tracked};
 use tailgate_verdict::{
     judge::{Breach, Forecast, Harm, Judge, Standing},
     site::Site,
@@ -22,18 +22,16 @@ use tailgate_verdict::{
     words::{self, Ruling, Words},
 };
 
-use crate::{
-    controller::notes::{Note, is_marked},
-    events::Reason,
-};
+use super::notes::{Note, is_marked};
+use crate::events::Reason;
 
 /// A node as the index had it.
-pub struct Subject {
+pub struct NodeToAssess {
     id: NodeId,
     site: Arc<Site>,
     bound: Vec<Tracked>,
     /// `None` while there is no ledger to write a status to.
-    ledger: Option<Option<LedgerStatus>>,
+    ledger: Option<Arc<Ledger>>,
     /// The UIDs of the pods that were over budget at the last assessment.
     was_over: Vec<Name>,
 }
@@ -52,12 +50,12 @@ pub struct Assessment {
     pub written: Written,
 }
 
-/// What a node looks like once its assessment is written. The index logs those writes as changes, and this tells that
-/// they need no new assessment.
+/// What a node looks like once its assessment is written. The index logs those writes as changes too, and a node that
+/// still looks like this needs no new assessment.
 pub struct Written {
     site: Weak<Site>,
     ledger: LedgerStatus,
-    /// Of each bound pod. `None` for one that is ending, which gets no more.
+    /// The notes of each bound pod. A pod that is ending gets no more, and has `None`.
     notes: Vec<Option<Notes>>,
 }
 
@@ -81,17 +79,11 @@ pub struct Covered {
     pub staleness: Option<Arc<Staleness>>,
 }
 
-impl Subject {
+impl NodeToAssess {
     pub fn of(index: &Index, id: NodeId, was_over: Vec<Name>) -> Option<Self> {
         let record = index.records().get(id)?;
         let bound = record.bound().iter().filter_map(|pod| index.pod(&pod.uid)).cloned().collect();
-        Some(Self {
-            id,
-            site: record.site()?.clone(),
-            bound,
-            ledger: record.ledger().map(|ledger| ledger.status.clone()),
-            was_over,
-        })
+        Some(Self { id, site: record.site()?.clone(), bound, ledger: record.ledger().cloned(), was_over })
     }
 
     pub fn assess(self, judge: &Judge) -> Assessment {
@@ -145,13 +137,14 @@ impl Subject {
         }
         let status = ledger_status(judge, &self.site, over_budget.len());
         let written = Written { site: Arc::downgrade(&self.site), ledger: status.clone(), notes: digests };
-        let ledger = self.ledger.is_some_and(|current| current.as_ref() != Some(&status)).then_some(status);
+        let ledger =
+            self.ledger.is_some_and(|ledger| ledger.status.as_ref() != Some(&status)).then_some(status);
         let node = site.node.name.clone();
         Assessment { id: self.id, node, notes, ledger, covered, over_budget, stale, written }
     }
 }
 
-/// For the pods on a node whose GPUs tailgate cannot see. They read `held` from the time that they waited.
+/// The notes for the pods on a node whose GPUs tailgate cannot see. They would still read `held` otherwise.
 pub fn uncovered_notes(index: &Index, id: NodeId) -> impl Iterator<Item = Note> {
     let record = index.records().get(id).filter(|record| record.site().is_none());
     let notes = record.into_iter().flat_map(|record| record.bound()).filter_map(|pod| {

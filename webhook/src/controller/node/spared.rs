@@ -1,8 +1,7 @@
 //! Has each marker spare the pods that are bound on its node after it was written.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
-use futures::{StreamExt, stream};
 use kube::{
     Api,
     api::{Patch, PatchParams},
@@ -11,24 +10,15 @@ use serde_json::{Map, Value, json};
 use tailgate_api::Name;
 use tailgate_cluster::{index::Index, object::PodObject};
 
-use super::{WRITERS, pace};
 use crate::Server;
 
-const PERIOD: Duration = Duration::from_millis(250);
-
-pub async fn run(server: &Server) {
-    let mut changes = server.watched.changes();
-    loop {
-        pace(&mut changes, PERIOD, PERIOD * 8).await;
-        let due: Vec<_> = {
-            let index = server.watched.read();
-            let markers = index.markers().iter();
-            let changed = markers
-                .map(|(node, marker)| (marker.name.clone(), self::changes(&index, node, &marker.keys)));
-            changed.filter(|(_, labels)| !labels.is_empty()).collect()
-        };
-        stream::iter(due).for_each_concurrent(WRITERS, |(name, labels)| relabel(server, name, labels)).await;
-    }
+/// The nodes whose markers spare other pods than they should.
+pub fn outdated(index: &Index) -> impl Iterator<Item = &Name> {
+    index
+        .markers()
+        .iter()
+        .filter(|(node, marker)| !changes(index, node, &marker.keys).is_empty())
+        .map(|(node, _)| node)
 }
 
 /// The labels to set and to remove, as a merge patch has them, if the node's marker is to have these keys.
@@ -38,7 +28,12 @@ pub fn changes(index: &Index, node: &str, keys: &BTreeSet<Name>) -> Map<String, 
     removed.chain(wanted.difference(&now).map(|token| (token.label(), "".into()))).collect()
 }
 
-async fn relabel(server: &Server, name: Name, labels: Map<String, Value>) {
+pub async fn reconcile(server: &Server, node: &str) {
+    let due = {
+        let index = server.watched.read();
+        index.markers().get(node).map(|marker| (marker.name.clone(), changes(&index, node, &marker.keys)))
+    };
+    let Some((name, labels)) = due.filter(|(_, labels)| !labels.is_empty()) else { return };
     let pods = Api::<PodObject>::namespaced(server.client.clone(), &server.namespace);
     let (params, patch) = (PatchParams::default(), Patch::Merge(json!({ "metadata": { "labels": labels } })));
     server.attempt("marker", (&server.namespace, &name), pods.patch(&name, &params, &patch)).await;

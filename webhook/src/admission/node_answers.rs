@@ -6,15 +6,15 @@ use tailgate_cluster::index::{Cursor, Index, NodeId};
 use tailgate_verdict::{judge::Opening, site::Site};
 
 #[derive(Default)]
-pub struct Openings {
+pub struct NodeAnswers {
     cursor: Cursor,
-    /// By node; `None` for those in `stale`.
+    /// The answer of each node, or `None` while it is stale.
     cells: Vec<Option<Opening>>,
-    /// Half the size of a [`NodeId`], since each workload has one for nearly every node.
+    /// The nodes that need an answer. Each workload lists nearly every node here, so an ID takes half a [`NodeId`].
     stale: Vec<u32>,
 }
 
-impl Openings {
+impl NodeAnswers {
     /// Forgets the answers that no longer hold, and shows each to `forgotten`.
     pub fn sync(&mut self, index: &Index, mut forgotten: impl FnMut(NodeId, Opening)) {
         let known = self.cells.len();
@@ -33,7 +33,7 @@ impl Openings {
         self.cursor = index.cursor();
     }
 
-    /// Up to `most` nodes that need an answer, for [`Openings::answer`] in this order.
+    /// Up to `most` nodes that need an answer, for [`NodeAnswers::answer`] in this order.
     pub fn stale(&self, index: &Index, most: usize) -> Vec<Option<Arc<Site>>> {
         self.stale.iter().rev().take(most).map(|&id| index.records()[id as NodeId].site().cloned()).collect()
     }

@@ -11,8 +11,9 @@ use tailgate_cluster::{object::PodObject, stacks::dra::ClaimObject};
 use crate::{Server, is_object_name, status_of, steering::unless_overtaken};
 
 impl Server {
-    /// As they are now. Those that tailgate may not read are left out: a refusal for that would be for ever.
-    pub(crate) async fn read_claims(&self, pod: &PodObject) -> kube::Result<Vec<ClaimObject>> {
+    /// The pod's ResourceClaims as they are now. Those that tailgate may not read are left out, or the pod would be
+    /// refused for ever.
+    pub(crate) async fn read_resource_claims(&self, pod: &PodObject) -> kube::Result<Vec<ClaimObject>> {
         let (api, mut claims) = (Api::namespaced(self.client.clone(), pod.metadata.namespace()), Vec::new());
         let names: Vec<_> = pod.claim_names().filter(|name| is_object_name(name)).collect();
         for name in names {
@@ -26,7 +27,7 @@ impl Server {
 
     /// Frees the claim's GPUs, unless a pod other than `refused` uses them. The scheduler would otherwise bring the
     /// pod back to the same GPU for ever. The write fails if the claim has changed since it was read.
-    pub(crate) async fn free_claim(&self, claim: &ClaimObject, refused: Option<&Name>) {
+    pub(crate) async fn free_resource_claim(&self, claim: &ClaimObject, refused: Option<&Name>) {
         if claim.node().is_none() || claim.consumers().any(|(_, uid)| Some(uid) != refused) {
             return;
         }

@@ -1,4 +1,6 @@
-//! The metrics of how many GPUs are in use, and how many would be after the moves that `advise rebalance` proposes.
+//! The gauges of how many GPUs are in use, and how many would be after the moves that `advise rebalance` proposes.
+//!
+//! The second takes a search of seconds, which the other gauges should not wait for. So this has a loop of its own.
 
 use std::{
     sync::Arc,
@@ -26,9 +28,8 @@ pub async fn run(server: &Arc<Server>) {
         let gpus = pools.map(|pool| i64::from(pool.gpus)).sum();
         let (started, searcher) = (Instant::now(), server.clone());
         let (in_use, planned) = blocking(move || {
-            let mut goal = Goal::default();
             // With no budget, nothing tells how far it is safe to pack.
-            goal.packs = world.rules.budgets().next().is_some();
+            let goal = Goal { packs: world.rules.budgets().next().is_some(), ..Goal::default() };
             rebalance(&Judge::thorough(&world.rules, &searcher.predictor), &world, &goal).gpus_in_use
         })
         .await;

@@ -1,0 +1,24 @@
+//! What a search for moves is to achieve, and what it has to leave alone.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use tailgate_api::Name;
+
+#[derive(Debug, Clone, Default)]
+pub struct Goal {
+    /// Also those that free GPUs.
+    pub packs: bool,
+    /// A person will see to the pods, so any may move.
+    pub is_by_hand: bool,
+    /// A breach of a budget with the action `Annotate` is left alone.
+    pub only_enforced: bool,
+    /// Only this namespace's pods move, and only its breaches are ended.
+    pub namespace: Option<Name>,
+    /// A pod that was created later is not moved to free a GPU.
+    pub created_before: Option<Timestamp>,
+    /// The UIDs of pods that could not be evicted.
+    pub protected: HashSet<Name>,
+    /// By UID, the node that a pod's predecessor was moved from. It does not go back there.
+    pub origins: HashMap<Name, Name>,
+}
