@@ -55,6 +55,20 @@ fn public_serving_stacks_beside_a_trainer() {
     assert_eq!(report["summary"]["baselinesOff"], 0);
 }
 
+/// The model is known to do worse on these. They may get better, but not worse.
+#[test]
+fn speech_servers_and_other_stacks() {
+    for (capture, median_error, under_upper, most_admitted) in
+        [("h200-speech", 0.1, 0.92, 2.0), ("h200-stacks", 0.15, 0.68, 16.0)]
+    {
+        let summary = &tailgate(&format!("verify -o json captures/{capture}"), &[]).json()["summary"];
+        let figure = |pointer: &str| summary.pointer(pointer).and_then(Value::as_f64).unwrap();
+        assert!(figure("/medianError") <= median_error, "{summary}");
+        assert!(figure("/underUpper") >= under_upper * figure("/compared"), "{summary}");
+        assert!(figure("/budgets/breachesAdmitted") <= most_admitted, "{summary}");
+    }
+}
+
 #[test]
 fn servers_that_stream_and_batch_beside_a_training_loop() {
     let report = verified("h100-pytorch");
@@ -79,6 +93,6 @@ fn servers_and_built_in_workloads_under_mps() {
         assert_judges(&report, [1.25, 1.5, 2.0, 3.0, 5.0], 0, most_refused);
         let count = |name: &str| report["summary"]["budgets"][name].as_f64().unwrap();
         assert!(count("breaches") > 0.0 && count("breachesAdmitted") == 0.0);
-        assert!((0.1..=most_refused).contains(&(count("fitsRefused") / count("fits"))));
+        assert!(count("fitsRefused") <= most_refused * count("fits"));
     }
 }

@@ -1,4 +1,4 @@
-# One object of each kind, with every field that release 0.1.0 has.
+# One object of each kind, with every field that release 0.2.0 has.
 apiVersion: tailgate.dev/v1alpha1
 kind: DegradationBudget
 metadata: {name: chat, namespace: agents}

@@ -1,14 +1,23 @@
-# Every value of the chart of release 0.1.0, with its default.
+# Every value of the chart of release 0.2.0, with its default.
 mode: Enforce
 preemption: false
+placement: Pack
+maxBusyPerGpu: 0
+rebalance: Never
+movesPerMinute: 10
 failurePolicy:
   create: Fail
   binding: Ignore
+  ignoreUntilReached: true
 exempt:
   namespaces: [kube-system]
   workloads: []
 strictestBudget: {}
+namespaceBounds: {}
+profilesMustMatch: []
+openProfiles: false
 hideOtherNamespaces: false
+dra: Auto
 allocation: Distributed
 nodes: []
 reservationTimeout: 45s
@@ -18,6 +27,7 @@ markers:
   imagePullSecrets: []
 webhook:
   url: ""
+  port: 8443
   timeoutSeconds: 10
   bindingTimeoutSeconds: 3
   clientCA: ""
@@ -30,14 +40,19 @@ tls:
     issuerRef: {}
 prometheus:
   url: ""
+  credentials: []
 agent:
   enabled: false
+  chooseGpu: false
   namespace: tailgate-agent
   nodeSelector: {}
   tolerations:
     - operator: Exists
   runtimeClassName: ""
   driverRoot: ""
+  privileged: false
+  securityContextConstraints: ""
+  podAnnotations: {}
   kubeletRoot: /var/lib/kubelet
   resources:
     requests: {cpu: 10m, memory: 64Mi}
@@ -48,6 +63,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 replicas: 2
+metricsPort: 8080
+hostNetwork: false
 resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 512Mi}

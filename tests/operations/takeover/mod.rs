@@ -1,7 +1,9 @@
-//! This version takes over a cluster that release 0.1.0 was guarding.
+//! This version takes over a cluster that a release was guarding.
 //!
-//! `released.json` has the objects that the release wrote in the state of [`stage`]. The ignored test runs its
-//! binary, which `TAILGATE_RELEASED` names, and writes that file if it is missing.
+//! The JSON files have the objects that each release wrote in the state of [`stage`]. The test in [`upgrade`] runs the
+//! last release itself, and writes its file if that is missing.
+
+mod upgrade;
 
 use std::{
     path::{Path, PathBuf},
@@ -12,13 +14,15 @@ use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tailgate_sandbox::{
-    Answer, GpuNode, Promises, Sandbox, TestPod, eventually, items, lost, node_of, render_chart, repository,
+    GpuNode, Kubelet, Promises, Sandbox, TestPod, eventually, lost, node_of, render_chart, repository,
 };
 
-use crate::{CLUSTER_ROLE, TAILGATE, installed, markers_number, revoke, shows};
+use crate::{CLUSTER_ROLE, TAILGATE, markers_number, revoke, shows};
 
-fn recording() -> PathBuf {
-    repository().join("tests/operations/takeover/released.json")
+const LAST_RELEASE: &str = "0.2.0";
+
+fn recording(release: &str) -> PathBuf {
+    repository().join(format!("tests/operations/takeover/{release}.json"))
 }
 
 async fn prepare(sandbox: &Sandbox) -> Result<()> {
@@ -59,8 +63,8 @@ async fn go_on(sandbox: &Sandbox) -> Result<()> {
     markers_number(sandbox, 0).await
 }
 
-#[tokio::test]
-async fn the_ledgers_markers_gates_and_waiting_pods_of_the_release_are_taken_over() -> Result<()> {
+/// The release's ledgers, markers, gates and waiting pods, with no server yet.
+async fn restore(release: &str) -> Result<(Sandbox, Kubelet)> {
     let sandbox = Sandbox::start().await?;
     let kubelet = sandbox.kubelet();
     kubelet.set_termination(Duration::from_secs(600));
@@ -70,7 +74,7 @@ async fn the_ledgers_markers_gates_and_waiting_pods_of_the_release_are_taken_ove
 
     // Each object gets a new UID, which the later ones have to name.
     let mut uids: Vec<(String, String)> = Vec::new();
-    for mut object in serde_json::from_slice::<Vec<Value>>(&std::fs::read(recording())?)? {
+    for mut object in serde_json::from_slice::<Vec<Value>>(&std::fs::read(recording(release))?)? {
         let old = object["metadata"]["uid"].take();
         if object["kind"] == "Node" {
             object = GpuNode::new(object["metadata"]["name"].as_str().context("it has no name")?).manifest();
@@ -82,6 +86,19 @@ async fn the_ledgers_markers_gates_and_waiting_pods_of_the_release_are_taken_ove
     }
     sandbox.kubectl(&["delete", "pod", "victim", "--grace-period=600", "--wait=false"]).await?;
     sandbox.install(json!({ "preemption": true })).await?;
+    Ok((sandbox, kubelet))
+}
+
+#[tokio::test]
+async fn the_first_release_is_taken_over() -> Result<()> {
+    let (sandbox, _kubelet) = restore("0.1.0").await?;
+    let _server = sandbox.serve(TAILGATE).await?;
+    go_on(&sandbox).await
+}
+
+#[tokio::test]
+async fn the_last_release_is_taken_over_and_its_metrics_stay() -> Result<()> {
+    let (sandbox, _kubelet) = restore(LAST_RELEASE).await?;
     let metrics = Promises::of("metrics");
     let server = sandbox.serve(metrics.binary(TAILGATE)?).await?;
     go_on(&sandbox).await?;
@@ -115,72 +132,4 @@ async fn the_chart_takes_every_value_of_the_release_and_has_its_defaults() -> Re
     let read = |path: &Path| anyhow::Ok(serde_saphyr::from_str::<Value>(&std::fs::read_to_string(path)?)?);
     assert_eq!(lost(&read(&released)?, &read(&repository().join("deploy/chart/values.yaml"))?, ""), [""; 0]);
     render_chart(&["--values", &released.to_string_lossy()]).await.map(drop)
-}
-
-#[tokio::test]
-#[ignore = "it needs the release's binary"]
-async fn the_release_and_this_version_run_side_by_side_and_take_over_from_each_other() -> Result<()> {
-    let released = std::env::var("TAILGATE_RELEASED").context("TAILGATE_RELEASED names no binary")?;
-    for (first, second) in [(&*released, TAILGATE), (TAILGATE, &*released)] {
-        let (sandbox, kubelet) = installed(json!({ "preemption": true })).await?;
-        kubelet.set_termination(Duration::from_secs(600));
-        prepare(&sandbox).await?;
-        let rule = json!({ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"] });
-        let keep_gated = |request: &Value| {
-            if request["name"] == "gated" { Answer::Refuse("no".into()) } else { Answer::Allow }
-        };
-        let gatekeeper = sandbox.add_webhook("Validating", "gatekeeper", rule, keep_gated).await?;
-
-        // The first leads, and both answer reviews.
-        let leader = sandbox.serve(first).await?;
-        shows(&sandbox, "get lease tailgate -n tailgate", "tailgate").await?;
-        let _follower = sandbox.serve(second).await?;
-        crowd(&sandbox).await?;
-        stage(&sandbox).await?;
-        if !recording().exists() {
-            record(&sandbox).await?;
-        }
-        drop((leader, gatekeeper));
-        go_on(&sandbox).await?;
-    }
-    Ok(())
-}
-
-/// Six agents and six batch jobs at once, with room for four of each.
-async fn crowd(sandbox: &Sandbox) -> Result<()> {
-    let pods =
-        (0..6).flat_map(|n| [TestPod::agent(&format!("agent-{n}")), TestPod::batch(&format!("batch-{n}"))]);
-    futures::future::try_join_all(pods.map(async |pod| sandbox.create(&pod).await)).await?;
-    eventually("eight pods are bound, and the two kinds apart", || async {
-        let pods = sandbox.pods("default").list(&Default::default()).await?;
-        let places: Vec<_> =
-            pods.iter().filter_map(|pod| Some((node_of(pod)?, &pod.labels()["app"]))).collect();
-        let are_apart = places.iter().all(|a| places.iter().all(|b| a.0 != b.0 || a.1 == b.1));
-        ensure!(places.len() == 8 && are_apart, "{places:?}");
-        Ok(())
-    })
-    .await?;
-    sandbox.kubectl(&["delete", "pods", "--all", "--force"]).await?;
-    markers_number(sandbox, 0).await
-}
-
-async fn record(sandbox: &Sandbox) -> Result<()> {
-    let listed = sandbox.kubectl(&["get", "nodes,pods,gpuledgers", "-A", "-o=json"]).await?;
-    let listed: Value = serde_json::from_str(&listed)?;
-    let kept = |object: &Value| {
-        let is_node = object["kind"] == "Node";
-        let fields = ["name", "uid", "namespace", "labels", "annotations", "ownerReferences"];
-        let fields = fields.iter().take(if is_node { 2 } else { fields.len() });
-        let metadata: Value =
-            fields.filter_map(|&field| Some((field, object["metadata"].get(field)?.clone()))).collect();
-        json!({ "apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"] })
-    };
-    let mut objects: Vec<_> =
-        items(&listed["items"]).iter().filter(|o| o["metadata"]["name"] != "cpu").map(kept).collect();
-    // The waiting pods come after their markers, or the scheduler would bind them.
-    objects.sort_by_key(|object| {
-        (object["kind"] == "GpuLedger", object["kind"] == "Pod", object["spec"]["nodeName"].is_null())
-    });
-    let lines: Vec<_> = objects.iter().map(Value::to_string).collect();
-    Ok(std::fs::write(recording(), format!("[\n{}\n]\n", lines.join(",\n")))?)
 }

@@ -29,16 +29,20 @@ impl Sandbox {
 
     /// Installs the chart, or upgrades it, with `values` over its defaults.
     /// `webhook.url` is this sandbox's unless the values set it.
-    pub async fn install(&self, mut values: Value) -> Result<()> {
+    pub async fn install(&self, values: Value) -> Result<()> {
+        self.install_from(&repository().join("deploy/chart"), values).await
+    }
+
+    /// The same, with another version's chart.
+    pub async fn install_from(&self, chart: &Path, mut values: Value) -> Result<()> {
         if values["webhook"]["url"].is_null() {
             values["webhook"]["url"] = self.webhook_url().into();
         }
-        self.install_chart(&values, &[]).await
+        self.install_chart(chart, &values, &[]).await
     }
 
-    pub(crate) async fn install_chart(&self, values: &Value, flags: &[&str]) -> Result<()> {
+    pub(crate) async fn install_chart(&self, chart: &Path, values: &Value, flags: &[&str]) -> Result<()> {
         let values = self.supervisor.write("values.json", values.to_string())?;
-        let chart = repository().join("deploy/chart");
         let (chart, values) = (chart.to_string_lossy(), values.to_string_lossy());
         let install = ["upgrade", "--install", "tailgate", &chart, "-n", NAMESPACE, "--create-namespace"];
         self.helm(&[&install[..], &["-f", &values], flags].concat()).await?;

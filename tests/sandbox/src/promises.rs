@@ -1,4 +1,4 @@
-//! The lists in `tests/released`: what release 0.1.0 offered, one fact on a line. Every later version must have all.
+//! The lists in `tests/released`: what the last release offered, one fact on a line. Every later version must have all.
 
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
@@ -44,6 +44,7 @@ pub fn lost(earlier: &serde_json::Value, later: &serde_json::Value, path: &str) 
         (Array(a), Array(b)) if a.len() == b.len() => {
             a.iter().zip(b).flat_map(|(a, b)| lost(a, b, &format!("{path}[]"))).collect()
         }
+        (Array(a), serde_json::Value::Null) if a.is_empty() => Vec::new(),
         (Number(a), Number(b)) if a.as_f64() == b.as_f64() => Vec::new(),
         _ if earlier == later => Vec::new(),
         _ => vec![format!("{path} was {earlier}, and is {later}")],

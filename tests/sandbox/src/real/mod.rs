@@ -123,7 +123,7 @@ impl RealCluster {
         let binary = std::path::absolute(binary)?;
         let image = binary.with_extension("image.tar");
         self.add_image(image, &["server".as_ref(), binary.as_os_str()]).await?;
-        self.install_chart(&values, &["--wait", "--timeout=180s"]).await
+        self.install_chart(&repository().join("deploy/chart"), &values, &["--wait", "--timeout=180s"]).await
     }
 
     /// Gives every node the image `service:1`, which `images/service.c` describes.

@@ -1,21 +1,16 @@
-//! What release 0.1.0 offered is still there, and what it stored still opens whole. See tests/released.
+//! What the releases offered is still there, and what they stored still opens whole. See tests/released.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command};
+mod ledger;
+mod stored;
 
-use anyhow::{Context, Result, bail};
+use std::{collections::BTreeSet, process::Command};
+
+use anyhow::{Context, Result};
 use itertools::Itertools;
-use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tailgate_api::{
-    budget::DegradationBudget,
-    ledger::GpuLedger,
-    profile::{GpuProfile, WorkloadProfile},
-    report::GpuReport,
-};
-use tailgate_profiler::capture::Capture;
-use tailgate_sandbox::{Promises, Ran, lost};
+use tailgate_sandbox::{Promises, Ran};
 
-use crate::harness::{small_capture, tailgate};
+use crate::harness::small_capture;
 
 const CURRENT: &str = env!("CARGO_BIN_EXE_tailgate");
 
@@ -105,6 +100,13 @@ fn json_keys_and_their_types_stay() -> Result<()> {
         ("profile", &format!("--from captures/h100-pytorch --out {}", out.path().display())),
     ] {
         let printed = call(&binary, &format!("{command} {arguments} -o json"));
+        // These three find something wrong with that cluster.
+        assert_eq!(
+            printed.code,
+            i32::from(["check", "explain", "doctor"].contains(&command)),
+            "{command}: {}",
+            printed.stderr
+        );
         let json = serde_json::from_str(&printed.stdout).context(printed.stderr)?;
         add_keys(&json, &format!("{command} "), &mut facts);
     }
@@ -140,68 +142,4 @@ fn the_fields_of_resources_stay() -> Result<()> {
         add_fields(&version["schema"]["openAPIV3Schema"], kind, &mut facts);
     }
     promises.are_among(&facts)
-}
-
-#[test]
-fn stored_resources_open_whole() -> Result<()> {
-    fn again<K: DeserializeOwned + Serialize>(stored: &Value) -> Result<Value> {
-        Ok(serde_json::to_value(K::deserialize(stored)?)?)
-    }
-    let mut stored: Vec<Value> =
-        serde_json::from_str(&fs::read_to_string("tests/operations/takeover/released.json")?)?;
-    stored.retain(|object| object["kind"] == "GpuLedger");
-    for file in ["tests/released/profiles.yaml", "tests/released/every-field.yaml"] {
-        stored.extend(serde_saphyr::from_multiple::<Value>(&fs::read_to_string(file)?)?);
-        assert!(!tailgate("check -f", &[Path::new(file)]).stderr.contains("error"));
-    }
-    let mut keys = BTreeSet::new();
-    for object in &stored {
-        let kind = object["kind"].as_str().context("it has no kind")?;
-        let read = match kind {
-            "DegradationBudget" => again::<DegradationBudget>(object),
-            "GpuLedger" => again::<GpuLedger>(object),
-            "GpuProfile" => again::<GpuProfile>(object),
-            "GpuReport" => again::<GpuReport>(object),
-            "WorkloadProfile" => again::<WorkloadProfile>(object),
-            _ => bail!("{kind} is no resource of ours"),
-        };
-        assert_eq!(lost(object, &read?, kind), [""; 0]);
-        add_keys(object, kind, &mut keys);
-    }
-    // Every map there has one key, `any`.
-    let promised = fs::read_to_string("tests/released/resources.txt")?.replace('*', "any");
-    let fields =
-        promised.lines().filter_map(|line| line.split(' ').next()).filter(|field| !field.ends_with(']'));
-    assert_eq!(
-        fields.filter(|field| !keys.contains(*field)).dedup().collect_vec(),
-        [""; 0],
-        "no object has these"
-    );
-    Ok(())
-}
-
-#[test]
-fn the_captures_of_the_release_open_whole() -> Result<()> {
-    // Each with the rows of all its CSV files.
-    let captures = [
-        ("h100-builtins", 55_155),
-        ("h100-ladders", 258_433),
-        ("h100-pytorch", 47_664),
-        ("h200-builtins", 60_731),
-        ("h200", 217_998),
-    ];
-    for (name, rows) in captures {
-        let folder = Path::new("captures").join(name);
-        let stored: Value = serde_json::from_slice(&fs::read(folder.join("capture.json"))?)?;
-        let capture = Capture::read(&folder)?;
-        assert_eq!(lost(&stored, &serde_json::to_value(&capture)?, name), [""; 0]);
-        let tenants = capture.runs.iter().flat_map(|run| &run.tenants);
-        let read = tenants.map(|tenant| tenant.requests.len() + tenant.pauses.len());
-        assert_eq!(
-            read.chain(capture.runs.iter().map(|run| run.samples.len())).sum::<usize>(),
-            rows,
-            "{name}"
-        );
-    }
-    Ok(())
 }
