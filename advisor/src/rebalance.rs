@@ -29,7 +29,7 @@ pub struct Rebalance {
 }
 
 impl Advisor {
-    /// With `packs`, also the moves that only free GPUs.
+    /// The moves that end breaches, and with `packs` also those that only free GPUs.
     pub fn rebalance(&self, packs: bool, price: Option<Price>) -> Rebalance {
         let mut goal = self.goal();
         goal.packs = packs;

@@ -35,7 +35,7 @@ pub fn workload(pod: &Pod) -> String {
     format!("{}/{name}", pod.namespace())
 }
 
-/// Its owner runs work to an end, and serves nobody.
+/// Whether the pod's owner runs work to an end, and serves nobody.
 pub fn is_job(pod: &Pod) -> bool {
     let kind = pod.template.owner.as_ref().map_or("", |owner| &owner.kind);
     kind.contains("Job") || kind == "Workflow" || kind == "TaskRun"

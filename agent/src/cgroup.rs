@@ -28,7 +28,7 @@ impl Owner {
     }
 }
 
-/// From `pod<UID>`, or from systemd's `kubepods-burstable-pod<UID with underscores>.slice`.
+/// Reads the UID from `pod<UID>`, or from systemd's `kubepods-burstable-pod<UID with underscores>.slice`.
 fn pod_uid(group: &str) -> Option<String> {
     let uid = group.trim_end_matches(".slice").rsplit_once("pod")?.1.replace('_', "-");
     (uid.len() == 36 && uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-')).then_some(uid)

@@ -19,12 +19,12 @@ pub(crate) struct Checkpoint {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Data {
-    pod_device_entries: Option<Vec<Entry>>,
+    pod_device_entries: Option<Vec<DeviceEntry>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Entry {
+struct DeviceEntry {
     #[serde(rename = "PodUID")]
     pod: String,
     container_name: String,

@@ -8,7 +8,7 @@ use crate::Reading;
 #[derive(Default)]
 pub struct Answers {
     readings: Vec<Vec<Reading>>,
-    /// Of the latest round, in words.
+    /// The failures of the latest round, in words.
     pub failures: Vec<String>,
 }
 

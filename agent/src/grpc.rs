@@ -50,7 +50,7 @@ pub(crate) async fn call<Answer: Message + Default + 'static>(
     Ok(client.unary(Request::new(request), method, ProstCodec::default()).await?.into_inner())
 }
 
-/// With the innermost cause, since the outer ones say only "transport error".
+/// An error status with the innermost cause, since the outer ones say only "transport error".
 pub(crate) fn unavailable(error: &(dyn Error + 'static)) -> Status {
     let causes = std::iter::successors(Some(error), |&error| error.source());
     Status::unavailable(causes.last().unwrap_or(error).to_string())

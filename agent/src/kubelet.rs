@@ -75,7 +75,7 @@ pub(crate) async fn listed(socket: &Path) -> Result<Listed, ListError> {
             container.devices.iter().map(|devices| ((*container.name).into(), (*devices.resource).into()))
         });
         let served: BTreeSet<_> = served.collect();
-        // Of an old pod and a new one with the same name, the new one has no more than both have.
+        // An old pod and a new one can be listed under the same name. Only what both have is surely the new one's.
         listed
             .entry(format!("{}/{}", pod.namespace, pod.name).into())
             .and_modify(|known| known.retain(|container| served.contains(container)))

@@ -10,9 +10,10 @@ use tailgate_api::{Name, report::Usage, units::Memory};
 
 use crate::{Owner, Reading};
 
-/// In readings. Use is reported only over a full window, so that loading a model is not taken for traffic.
+/// The number of readings in a window. Use is reported only over a full one, so that loading a model is not taken for
+/// traffic.
 const WINDOW: usize = 12;
-/// In readings. Use is a peak, held this long: a pod that a busy neighbour starves shows little use meanwhile.
+/// A peak is held for this many readings, because a pod that a busy neighbour starves shows little use meanwhile.
 const HOLD: usize = 720;
 const MEMORY_STEP_MIB: u64 = 64;
 
@@ -81,7 +82,7 @@ impl Gauge {
         if window.len() < WINDOW {
             return;
         }
-        // It rises when three quarters of the window say so, and falls likewise.
+        // The count of processes rises when three quarters of the window say so, and falls likewise.
         let working = window.iter().map(|sum| sum.working.max(1)).sorted().collect_vec();
         let (low, high) = (working[WINDOW / 4], working[WINDOW - 1 - WINDOW / 4]);
         published.processes = Some(published.processes.unwrap_or(low).clamp(low, high));

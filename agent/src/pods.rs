@@ -21,7 +21,7 @@ use crate::kubelet::is_gpu;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct NodePod {
     pub uid: Name,
-    /// With its namespace.
+    /// As `namespace/name`.
     pub name: Name,
     /// The kubelet has taken it in. Until it has, a pod of that name in its list may be a predecessor.
     pub has_started: bool,
@@ -29,16 +29,16 @@ pub(crate) struct NodePod {
     /// The annotation that names its GPUs.
     pub chosen: Option<String>,
     /// In the order in which the kubelet serves them.
-    pub requests: Vec<Request>,
+    pub requests: Vec<ReplicaRequest>,
 }
 
 /// One container's request for replicas of a GPU.
 #[derive(Debug, Clone)]
-pub(crate) struct Request {
+pub(crate) struct ReplicaRequest {
     pub container: Name,
     pub resource: Name,
     pub replicas: u32,
-    /// It ends before the next container starts, which then takes over its replicas.
+    /// This init container ends before the next container starts, which then takes over its replicas.
     pub is_plain_init: bool,
 }
 
@@ -62,18 +62,18 @@ impl NodePod {
         self.has_started && !self.has_finished
     }
 
-    /// It asks for a GPU, and the kubelet has not been seen to admit or reject it.
+    /// Whether the pod asks for a GPU, and the kubelet has not been seen to admit or reject it.
     pub fn awaits_admission(&self) -> bool {
         !self.has_started && !self.has_finished && !self.requests.is_empty()
     }
 }
 
-fn requests(container: &Container, is_plain_init: bool) -> impl Iterator<Item = Request> {
+fn requests(container: &Container, is_plain_init: bool) -> impl Iterator<Item = ReplicaRequest> {
     let limits = container.resources.iter().flat_map(|resources| resources.limits.iter().flatten());
     limits.filter(|(resource, _)| is_gpu(resource)).filter_map(move |(resource, quantity)| {
         let replicas = u32::try_from(parse_quantity(&quantity.0)? / 1000).ok().filter(|&count| count > 0)?;
         let (container, resource) = (container.name.as_str().into(), resource.as_str().into());
-        Some(Request { container, resource, replicas, is_plain_init })
+        Some(ReplicaRequest { container, resource, replicas, is_plain_init })
     })
 }
 

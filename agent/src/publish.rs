@@ -17,9 +17,9 @@ use tailgate_api::{
     units::Span,
 };
 
-/// In intervals.
+/// A report is renewed after this many intervals.
 const HEARTBEAT: u32 = 6;
-/// In intervals. Two heartbeats may be lost.
+/// A report is valid for this many intervals, so two heartbeats may be lost.
 const LIFETIME: u32 = 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 

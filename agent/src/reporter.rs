@@ -70,7 +70,7 @@ impl Reporter {
                 }
                 Err(problem) => vec![problem],
             };
-            // So the first report need not wait for the second look.
+            // The list of pods is awaited here, so that the first report need not wait for the second look.
             timeout(self.interval, self.pods.until_all(|_| true)).await.ok();
             loop {
                 self.report(problems.clone()).await;

@@ -12,7 +12,7 @@ use tailgate_api::{
 };
 use tailgate_verdict::{rules::Rules, site::Site, world::World};
 
-use crate::{Workload, index::Index};
+use crate::{ManifestWorkload, index::Index};
 
 pub struct Cluster {
     pub(crate) index: Index,
@@ -21,7 +21,7 @@ pub struct Cluster {
     /// `tailgate pause` is in force.
     pub paused: bool,
     /// The workloads among the manifests that ask for a GPU.
-    pub workloads: Vec<Workload>,
+    pub workloads: Vec<ManifestWorkload>,
     /// What was read and is doubtful, in words.
     pub warnings: Vec<String>,
 }
@@ -79,7 +79,7 @@ impl Cluster {
     }
 
     /// The extra pods that a rolling update of the workload starts: one, or for a DaemonSet one on each node.
-    pub fn surge_pods<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = Pod> + 'a {
+    pub fn surge_pods<'a>(&'a self, workload: &'a ManifestWorkload) -> impl Iterator<Item = Pod> + 'a {
         let is_daemon = &*workload.kind == "DaemonSet";
         let pinned = self.nodes().filter(move |_| is_daemon).filter_map(|node| workload.pinned_to(node));
         let constraints = pinned.chain((!is_daemon).then(|| workload.pod.constraints.clone()));

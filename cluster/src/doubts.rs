@@ -30,7 +30,7 @@ impl fmt::Display for IdleBudget<'_> {
 }
 
 impl Cluster {
-    /// In words: about nodes, about pods, and about budgets.
+    /// Warnings about the nodes, the pods and the budgets.
     pub fn doubts(&self) -> Vec<String> {
         let no_nodes = (self.index.gpu_nodes() == 0 && self.index.gpu_pods() > 0)
             .then(|| "the input has no GPU node; add what `kubectl get nodes -o yaml` prints".into());
@@ -133,7 +133,7 @@ impl Cluster {
 }
 
 impl PodObject {
-    /// In words: what cannot be read of its request to a stack, and the budgets that this leaves unkept.
+    /// Warnings about what cannot be read of the pod's request to a stack, and about the budgets that then go unkept.
     pub fn stack_doubts(&self, rules: &Rules) -> Vec<String> {
         let (meta, name) = (&self.metadata, self.metadata.name());
         let Some(via) = self.uncovered() else {
@@ -142,7 +142,9 @@ impl PodObject {
         };
         let what = match via {
             Uncovered::Dra => "whose DRA claims are not known to be for a whole NVIDIA GPU".into(),
-            _ => format!("which has the annotations of {via}, and not its scheduler"),
+            Uncovered::Hami | Uncovered::Kai => {
+                format!("which has the annotations of {via}, and not its scheduler")
+            }
         };
         let selects = |budget: &&Arc<Budget>| {
             *budget.namespace == *meta.namespace() && budget.spec.selector.selects(meta.labels())

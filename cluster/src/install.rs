@@ -28,7 +28,7 @@ impl Install {
     pub const FAILS_CLOSED: &str = "tailgate.dev/fails-closed";
     const NAMESPACE: &str = "tailgate.dev/namespace";
 
-    /// Some of those webhooks still fail open.
+    /// Whether some of the webhooks that should fail closed still fail open.
     pub fn awaits_reach(configuration: &ValidatingWebhookConfiguration) -> bool {
         let listed = configuration.annotations().get(Self::FAILS_CLOSED).map_or("", String::as_str);
         let mut webhooks = configuration.webhooks.iter().flatten();
@@ -50,7 +50,7 @@ impl Install {
             .map_err(|cause| LiveError::malformed(WHAT, cause))
     }
 
-    /// Some replica runs the controller. Finding that none does takes some seconds.
+    /// Whether some replica of the server runs the controller. Finding that none does takes a few seconds.
     pub async fn has_leader(&self, client: &Client) -> kube::Result<bool> {
         /// A leader renews its Lease every second.
         const RENEWED_WITHIN: Duration = Duration::from_secs(3);

@@ -23,7 +23,7 @@ use tailgate_api::{keys, node::Node, settings, short_sha256};
 
 use crate::object::owned_by;
 
-/// The same for every leader, so that two of them cannot put two markers on a node.
+/// Every leader works out the same name, so that two of them cannot put two markers on a node.
 pub fn name(node: &Node) -> String {
     match node.name.len() {
         ..=200 => format!("marker-{}", node.name),

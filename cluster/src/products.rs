@@ -85,7 +85,7 @@ pub fn memory_of(model: &GpuModel) -> Option<Memory> {
 /// The memory of an instance such as `1g.10gb`, `1g.24gb-me` or `1c.3g.40gb`, which is less than its name says.
 /// Where the GPU is not known, it is the least that an instance of that name has.
 pub(crate) fn mig_memory(profile: &str, gpu: Option<&Product>) -> Option<Memory> {
-    /// As `nvidia-smi mig -lgip` lists them, by the gigabytes in the name.
+    /// The memory of MIG instances as `nvidia-smi mig -lgip` lists it, by the gigabytes in the profile's name.
     const LISTED: [(u64, u64); 13] = [
         (5, 4864),
         (6, 5952),

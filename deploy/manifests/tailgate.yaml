@@ -537,8 +537,8 @@ spec:
                       properties:
                         atCreate:
                           description: >-
-                            It was written before the pod was stored, so a read that finds no pod proves
-                            nothing yet.
+                            The entry was written before the API server stored the pod, so a read that
+                            finds no pod proves nothing yet.
                           type: boolean
                         exception:
                           description: Why the pod may be here although it breaks a budget.
@@ -584,8 +584,8 @@ spec:
                   properties:
                     atCreate:
                       description: >-
-                        It was written before the pod was stored, so a read that finds no pod proves
-                        nothing yet.
+                        The entry was written before the API server stored the pod, so a read that
+                        finds no pod proves nothing yet.
                       type: boolean
                     exception:
                       description: Why the pod may be here although it breaks a budget.

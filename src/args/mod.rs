@@ -9,5 +9,5 @@ mod tenant;
 pub use cluster::{ClusterArgs, block_on};
 pub use fleet::{FleetArgs, GpuArgs};
 pub use named::Named;
-pub use source::{Reading, Source};
+pub use source::{Reading, SourceArgs};
 pub use tenant::gpu_profile;

@@ -11,7 +11,7 @@ use super::{ClusterArgs, block_on};
 use crate::output;
 
 #[derive(clap::Args)]
-pub struct Source {
+pub struct SourceArgs {
     /// Manifests, profiles and budgets: a file, a folder, or - for standard input. May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     pub files: Vec<PathBuf>,
@@ -32,7 +32,7 @@ pub struct Reading {
     pub live: Option<HashSet<Name>>,
 }
 
-impl Source {
+impl SourceArgs {
     fn names_cluster(&self) -> bool {
         self.live || self.cluster.kubeconfig.is_some() || self.cluster.context.is_some()
     }

@@ -1,11 +1,9 @@
 //! `tailgate check`: verdicts for manifests, with no cluster and no GPU.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use itertools::Itertools;
-use serde_json::{Value, json};
-use tailgate_api::pod::Pod;
-use tailgate_cluster::{Cluster, Workload};
+use tailgate_cluster::{Cluster, ManifestWorkload};
 use tailgate_model::Predictor;
 use tailgate_plan::{DryRun, Placement};
 use tailgate_verdict::{judge::Judge, words::Ruling};
@@ -35,16 +33,8 @@ pub struct Args {
 
 #[derive(serde::Serialize)]
 struct Report {
-    pods: Vec<Listed>,
+    pods: Vec<Placement>,
     warnings: Vec<String>,
-}
-
-#[derive(serde::Serialize)]
-struct Listed {
-    #[serde(flatten)]
-    placement: Placement,
-    /// Its GPU's index, or for several GPUs text such as `0,1`. Null where the kubelet picks.
-    gpu: Value,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
@@ -54,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Format::Json => output::json(&report)?,
         Format::Table => print(&report)?,
     }
-    let all_admitted = report.pods.iter().all(|pod| pod.placement.verdict == Ruling::Admitted);
+    let all_admitted = report.pods.iter().all(|pod| pod.verdict == Ruling::Admitted);
     Ok(Outcome::fine_if(all_admitted && (!args.strict || report.warnings.is_empty())))
 }
 
@@ -71,20 +61,10 @@ fn check(cluster: &Cluster) -> Report {
         let stuck = cluster.surge_pods(workload).find_map(|pod| dry_run.surge_obstacle(&pod));
         warnings.extend(stuck.map(|nodes| cannot_roll(workload, &nodes)));
     }
-    let list = |placement: Placement| {
-        let gpus = placement.node.as_ref().and_then(|node| {
-            let site = dry_run.world().site(node)?;
-            let is_it =
-                |pod: &&Arc<Pod>| pod.name == placement.name && pod.template.namespace == placement.namespace;
-            site.gpus_of(site.residents.iter().find(is_it)?)
-        });
-        let one = gpus.and_then(|gpus| gpus.indexes().iter().all_equal_value().ok().copied());
-        Listed { placement, gpu: one.map_or_else(|| json!(gpus), Value::from) }
-    };
-    Report { pods: pods.into_iter().map(list).collect(), warnings }
+    Report { pods, warnings }
 }
 
-fn cannot_roll(Workload { kind, name, pod, .. }: &Workload, closed_nodes: &str) -> String {
+fn cannot_roll(ManifestWorkload { kind, name, pod, .. }: &ManifestWorkload, closed_nodes: &str) -> String {
     let field = if &**kind == "DaemonSet" { "updateStrategy" } else { "strategy" };
     format!(
         "{kind} {}/{name} could not roll: its update waits for a new pod before it ends an old one, and the new \
@@ -95,7 +75,7 @@ fn cannot_roll(Workload { kind, name, pod, .. }: &Workload, closed_nodes: &str) 
 }
 
 fn print(Report { pods, warnings }: &Report) -> std::io::Result<()> {
-    for Listed { placement: pod, .. } in pods {
+    for pod in pods {
         output::line(format_args!(
             "{}/{}\n  {}\n",
             pod.namespace,
@@ -106,7 +86,7 @@ fn print(Report { pods, warnings }: &Report) -> std::io::Result<()> {
     for warning in warnings {
         output::line(format_args!("warning: {}\n", warning.replace('\n', "\n  ")))?;
     }
-    let counts = pods.iter().map(|pod| pod.placement.verdict.as_str()).sorted().dedup_with_count();
+    let counts = pods.iter().map(|pod| pod.verdict.as_str()).sorted().dedup_with_count();
     let summary = counts.map(|(count, verdict)| format!("{count} {verdict}")).join(", ");
     output::line(if pods.is_empty() { "No GPU pod to place, and none over budget." } else { &summary })
 }

@@ -7,7 +7,7 @@ use tailgate_advisor::{
 };
 
 use crate::{
-    args::{Source, block_on},
+    args::{SourceArgs, block_on},
     output::{self, Format, Outcome},
 };
 
@@ -17,7 +17,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// How to print the checks.
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,

@@ -11,16 +11,16 @@ use tailgate_cluster::{
 };
 use tailgate_verdict::words::{ASK_EXPLAIN, Ruling};
 
-use super::explain::target::{Target, is_safe_in_path};
+use super::explain::target::{PodArgument, is_safe_in_path};
 use crate::{
-    args::{Source, block_on},
+    args::{SourceArgs, block_on},
     output::{self, Format, Outcome},
 };
 
 /// The namespace and its pods. `error` is why the whole cluster was not read. It is returned, unless the cause was
 /// missing rights.
 fn read(
-    source: &Source,
+    source: &SourceArgs,
     namespace: Option<&str>,
     error: anyhow::Error,
 ) -> anyhow::Result<(String, Vec<WrittenPod>)> {
@@ -40,8 +40,8 @@ fn read(
 }
 
 pub fn explain(
-    target: &Target,
-    source: &Source,
+    target: &PodArgument,
+    source: &SourceArgs,
     format: Format,
     error: anyhow::Error,
 ) -> anyhow::Result<Outcome> {
@@ -89,7 +89,7 @@ pub fn explain(
     Ok(Outcome::fine_if(verdict == admitted))
 }
 
-pub fn top(source: &Source, format: Format, error: anyhow::Error) -> anyhow::Result<Outcome> {
+pub fn top(source: &SourceArgs, format: Format, error: anyhow::Error) -> anyhow::Result<Outcome> {
     let (namespace, pods) = read(source, source.namespace.as_deref(), error)?;
     let budgets =
         block_on(async { Ok(written::budgets(&source.cluster.connect().await?, &namespace).await?) })?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use crate::{
-    args::{FleetArgs, GpuArgs, Source},
+    args::{FleetArgs, GpuArgs, SourceArgs},
     output::{self, Outcome},
 };
 
@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     fleet: FleetArgs,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {

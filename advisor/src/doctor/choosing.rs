@@ -39,7 +39,7 @@ fn fault(node: &ChoosingNode) -> Option<(String, &'static str)> {
             format!("GPU pods cannot start for now: {}", choosing.reason),
             "Look again in a minute. If it lasts, read the logs of the agent and of the device plugin.",
         )),
-        _ => Some((
+        ChoosingState::Unavailable => Some((
             format!("the GPU is not chosen, so the worst case is assumed: {}", choosing.reason),
             "docs/choosing-gpus.md says how to point the device plugin at the agent, and what else it needs.",
         )),

@@ -33,7 +33,7 @@ pub(super) async fn check(advisor: &Advisor, client: &Client) -> Findings {
     let configuration =
         configuration.ok_or(Skipped("Kueue's ConfigMap kueue-manager-config cannot be read".into()))?;
     let named = ListParams::default().fields("metadata.name=kueue-controller-manager");
-    // For a user who may not see it, Kueue counts as an old one.
+    // If the user may not see Kueue's Deployment, Kueue counts as an old version.
     let deployments = Api::<Deployment>::all(client.clone()).list(&named).await;
     let manager =
         deployments.into_iter().flatten().find_map(|d| d.spec?.template.spec?.containers.into_iter().next());

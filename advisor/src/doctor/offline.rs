@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use tailgate_api::{
     keys, list, nearest,
-    node::Node,
+    node::{Node, NodeWarning},
     settings::{Aspect, Exempt},
     units::{Class, GpuSetup},
 };
@@ -115,12 +115,12 @@ pub(super) fn labels(advisor: &Advisor) -> Vec<Finding> {
         keys::NODE_MEMORY
     );
     let of_labels = warnings.iter().map(|(warning, nodes)| {
-        let of_health = "Look for Xid errors in the node's kernel log, and restart its device plugin.";
-        let of_stack = "See docs/stacks.md for what tailgate reads.";
         let fix = match warning {
-            _ if warning.contains("unhealthy") => of_health,
-            _ if warning.contains("HAMi") || warning.contains("DRA") => of_stack,
-            _ => &fix,
+            NodeWarning::Labels(_) => &fix,
+            NodeWarning::Health(_) => {
+                "Look for Xid errors in the node's kernel log, and restart its device plugin."
+            }
+            NodeWarning::Stack(_) => "See docs/stacks.md for what tailgate reads.",
         };
         Finding::new(format!("{}: {warning}.", list(nodes)), fix)
     });

@@ -15,7 +15,7 @@ use crate::Advisor;
 #[derive(Clone, Default)]
 pub(super) struct Scan {
     unsteered: Vec<String>,
-    /// Each pod with its way to the GPU.
+    /// The pods that get a GPU unseen, each with the way in which it does.
     stowaways: Vec<(&'static str, String)>,
 }
 

@@ -19,7 +19,7 @@ enum Scope {
     OwnObject,
     /// The object named `tailgate`, of a kind that has no namespace.
     OwnClusterObject,
-    /// One of its CRDs stands for all.
+    /// One of tailgate's own CRDs, which stands for all of them.
     OwnDefinition,
 }
 

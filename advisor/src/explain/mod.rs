@@ -37,9 +37,9 @@ pub struct Explanation {
     pub explanation: String,
     /// How many pods of its workload have each verdict.
     pub replicas: Vec<Replicas>,
-    /// Those nearest to taking it first. For a pod that runs, only its own.
+    /// The nodes that are nearest to taking the pod come first. A pod that runs has only its own node.
     pub nodes: Vec<NodeReport>,
-    /// Each is enough by itself.
+    /// Each of these changes would let the pod in by itself.
     pub suggestions: Vec<Remedy>,
     pub warnings: Vec<String>,
 }

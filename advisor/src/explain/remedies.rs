@@ -47,7 +47,7 @@ pub enum Change {
     /// A stale profile renewed, a misspelt class corrected, or a profiled class that would fit in the pod's place.
     /// The pod's own profile may differ.
     Profile { like: Class },
-    /// One pod, and a node that takes it.
+    /// Move one other pod to a node that takes it.
     Move { pod: String, to: Name },
     /// A cordoned node would take the pod.
     Uncordon,
@@ -110,7 +110,7 @@ impl WhatIf<'_> {
         if now == Rate::MAX && (shape::is_job(&self.pod) || !profile.has(Metric::Response)) {
             return None;
         }
-        // Less than a hundredth of its traffic is another workload.
+        // A rate under a hundredth of the present one is not suggested, since that would be another workload.
         let range = now.per_second().map_or(0.1..1e5, |now| now / 100.0..now);
         let rates =
             two_digit_numbers().filter(|rate| range.contains(rate)).filter_map(Rate::paced).collect_vec();
@@ -170,7 +170,8 @@ impl WhatIf<'_> {
             .then(|| (excess, self.remedy(Change::Budgets { budgets }, text)))
     }
 
-    /// What a profile would show cannot be known. But it can be shown that some real profile would do.
+    /// Suggests profiling the pod. What its profile would show is unknown, so this asks whether any existing profile
+    /// would let it in.
     fn profile(&self) -> Option<Remedy> {
         let catalog = self.advisor.world.rules.catalog();
         let setup = &self.site.node.pools.iter().find_map(|pool| pool.setups().next())?;
@@ -251,7 +252,7 @@ fn uncordon(judge: &Judge, site: &Site, pod: &Pod) -> Option<Remedy> {
     is_open.then_some(Remedy { change: Change::Uncordon, node: Some(name), text })
 }
 
-/// It has a `nodeName`, and has yet to be created.
+/// Whether the pod has a `nodeName`, and has yet to be created.
 fn names_its_node(world: &World, pod: &Pod) -> bool {
     pod.node.as_ref().and_then(|node| world.site(node)).is_some_and(|site| site.resident(&pod.uid).is_none())
 }

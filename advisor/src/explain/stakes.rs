@@ -37,7 +37,7 @@ pub struct Stake {
 #[serde(rename_all = "camelCase")]
 pub struct Neighbour {
     pub pod: String,
-    /// What it costs, and whom.
+    /// What the neighbour costs, and which pod pays, in words.
     pub cost: String,
 }
 
@@ -78,7 +78,7 @@ pub fn budgets(judge: &Judge, site: &Site, pod: &Pod, verdict: &Verdict) -> Vec<
     stakes.sorted_by_key(|stake| !stake.broken).collect()
 }
 
-/// For the worst breach, or else for the pod itself: the neighbour that does most harm by itself.
+/// The neighbour that does the most harm by itself: to the victim of the worst breach, or else to the pod.
 pub fn costliest(judge: &Judge, site: &Site, pod: &Pod, verdict: &Verdict) -> Option<Neighbour> {
     let with = judge.with(site, pod);
     let worst = verdict.breaches.iter().max_by(|a, b| a.excess().total_cmp(&b.excess()));

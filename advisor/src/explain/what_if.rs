@@ -55,7 +55,7 @@ impl WhatIf<'_> {
             let is_meant = other.uid == pod.uid || other.template.is_sibling(&pod.template);
             let declared = if is_meant { said.or(&other.template.declared) } else { return other.clone() };
             Pod {
-                template: Arc::new(other.template.edited(|inputs| inputs.declared = declared)),
+                template: Arc::new(other.template.edited(|spec| spec.declared = declared)),
                 ..other.clone()
             }
         };
@@ -66,7 +66,8 @@ impl WhatIf<'_> {
         self
     }
 
-    /// Where the pod's owner has to say something: a budget's description wins over an annotation.
+    /// Where the pod's owner has to make the change: in a budget's description if one sets the field, since that wins
+    /// over an annotation.
     pub fn place_of(&self, key: &str, field: &str, is_set: fn(&Declared) -> bool) -> String {
         let mut budgets = self.budgets.iter().filter(|budget| budget.selects(&self.pod.template));
         let describing = budgets.find(|budget| budget.spec.workload.as_ref().is_some_and(is_set));

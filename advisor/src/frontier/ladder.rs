@@ -60,9 +60,9 @@ impl<'a> Ladder<'a> {
         let pod = |declared: Declared| {
             let is_budgeted = if has_server { serves(&declared) } else { answers(&declared) };
             let labels = if is_budgeted { budgeted.clone() } else { Labels::new() };
-            let inputs =
+            let spec =
                 TemplateSpec { labels, declared, ..TemplateSpec::one_replica("nvidia.com/gpu".into()) };
-            let pod = Pod::new("".into(), "".into(), Arc::new(inputs.into()));
+            let pod = Pod::new("".into(), "".into(), Arc::new(spec.into()));
             Pod { name: shape::label(&rules, &pod).into(), ..pod }
         };
         let pods = mix.into_iter().map(pod).collect();
@@ -107,7 +107,7 @@ impl<'a> Ladder<'a> {
         }
     }
 
-    /// Of the tenants that have no budget. `None` if none of them has requests to count.
+    /// The requests a second of the tenants that have no budget. `None` if none of them has requests to count.
     pub fn batch_throughput(&self, tenants: usize) -> Option<f64> {
         let (judge, site) = (self.judge(), self.gpu.with(self.pods.iter().cycle().take(tenants)));
         let batch = site.residents.iter().filter(|pod| pod.template.labels.is_empty());

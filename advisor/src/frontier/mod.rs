@@ -3,12 +3,12 @@
 mod ladder;
 mod mig;
 mod modes;
-mod sharing;
+mod plugin_config;
 
 pub use mig::Mig;
 pub use modes::Mode;
+pub use plugin_config::PluginConfig;
 use serde::Serialize;
-pub use sharing::Sharing;
 use tailgate_api::{
     pod::{Declared, Pod},
     units::{Df, GpuModel, GpuSetup, Measure, Memory, rounded, rounded_up},
@@ -46,8 +46,8 @@ pub struct Advice {
     pub frontier: Vec<Rung>,
     /// How to set the count. Nothing is shared at 1.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub config: Option<Sharing>,
-    /// Where time-slicing cannot meet the budget.
+    pub config: Option<PluginConfig>,
+    /// What to do instead, where time-slicing cannot meet the budget.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub alternatives: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,7 +123,7 @@ impl Advisor {
                 None if sharing.is_time_slicing() => format!("The frontier ends at {replicas}."),
                 None => "That fills every slot.".into(),
             },
-            config: (replicas > 1).then(|| Sharing::new(&question.hardware.setup, replicas)),
+            config: (replicas > 1).then(|| PluginConfig::new(&question.hardware.setup, replicas)),
             alternatives: if replicas == 1 && sharing.is_time_slicing() {
                 alternatives(&frontier[0], question, mig.as_ref())
             } else {

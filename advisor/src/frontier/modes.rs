@@ -7,10 +7,10 @@ use tailgate_api::{
     units::{SharingMode, rounded},
 };
 
-use super::{Bottleneck, Ladder, MOST_RUNGS, Question, Rung, Sharing};
+use super::{Bottleneck, Ladder, MOST_RUNGS, PluginConfig, Question, Rung};
 use crate::{Advisor, Hardware};
 
-/// In the order in which they are preferred, where they take equally many tenants.
+/// The kinds of sharing. Where two take equally many tenants, the earlier is preferred.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Mig,
@@ -30,7 +30,7 @@ pub struct Mode {
     pub tenants: Option<usize>,
     /// The tenants that the figures are for. Where the mix itself is over the budget, it is the mix.
     pub figures_for: Option<usize>,
-    /// Of the budgeted tenant that fares worst, with the GPU to itself in this mode, and shared.
+    /// The latency of the budgeted tenant that fares worst: with the GPU to itself in this mode, and then shared.
     pub solo_ms: Option<f64>,
     pub shared_ms: Option<f64>,
     pub df: Option<f64>,
@@ -41,11 +41,11 @@ pub struct Mode {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_sliced_ms: Option<f64>,
     pub gives_up: &'static str,
-    /// What would measure it.
+    /// The command that would measure this mode.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub config: Option<Sharing>,
+    pub config: Option<PluginConfig>,
 }
 
 impl Advisor {
@@ -135,7 +135,7 @@ impl Advisor {
             solo_ms: mig.solo_ms,
             shared_ms: mig.solo_ms,
             df: mig.solo_ms.and(Some(1.0)),
-            config: Some(Sharing::mig(&question.hardware.setup.model, &mig.profile)),
+            config: Some(PluginConfig::mig(&question.hardware.setup.model, &mig.profile)),
             ..unmeasured
         })
     }
@@ -158,6 +158,10 @@ impl Question {
 }
 
 impl Mode {
+    pub fn is_mps(&self) -> bool {
+        matches!(self.kind, Kind::Shared(SharingMode::Mps(_)))
+    }
+
     pub const HEADER: [&str; 6] =
         ["SHARING", "TENANTS/GPU", "ALONE-MS", "SHARED-MS", "DF", "BATCH-REQUESTS/S"];
 
@@ -198,7 +202,8 @@ impl Mode {
         cells
     }
 
-    /// What each kind gives up, how to measure those that are not, and which only seem better.
+    /// Notes on what each kind of sharing gives up, on how to measure the modes that are not measured, and on those
+    /// that only seem better.
     pub fn notes(modes: &[Self]) -> impl Iterator<Item = String> {
         let seeming = modes.iter().filter_map(|mode| {
             Some(format!(

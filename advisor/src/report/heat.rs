@@ -5,13 +5,13 @@ use maud::{Markup, html};
 use tailgate_render::html::table;
 
 use super::folded;
-use crate::top::{Modes, Row, Slot, Tenant, Top};
+use crate::top::{Modes, PodRow, PoolRow, Slot, Top};
 
 /// With more nodes than this, tiles lose their text so that all fit on a screen or two.
 const ROOMY: usize = 48;
 
 pub fn section(top: &Top, modes: &Modes) -> Markup {
-    let worst = |row: &&Row| row.slots().iter().map(|(slot, _)| *slot).min();
+    let worst = |row: &&PoolRow| row.slots().iter().map(|(slot, _)| *slot).min();
     let is_dense = top.nodes.len() > ROOMY;
     let tenants = top.nodes.iter().flat_map(|row| row.tenants.iter().map(move |tenant| (row, tenant)));
     let tenants = tenants.filter(|(_, tenant)| tenant.shown).sorted_by_key(|(_, tenant)| tenant.state);
@@ -33,7 +33,7 @@ pub fn section(top: &Top, modes: &Modes) -> Markup {
             }
         }
         p.muted { "Worst first. Point at a cell for its node and pod." }
-        (folded(top.totals.pods, "pod", table(&Tenant::HEADER, tenants.map(|(row, tenant)| tenant.cells(row)))))
+        (folded(top.totals.pods, "pod", table(&PodRow::HEADER, tenants.map(|(row, tenant)| tenant.cells(row)))))
         @if !top.exposed.is_empty() {
             h3 { "Servers that share a GPU with batch jobs" }
             (folded(top.exposed.len(), "server", html! { ul { @for exposure in &top.exposed { li { (exposure) } } } }))

@@ -18,7 +18,7 @@ use tailgate_api::{budget::Budget, node::Pool, pod::Pod};
 use tailgate_model::Limit;
 use tailgate_verdict::{judge::Standing, site::Site};
 pub use unprofiled::{AssumedWait, Limiter, Unprofiled};
-pub use view::{Modes, Room, Row, Slot, Tenant, Top, Totals};
+pub use view::{Modes, PodRow, PoolRow, Room, Slot, Top, Totals};
 
 use crate::{Advisor, allowance, in_parallel, shape};
 
@@ -56,7 +56,7 @@ impl Advisor {
         let (nodes, exposed): (Vec<_>, Vec<_>) = assessed.into_iter().unzip();
         let (nodes, exposed) =
             (nodes.into_iter().flatten().collect_vec(), exposed.into_iter().flatten().collect());
-        let sum = |of: fn(&Row) -> u32| nodes.iter().map(|row| of(row) as usize).sum();
+        let sum = |of: fn(&PoolRow) -> u32| nodes.iter().map(|row| of(row) as usize).sum();
         let tenants = || nodes.iter().flat_map(|row| &row.tenants).filter(|tenant| tenant.shown);
         let totals = Totals {
             gpus: sum(|row| row.gpus),
@@ -70,7 +70,7 @@ impl Advisor {
         Top { totals, nodes, exposed }
     }
 
-    fn row(&self, site: &Site, pool: &Pool, standings: &[Standing], samples: &[&Pod]) -> Row {
+    fn row(&self, site: &Site, pool: &Pool, standings: &[Standing], samples: &[&Pod]) -> PoolRow {
         let judge = self.judge();
         let samples =
             samples.iter().filter(|pod| pod.template.slots.iter().any(|(name, _)| *name == pool.resource));
@@ -88,7 +88,7 @@ impl Advisor {
         let widest = widest
             .filter(|(pod, _)| width(pod) <= pool.gpus && pod.constraints.obstacle(&site.node).is_none());
         let model = pool.models.first();
-        Row {
+        PoolRow {
             name: site.node.name.clone(),
             resource: pool.resource.clone(),
             model: model.cloned(),
@@ -105,7 +105,7 @@ impl Advisor {
         }
     }
 
-    fn tenant(&self, site: &Site, pool: &Pool, pod: &Pod, standing: &Standing) -> Tenant {
+    fn tenant(&self, site: &Site, pool: &Pool, pod: &Pod, standing: &Standing) -> PodRow {
         let (judge, policy) = (self.judge(), self.world.rules.policy(&pod.template));
         let is_tight = |budget: &Budget| {
             let prediction = judge.standing_by(site, pod, budget.measure()).forecast?.prediction;
@@ -129,7 +129,7 @@ impl Advisor {
         let chosen = chosen.filter_map(|index| Some(site.node.gpus()?.get(usize::from(index))?.uuid.clone()));
         let given = pod.template.devices();
         let mut budgets = policy.budgets.iter().map(|budget| allowance(Limit::of(budget)));
-        Tenant {
+        PodRow {
             pod: pod.to_string(),
             class: shape::label(&self.world.rules, pod),
             slots: pod.template.replicas_in(pool).min(pool.slots),
@@ -156,7 +156,7 @@ fn width(pod: &Pod) -> u32 {
 }
 
 /// The most GPUs that these tenants can be on.
-fn busy_gpus(tenants: &[Tenant]) -> u32 {
+fn busy_gpus(tenants: &[PodRow]) -> u32 {
     let known = tenants.iter().flat_map(|tenant| &tenant.devices).unique().count() as u32;
     known + tenants.iter().filter(|tenant| tenant.devices.is_empty()).map(|tenant| tenant.slots).sum::<u32>()
 }

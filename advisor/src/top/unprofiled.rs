@@ -28,7 +28,7 @@ pub struct Unprofiled {
     pub command: String,
 }
 
-/// What is left to limit the sharing of a workload that is light.
+/// What limits the sharing of a workload that is light.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Limiter {
@@ -126,7 +126,7 @@ impl Advisor {
     fn assumed_wait(&self, Located { pod, site, pool }: &Located) -> Option<AssumedWait> {
         site.resident(&pod.uid).filter(|_| !pool.mps)?;
         let possible = self.judge().standing(site, pod).neighbours.len();
-        // Where it is not known which GPU a pod has, it can meet any other, but not all of them.
+        // A pod whose GPU is not known can meet any other pod, but not all of them at once.
         let is_spread = pool.allocation == Allocation::Distributed && site.node.gpus().is_none();
         let tenants = match (site.gpus_of(pod), is_spread) {
             (Some(_), _) => u32::MAX,

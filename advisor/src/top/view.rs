@@ -24,7 +24,7 @@ pub type Modes = BTreeMap<Name, SharingMode>;
 pub struct Top {
     pub totals: Totals,
     /// One for each GPU resource of each node.
-    pub nodes: Vec<Row>,
+    pub nodes: Vec<PoolRow>,
     /// Servers that share a GPU with batch jobs.
     pub exposed: Vec<Exposure>,
 }
@@ -43,17 +43,17 @@ pub struct Totals {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Row {
+pub struct PoolRow {
     pub name: Name,
     pub resource: Name,
     pub model: Option<GpuModel>,
     pub gpus: u32,
     pub replicas: u32,
     pub cordoned: bool,
-    /// Of all its GPUs.
+    /// The memory of all its GPUs together.
     #[serde(rename = "memoryMiB")]
     pub memory: Option<Memory>,
-    pub tenants: Vec<Tenant>,
+    pub tenants: Vec<PodRow>,
     pub free_slots: u32,
     /// The free slots that no sampled pod could take.
     pub unusable_slots: u32,
@@ -64,13 +64,13 @@ pub struct Row {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tenant {
+pub struct PodRow {
     pub pod: String,
     pub class: String,
     pub slots: u32,
     /// Its GPUs, where the node agent reports them.
     pub devices: Vec<Name>,
-    /// In the worst group that it can be in. `None` when saturated or not predicted.
+    /// Its DF in the worst group that it can be in. `None` when it is saturated, or is not predicted.
     pub df: Option<f64>,
     pub upper_df: Option<f64>,
     pub saturated: bool,
@@ -80,7 +80,7 @@ pub struct Tenant {
     #[serde(rename = "memoryMiB")]
     pub memory: Option<Memory>,
     pub state: Slot,
-    /// It is of the namespace that was asked about.
+    /// The pod is in the namespace that was asked about.
     #[serde(skip)]
     pub shown: bool,
 }
@@ -129,10 +129,10 @@ impl Slot {
     }
 }
 
-impl Tenant {
+impl PodRow {
     pub const HEADER: [&str; 7] = ["NODE", "POD", "CLASS", "DF", "BUDGET", "MEMORY", "STATE"];
 
-    pub fn cells(&self, row: &Row) -> Vec<String> {
+    pub fn cells(&self, row: &PoolRow) -> Vec<String> {
         // The first block of a GPU's UUID tells the GPUs of a node apart.
         let devices = self.devices.iter().map(|id| format!(" {}", id.get(..12).unwrap_or(id))).join("");
         vec![
@@ -159,9 +159,9 @@ impl Tenant {
     }
 }
 
-impl Row {
+impl PoolRow {
     /// A cell for each slot, with its tenant if it has one.
-    pub fn slots(&self) -> Vec<(Slot, Option<&Tenant>)> {
+    pub fn slots(&self) -> Vec<(Slot, Option<&PodRow>)> {
         let cells = |slot, count: u32| std::iter::repeat_n((slot, None), count as usize);
         let stranded = (self.stranded_gpus * self.replicas).min(self.free_slots);
         let unusable = self.unusable_slots.min(self.free_slots - stranded);

@@ -14,12 +14,12 @@ use tokio::{
 
 use super::{
     api::ContainerRequest,
-    selection::{self, Doubt},
+    selection::{self, Undecided},
 };
 use crate::{
     checkpoint::Checkpoint,
     kubelet,
-    pods::{NodePod, Pods, Request},
+    pods::{NodePod, Pods, ReplicaRequest},
 };
 
 /// The kubelet admits no other pod meanwhile, and has no deadline of its own.
@@ -48,7 +48,7 @@ impl Chooser {
     pub(super) async fn choose(&self, resource: &str, request: &ContainerRequest) -> Option<Vec<String>> {
         let started = Instant::now();
         let mut absent = self.absent.lock().await;
-        let mut doubt = Doubt::NoList("no answer".into());
+        let mut doubt = Undecided::NoList("no answer".into());
         let decide = async {
             loop {
                 match self.attempt(resource, request, &absent).await {
@@ -68,7 +68,7 @@ impl Chooser {
             Ok((pod, None)) => tracing::debug!(%pod, "no GPU was chosen, so the device plugin picks one"),
             Err(doubt) => {
                 tracing::warn!(%doubt, "the device plugin picks the GPU");
-                if let Doubt::Unknown(pods) = doubt {
+                if let Undecided::Unknown(pods) = doubt {
                     *absent = pods;
                 }
             }
@@ -81,11 +81,12 @@ impl Chooser {
         resource: &str,
         request: &ContainerRequest,
         absent: &BTreeSet<Name>,
-    ) -> Result<(Name, Option<Vec<String>>), Doubt> {
-        let listed = kubelet::listed(&self.socket).await.map_err(|error| Doubt::NoList(error.to_string()))?;
-        let pods = self.pods.all().ok_or(Doubt::NoPod)?;
+    ) -> Result<(Name, Option<Vec<String>>), Undecided> {
+        let listed =
+            kubelet::listed(&self.socket).await.map_err(|error| Undecided::NoList(error.to_string()))?;
+        let pods = self.pods.all().ok_or(Undecided::NoPod)?;
         let checkpoint = LazyCell::new(|| Checkpoint::read(&self.folder));
-        let is_served = |pod: &NodePod, init: &Request| {
+        let is_served = |pod: &NodePod, init: &ReplicaRequest| {
             checkpoint.as_ref().is_some_and(|file| file.gpus(&pod.uid, &init.container).is_some())
         };
         let (pod, held) = selection::admitted_now(&pods, &listed, is_served, absent, resource, request.size)?;

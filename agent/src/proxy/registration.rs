@@ -23,7 +23,7 @@ const LARGEST_FRAME: usize = 1 << 14;
 // Types of frames.
 const HEADERS: u8 = 1;
 const CONTINUATION: u8 = 9;
-// Their flags.
+// The flags of those frames.
 const END_STREAM: u8 = 1;
 const END_HEADERS: u8 = 4;
 
@@ -38,7 +38,8 @@ pub(super) fn serve(
     })
 }
 
-/// It succeeds while the kubelet is down too, because NVIDIA's plugin would wait 30 s after an error.
+/// Takes a plugin's registration. It succeeds even while the kubelet is down, because NVIDIA's plugin would wait 30 s
+/// after an error.
 fn accept(registration: Registration, sender: &mpsc::UnboundedSender<Registration>) -> Result<(), Status> {
     let endpoint = &registration.endpoint;
     if Path::new(endpoint).file_name().is_none_or(|name| *name != **endpoint) {
@@ -88,7 +89,7 @@ async fn replace_headers(
     }
 }
 
-/// In HPACK's plainest form: a 0, then the name and the value, each after its length.
+/// The headers in HPACK's plainest form: a 0, then the name and the value, each after its length.
 fn register_headers() -> Vec<u8> {
     let headers = [
         (":method", "POST"),

@@ -35,7 +35,7 @@ pub(super) struct Relay {
     plugin: PathBuf,
     own: PathBuf,
     kubelet: PathBuf,
-    /// With the relay's own socket as the endpoint.
+    /// The plugin's registration, with the relay's own socket as the endpoint.
     registration: Registration,
     chooser: Arc<Chooser>,
     status: watch::Sender<ProxyStatus>,

@@ -16,12 +16,12 @@ use tailgate_api::{Name, keys};
 use super::api::ContainerRequest;
 use crate::{
     kubelet::{Listed, gpu_of},
-    pods::{NodePod, Request},
+    pods::{NodePod, ReplicaRequest},
 };
 
 /// Why the pick is left to the plugin.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub(super) enum Doubt {
+pub(super) enum Undecided {
     #[error("{0}")]
     NoList(String),
     #[error("the API server has not shown these pods of the kubelet: {}", .0.iter().join(", "))]
@@ -38,7 +38,7 @@ pub(super) enum Doubt {
     NotAvailable { pod: Name, gpu: Name },
 }
 
-impl Doubt {
+impl Undecided {
     /// Whether asking again in a moment may settle it.
     pub fn may_pass(&self) -> bool {
         !matches!(self, Self::BadAnnotation { .. } | Self::NotAvailable { .. })
@@ -52,19 +52,19 @@ impl Doubt {
 pub(super) fn admitted_now<'a>(
     pods: &'a [NodePod],
     listed: &Listed,
-    is_served: impl Fn(&NodePod, &Request) -> bool,
+    is_served: impl Fn(&NodePod, &ReplicaRequest) -> bool,
     absent: &BTreeSet<Name>,
     resource: &str,
     size: u32,
-) -> Result<(&'a NodePod, usize), Doubt> {
+) -> Result<(&'a NodePod, usize), Undecided> {
     let known: BTreeMap<_, _> = pods.iter().map(|pod| (&pod.name, pod)).collect();
     let unknown: BTreeSet<_> = listed.keys().filter(|name| !known.contains_key(name)).cloned().collect();
     if !unknown.is_subset(absent) {
-        return Err(Doubt::Unknown(unknown));
+        return Err(Undecided::Unknown(unknown));
     }
     let waiting = pods.iter().filter(|pod| pod.awaits_admission()).filter_map(|pod| {
         let served = listed.get(&pod.name)?;
-        let has_replicas = |ask: &Request| match ask.is_plain_init {
+        let has_replicas = |ask: &ReplicaRequest| match ask.is_plain_init {
             true => is_served(pod, ask),
             false => served.contains(&(ask.container.clone(), resource.into())),
         };
@@ -77,9 +77,9 @@ pub(super) fn admitted_now<'a>(
         next.any(|ask| ask.replicas == size).then_some((pod, held))
     });
     match &waiting.collect_vec()[..] {
-        [] => Err(Doubt::NoPod),
+        [] => Err(Undecided::NoPod),
         [only] => Ok(*only),
-        several => Err(Doubt::Several(several.iter().map(|(pod, _)| pod.name.clone()).collect())),
+        several => Err(Undecided::Several(several.iter().map(|(pod, _)| pod.name.clone()).collect())),
     }
 }
 
@@ -89,14 +89,14 @@ pub(super) fn replicas(
     held: usize,
     uuids: &[Name],
     request: &ContainerRequest,
-) -> Result<Option<Vec<String>>, Doubt> {
+) -> Result<Option<Vec<String>>, Undecided> {
     let Some(value) = &pod.chosen else { return Ok(None) };
     if uuids.is_empty() {
-        return Err(Doubt::NoGpus);
+        return Err(Undecided::NoGpus);
     }
     let chosen: Option<Vec<_>> =
         value.split(',').map(|index| uuids.get(index.parse::<usize>().ok()?)).collect();
-    let bad = || Doubt::BadAnnotation { pod: pod.name.clone(), value: value.clone(), gpus: uuids.len() };
+    let bad = || Undecided::BadAnnotation { pod: pod.name.clone(), value: value.clone(), gpus: uuids.len() };
     let chosen = chosen.ok_or_else(bad)?;
     let positions = held..held + request.size as usize;
     let mut wanted = positions.map(|position| chosen[position.min(chosen.len() - 1)]).collect_vec();
@@ -111,7 +111,7 @@ pub(super) fn replicas(
         let free = request.available.iter().find(|id| *gpu_of(id) == **gpu && !ids.contains(id));
         // The kubelet would fill a short answer from any GPU. The plugin at least takes the least loaded.
         ids.push(
-            free.ok_or_else(|| Doubt::NotAvailable { pod: pod.name.clone(), gpu: gpu.clone() })?.clone(),
+            free.ok_or_else(|| Undecided::NotAvailable { pod: pod.name.clone(), gpu: gpu.clone() })?.clone(),
         );
     }
     Ok(Some(ids))
@@ -125,7 +125,7 @@ mod tests {
 
     /// Containers whose names begin with `init` are plain init containers.
     fn pod(name: &str, chosen: &str, containers: &[(&str, u32)]) -> NodePod {
-        let request = |&(container, replicas): &(&str, u32)| Request {
+        let request = |&(container, replicas): &(&str, u32)| ReplicaRequest {
             container: container.into(),
             resource: GPU.into(),
             replicas,
@@ -140,7 +140,7 @@ mod tests {
     }
 
     /// Each pod with its containers that have replicas.
-    fn find(pods: &[NodePod], listed: &[(&str, &[&str])], size: u32) -> Result<(String, usize), Doubt> {
+    fn find(pods: &[NodePod], listed: &[(&str, &[&str])], size: u32) -> Result<(String, usize), Undecided> {
         let served = |containers: &[&str]| containers.iter().map(|&name| (name.into(), GPU.into())).collect();
         let listed = listed.iter().map(|&(name, containers)| (name.into(), served(containers))).collect();
         let (pod, held) = admitted_now(
@@ -177,10 +177,10 @@ mod tests {
             |more: &[&'static str]| Vec::from_iter(old.into_iter().chain(more.iter().map(|&n| (n, &[][..]))));
         assert_eq!(find(&pods, &with(&["new"]), 1), Ok(("new".into(), 0)));
         assert_eq!(find(&pods, &with(&["new", "init-served"]), 1), Ok(("new".into(), 0)));
-        assert_eq!(find(&pods, &with(&["new"]), 2), Err(Doubt::NoPod));
-        assert_eq!(find(&pods, &old, 1), Err(Doubt::NoPod));
-        assert!(matches!(find(&pods, &with(&["new", "not-listed"]), 1), Err(Doubt::Several(_))));
-        assert!(matches!(find(&pods, &with(&["new", "newer"]), 1), Err(Doubt::Unknown(_))));
+        assert_eq!(find(&pods, &with(&["new"]), 2), Err(Undecided::NoPod));
+        assert_eq!(find(&pods, &old, 1), Err(Undecided::NoPod));
+        assert!(matches!(find(&pods, &with(&["new", "not-listed"]), 1), Err(Undecided::Several(_))));
+        assert!(matches!(find(&pods, &with(&["new", "newer"]), 1), Err(Undecided::Unknown(_))));
     }
 
     #[test]
@@ -214,10 +214,10 @@ mod tests {
         assert_eq!(answer("0,1", 0, "b::1", 2), Ok("b::1 a::0".into()));
         assert_eq!(answer("0", 0, "a::0", 2), Ok("a::0 a::1".into()));
         for (chosen, size) in [("2", 1), ("0", 3)] {
-            assert!(matches!(answer(chosen, 0, "", size), Err(Doubt::NotAvailable { .. })), "{chosen}");
+            assert!(matches!(answer(chosen, 0, "", size), Err(Undecided::NotAvailable { .. })), "{chosen}");
         }
         for chosen in ["", "3", "-1", "0,", "a"] {
-            assert!(matches!(answer(chosen, 0, "", 1), Err(Doubt::BadAnnotation { .. })), "{chosen}");
+            assert!(matches!(answer(chosen, 0, "", 1), Err(Undecided::BadAnnotation { .. })), "{chosen}");
         }
     }
 }

@@ -18,13 +18,13 @@ const RESTART_TIME: Duration = Duration::from_secs(15);
 
 pub(crate) struct ProxyStatus {
     /// By the number of their [`Connection`].
-    offers: BTreeMap<u64, Offer>,
+    offers: BTreeMap<u64, PluginOffer>,
     /// When the agent started, or a connection last ended.
     disconnected: Instant,
     pub is_stopping: bool,
 }
 
-struct Offer {
+struct PluginOffer {
     resource: Name,
     /// The UUIDs of the healthy GPUs.
     healthy: BTreeSet<Name>,
@@ -85,7 +85,7 @@ impl Connection {
 
     pub fn offers(&self, healthy: BTreeSet<Name>) {
         self.status.send_modify(|status| {
-            status.offers.insert(self.number, Offer { resource: self.resource.clone(), healthy });
+            status.offers.insert(self.number, PluginOffer { resource: self.resource.clone(), healthy });
         });
     }
 }

@@ -10,13 +10,13 @@ use tailgate_api::{Name, pod::Pod};
 use super::{
     ReadError,
     document::Document,
-    kinds::{Group, Kind},
-    pods::too_many,
+    kinds::{Kind, RolePods},
     scalers::Scalers,
-    warnings, workload,
+    warnings,
+    workload::{self, too_many},
 };
 use crate::{
-    Cluster, Workload,
+    Cluster, ManifestWorkload,
     object::{Meta, PodObject},
 };
 
@@ -27,7 +27,8 @@ struct Named {
 
 /// What a dump of a cluster has beside a custom workload: the workloads and pods that were made for it.
 pub(super) struct Children {
-    /// By namespace, each label with its value and each owner's kind with its name, over all workloads.
+    /// The marks by which a workload shows what it was made for: its namespace with each of its labels, and with the
+    /// kind and name of each owner.
     of_workloads: HashSet<(String, String, String)>,
     /// By namespace. A pod is taken out once it stands for a replica.
     pods: HashMap<Name, Vec<Pod>>,
@@ -41,7 +42,8 @@ impl Children {
             let metadata = &document.value["metadata"];
             let Some(owners) = metadata["ownerReferences"].as_array() else { continue };
             let owners = owners.iter().map(|owner| (text(&owner["kind"]), text(&owner["name"])));
-            // Such a workload carries the label too, and a user's own carries it only by copying.
+            // A workload that a controller made has its label too. The owner is asked for as well, since a user may
+            // have copied the label.
             let labels = metadata["labels"].as_object().into_iter().flatten();
             let marks = owners
                 .chain(labels.filter(|_| workload::is_workload(document)).map(|(k, v)| (k.clone(), text(v))));
@@ -102,7 +104,8 @@ impl Cluster {
                 (false, each) => each.unwrap_or(1).saturating_mul(replicas),
             };
             let existing = children.take(document, kind, &pod, count);
-            let workload = Workload::of(document.kind(), metadata.name().trim_end_matches('-').into(), pod);
+            let workload =
+                ManifestWorkload::of(document.kind(), metadata.name().trim_end_matches('-').into(), pod);
             let replicas = workload.replicas(count, &existing, room - pods.len());
             pods.extend(replicas.ok_or_else(|| too_many(document))?);
             self.workloads.push(workload);
@@ -110,7 +113,7 @@ impl Cluster {
         Ok(pods)
     }
 
-    fn pod_of(&mut self, document: &Document, group: &Group, of: &Meta) -> Result<Option<Pod>, ReadError> {
+    fn pod_of(&mut self, document: &Document, group: &RolePods, of: &Meta) -> Result<Option<Pod>, ReadError> {
         // The pod was put together, so a mistake in it is traced back to the part that it came from.
         let source = |inner: &[String]| {
             let container = match inner {
@@ -139,7 +142,7 @@ impl Cluster {
     }
 }
 
-/// It is suspended, or has ended.
+/// Whether the workload is suspended, or has ended.
 fn is_idle(object: &Value) -> bool {
     let (spec, status) = (&object["spec"], &object["status"]);
     let is_end =

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{Scale, source::Source};
+use super::{Scale, source::SourceFile};
 use crate::Cluster;
 
 const GPU: &str = "resources: {limits: {nvidia.com/gpu: 1}}";
@@ -12,7 +12,7 @@ fn object(version: &str, kind: &str, spec: &str) -> String {
 }
 
 fn read(text: &str, scale: Scale) -> Cluster {
-    Cluster::default().add(&[Source { name: "in.yaml".into(), text: text.into() }], scale).unwrap()
+    Cluster::default().add(&[SourceFile { name: "in.yaml".into(), text: text.into() }], scale).unwrap()
 }
 
 /// Each role with its number of pods.

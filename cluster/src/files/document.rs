@@ -11,32 +11,22 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use tailgate_api::{nearest, printable};
 
-use super::{ReadError, field::Field, lines::line_of, source::Source};
+use super::{
+    ReadError,
+    field::Field,
+    source::SourceFile,
+    yaml::{line_of, options},
+};
 
 pub(super) struct Document<'s> {
-    source: &'s Source,
-    /// From the file to the object: the position of its document, then its place in any list.
+    source: &'s SourceFile,
+    /// The path from the file to the object: the position of its document, and then its place in any list.
     path: Vec<String>,
     pub value: Value,
 }
 
-/// Limits on aliases and depth stay. Those on size go, because the file's own size is limited.
-pub(super) fn options() -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        strict_booleans: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_documents: usize::MAX,
-            max_events: 200_000_000,
-            max_nodes: 100_000_000,
-            max_total_scalar_bytes: 512 << 20,
-            enforce_alias_anchor_ratio: false,
-        },
-    }
-}
-
 impl<'s> Document<'s> {
-    pub fn all(source: &'s Source) -> Result<Vec<Self>, ReadError> {
+    pub fn all(source: &'s SourceFile) -> Result<Vec<Self>, ReadError> {
         let json = serde_json::Deserializer::from_str(&source.text).into_iter().try_collect();
         let values: Vec<Value> = json.or_else(|_| {
             serde_saphyr::from_multiple_with_options(&source.text, options()).map_err(|error| {
@@ -122,7 +112,8 @@ impl<'s> Document<'s> {
         &self.source.name
     }
 
-    /// What `kubectl apply` takes for the same object. Each with a generated name is another.
+    /// The kind, namespace and name, by which `kubectl apply` tells objects apart. Objects with a generated name all
+    /// differ.
     pub fn identity(&self) -> (String, String, String) {
         let namespace = self.value["metadata"]["namespace"].as_str().unwrap_or("default");
         let unnamed = || format!("{}:{}", self.source.name, self.path.join("."));

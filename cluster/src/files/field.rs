@@ -14,7 +14,7 @@ impl<'v> Field<'v> {
         Self { path: Vec::new(), value }
     }
 
-    /// What the path leads to, less what is null. `*` stands for every item of a list or a map.
+    /// The values that the path leads to, without nulls. `*` stands for every item of a list or a map.
     pub fn find(&self, path: &str) -> Vec<Self> {
         let steps = path.trim().split_inclusive(']').flat_map(|part| {
             let (dotted, bracketed) = part.split_once('[').unwrap_or((part, ""));

@@ -42,15 +42,15 @@ struct Role {
     count: Vec<String>,
     peak: Vec<String>,
     at_least: Vec<String>,
-    /// It is a template of an Argo Workflow, which runs as often as the others call it.
+    /// The role is a template of an Argo Workflow, which runs as often as other templates call it.
     is_step: bool,
 }
 
 /// The pods of one role in one object.
-pub(super) struct Group {
+pub(super) struct RolePods {
     pub name: String,
     pub pod: Value,
-    /// Where the pod is, or most of it.
+    /// The path of the pod template. Its containers may come from elsewhere.
     pub path: Vec<String>,
     /// Where each of its containers is.
     pub containers: Vec<Vec<String>>,
@@ -98,12 +98,12 @@ impl Kinds {
 }
 
 impl Kind {
-    pub fn groups(&self, document: &Document, name: &str) -> Result<Vec<Group>, ReadError> {
+    pub fn groups(&self, document: &Document, name: &str) -> Result<Vec<RolePods>, ReadError> {
         let mut groups = Vec::new();
         for root in Field::root(&document.value).find(&self.kinds[document.kind()]) {
             for role in &self.pods {
                 for at in root.find(&role.at) {
-                    let mut group = role.group(&Scope { document, root: &root, at: &at }, name)?;
+                    let mut group = role.group(&PathRoots { document, root: &root, at: &at }, name)?;
                     let labels = [(&self.name_label, Some(name.into())), (&self.item_label, role.item(&at))];
                     for (label, name) in labels.into_iter().filter_map(|(key, name)| key.as_ref().zip(name)) {
                         merge(&mut group.pod, &json!({ "metadata": { "labels": { label: name } } }));
@@ -122,7 +122,7 @@ impl Role {
         self.at.ends_with('*').then(|| own_name(at).map_or(at.key().to_ascii_lowercase(), String::from))
     }
 
-    fn group(&self, scope: &Scope, object: &str) -> Result<Group, ReadError> {
+    fn group(&self, scope: &PathRoots, object: &str) -> Result<RolePods, ReadError> {
         let all = |paths: &[String]| paths.iter().flat_map(|path| scope.find(path)).collect_vec();
         let template = self.template.as_ref().and_then(|path| scope.find(path).pop());
         let mut pod = template.as_ref().map_or(json!({}), |template| template.value.clone());
@@ -135,7 +135,8 @@ impl Role {
         merge(&mut pod, &json!({ "metadata": { "labels": self.labels } }));
         let specs = all(&self.spec);
         for spec in &specs {
-            // Beside a pod's fields these objects have others, some with a pod's name and another meaning.
+            // Only these fields are copied. The objects have others that share a name with a pod's field, and mean
+            // something else.
             const FIELDS: [&str; 6] = [
                 "affinity",
                 "initContainers",
@@ -179,7 +180,7 @@ impl Role {
             scope.product(&self.peak)?
         };
         let inits = specs.iter().flat_map(|spec| spec.find("initContainers")).collect_vec();
-        Ok(Group {
+        Ok(RolePods {
             name: [object.to_owned()].into_iter().chain(self.name.clone().or(listed_as)).join("-"),
             pod,
             path: template.as_ref().unwrap_or(at).path.clone(),
@@ -196,13 +197,13 @@ fn own_name<'a>(item: &Field<'a>) -> Option<&'a str> {
 }
 
 /// What the paths of a role start from.
-struct Scope<'a> {
+struct PathRoots<'a> {
     document: &'a Document<'a>,
     root: &'a Field<'a>,
     at: &'a Field<'a>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> PathRoots<'a> {
     /// Of paths that are joined by `|`, the first that leads anywhere counts.
     fn find(&self, paths: &str) -> Vec<Field<'a>> {
         let find = |path: &str| match path.trim().strip_prefix('$') {
@@ -240,7 +241,7 @@ fn merge(value: &mut Value, more: &Value) {
         (Value::Object(fields), Value::Object(more)) => {
             more.iter().for_each(|(key, more)| merge(fields.entry(key).or_insert(Value::Null), more));
         }
-        // What should be a map and is not stays, so that reading the pod names the mistake.
+        // A value that should be a map is left as it is, so that reading the pod names the mistake.
         (value, Value::Object(_)) if !value.is_null() => {}
         (value, more) => *value = more.clone(),
     }

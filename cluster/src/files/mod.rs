@@ -6,8 +6,8 @@ mod custom;
 mod document;
 mod dra;
 mod field;
+mod find;
 mod kinds;
-mod lines;
 mod pods;
 mod priorities;
 mod requests;
@@ -16,6 +16,7 @@ mod source;
 mod unrendered;
 mod warnings;
 mod workload;
+mod yaml;
 
 use std::path::PathBuf;
 
@@ -24,13 +25,13 @@ use tailgate_api::{
     budget::{Budget, DegradationBudget},
     keys, nearest,
 };
-pub use workload::Workload;
+pub use workload::ManifestWorkload;
 
 use self::{
     document::Document,
     kinds::Kinds,
     scalers::{Scale, Scalers},
-    source::Source,
+    source::SourceFile,
 };
 use crate::{
     Cluster,
@@ -54,20 +55,20 @@ impl Cluster {
 
     /// The same, with each workload that has an autoscaler at its most replicas.
     pub fn read_at_peak(paths: &[PathBuf]) -> Result<Self, ReadError> {
-        Self::default().add(&Source::all(paths)?, Scale::Peak)
+        Self::default().add(&find::sources(paths)?, Scale::Peak)
     }
 
     /// Adds manifests to what is there. An object replaces an earlier one of its name, as with `kubectl apply`.
     pub fn overlay(self, paths: &[PathBuf]) -> Result<Self, ReadError> {
-        self.add(&Source::all(paths)?, Scale::AsWritten)
+        self.add(&find::sources(paths)?, Scale::AsWritten)
     }
 
     /// Reads manifests from text, which errors call `name`.
     pub fn parse(name: &str, text: &str) -> Result<Self, ReadError> {
-        Self::default().add(&[Source { name: name.into(), text: text.into() }], Scale::AsWritten)
+        Self::default().add(&[SourceFile { name: name.into(), text: text.into() }], Scale::AsWritten)
     }
 
-    fn add(mut self, sources: &[Source], scale: Scale) -> Result<Self, ReadError> {
+    fn add(mut self, sources: &[SourceFile], scale: Scale) -> Result<Self, ReadError> {
         let mut documents = Vec::new();
         for source in sources {
             let found = Document::all(source)?;

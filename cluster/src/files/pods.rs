@@ -16,12 +16,9 @@ use super::{
     makes_pods,
     scalers::Scalers,
     warnings,
-    workload::{Workload, WorkloadObject},
+    workload::{MOST_PODS, ManifestWorkload, WorkloadObject, too_many},
 };
 use crate::{Cluster, object::PodObject};
-
-/// The most GPU pods that manifests may expand to.
-const MOST_PODS: usize = 100_000;
 
 /// By namespace, kind and name of their owner, the pods that are there already.
 type Existing = HashMap<(Name, Name, Name), Vec<Pod>>;
@@ -95,7 +92,7 @@ impl Cluster {
         let Some((path, mut template)) = object.template(document.kind()) else { return Ok(Vec::new()) };
         let Some(pod) = self.gpu_pod(document, path, &mut template)? else { return Ok(Vec::new()) };
         self.warnings.extend(warnings::outside_template(document, &template));
-        let workload = Workload::new(document.kind(), &object, pod);
+        let workload = ManifestWorkload::new(document.kind(), &object, pod);
         let key = (workload.pod.template.namespace.clone(), workload.kind.clone(), workload.name.clone());
         let existing = existing.get(&key).map_or(&[][..], Vec::as_slice);
         let replicas = match document.kind() {
@@ -141,8 +138,4 @@ impl Cluster {
         }
         Ok(Some(pod))
     }
-}
-
-pub(super) fn too_many(document: &Document) -> ReadError {
-    document.error(&["spec"], format!("the input has more than {MOST_PODS} GPU pods"))
 }

@@ -14,14 +14,14 @@ pub(super) enum Scale {
 }
 
 /// The kind in lower case, the namespace and the name of a workload.
-type Identity = (String, String, String);
+type WorkloadKey = (String, String, String);
 
 pub(super) struct Scalers {
     scale: Scale,
     /// By target: the autoscaler in words, and its least and most replicas.
-    autoscalers: HashMap<Identity, (String, usize, usize)>,
+    autoscalers: HashMap<WorkloadKey, (String, usize, usize)>,
     /// By Deployment: the Rollout that runs its template, and at how many replicas.
-    rollouts: HashMap<Identity, (Identity, usize)>,
+    rollouts: HashMap<WorkloadKey, (WorkloadKey, usize)>,
 }
 
 impl Scalers {
@@ -78,7 +78,7 @@ impl Scalers {
         }
     }
 
-    /// The same for pods whose own kind scales them, from `count` up to `peak`.
+    /// The number of pods of a kind that scales them itself, from `count` up to `peak`.
     pub fn within(&self, pod: &Pod, count: usize, peak: usize, warnings: &mut Vec<String>) -> usize {
         if self.scale == Scale::Peak {
             return peak;
@@ -88,7 +88,7 @@ impl Scalers {
     }
 }
 
-fn identity(document: &Document) -> Identity {
+fn identity(document: &Document) -> WorkloadKey {
     let (kind, namespace, name) = document.identity();
     (kind.to_ascii_lowercase(), namespace, name)
 }

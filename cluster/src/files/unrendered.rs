@@ -7,7 +7,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{ReadError, source::Source};
+use super::{ReadError, source::SourceFile};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -39,7 +39,7 @@ pub(super) fn remove_kustomization(folder: &Path, files: &mut Vec<PathBuf>) -> R
         return Ok(());
     };
     files.retain(|other| *other != file);
-    let list = serde_saphyr::from_str::<PlainList>(&Source::read(&file)?.text).ok();
+    let list = serde_saphyr::from_str::<PlainList>(&SourceFile::read(&file)?.text).ok();
     let listed =
         list.map(|list| list.resources.iter().map(|name| folder.join(name)).collect::<BTreeSet<_>>());
     match listed == Some(files.iter().cloned().collect()) {

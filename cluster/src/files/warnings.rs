@@ -36,14 +36,14 @@ pub(super) fn among(documents: &[Document], kinds: &Kinds) -> Vec<String> {
     skipped.chain(doubled).collect()
 }
 
-/// For a custom workload that seems to ask for a GPU outside the fields that were `read`.
+/// Warns of a custom workload that seems to ask for a GPU outside the fields that were `read`.
 pub(super) fn unread_request(document: &Document, read: &[&Vec<String>]) -> Option<String> {
     let mut requests = requests::within(document).into_iter();
     let field = requests.find(|field| !read.iter().any(|path| field.path.starts_with(path)))?;
     Some(format!("{document} seems to ask for a GPU in {}, and that is skipped", dotted(&field.steps())))
 }
 
-/// What is declared on a workload, and not on its pods.
+/// Warns of what is declared on a workload, and not on its pods.
 pub(super) fn outside_template<'a>(
     document: &'a Document,
     template: &'a PodObject,
@@ -58,7 +58,7 @@ pub(super) fn outside_template<'a>(
         .map(move |key| format!("{document}: {key} is ignored; move it to the pod template"))
 }
 
-/// For a pod that asks for no GPU.
+/// Says why a pod that asks for no GPU is skipped, if it looks as if it were meant to have one.
 pub(super) fn without_gpu(document: &Document, pod: &PodObject) -> Option<String> {
     if let Claimed::NoGpu(classes) = &pod.claimed {
         return Some(match &classes[..] {

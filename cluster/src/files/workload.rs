@@ -10,12 +10,19 @@ use tailgate_api::{
     pod::{Constraints, NodeRequirement, NodeTerm, Owner, Pod, Toleration},
 };
 
-use super::document::Document;
+use super::{ReadError, document::Document};
 use crate::object::{Meta, PodObject};
+
+/// The most GPU pods that manifests may expand to.
+pub(super) const MOST_PODS: usize = 100_000;
+
+pub(super) fn too_many(document: &Document) -> ReadError {
+    document.error(&["spec"], format!("the input has more than {MOST_PODS} GPU pods"))
+}
 
 /// A workload among the manifests that asks for a GPU.
 #[derive(Debug, Clone)]
-pub struct Workload {
+pub struct ManifestWorkload {
     pub kind: Name,
     pub name: Name,
     /// One of its pods, not bound.
@@ -111,15 +118,15 @@ impl WorkloadObject {
     }
 }
 
-impl Workload {
+impl ManifestWorkload {
     pub(super) fn new(kind: &str, object: &WorkloadObject, pod: Pod) -> Self {
         Self { must_surge: object.must_surge(kind), ..Self::of(kind, pod.name.clone(), pod) }
     }
 
-    /// Its replicas are named after `pod`.
+    /// A workload whose replicas are named after `pod`.
     pub(super) fn of(kind: &str, name: Name, pod: Pod) -> Self {
         let owner = Some(Owner { kind: kind.into(), name: name.clone(), revision: Some("manifest".into()) });
-        let template = Arc::new(pod.template.edited(|inputs| inputs.owner = owner));
+        let template = Arc::new(pod.template.edited(|spec| spec.owner = owner));
         Self { kind: kind.into(), name, must_surge: false, pod: Pod { template, ..pod } }
     }
 
@@ -129,7 +136,7 @@ impl Workload {
         Some(self.pods(vec![self.pod.constraints.clone(); missing], existing))
     }
 
-    /// The same for a DaemonSet, which has a pod on each node that suits it.
+    /// The pods that a DaemonSet lacks. It has one on each node that suits it.
     pub(super) fn daemons<'n>(
         &self,
         nodes: impl Iterator<Item = &'n Node>,

@@ -10,7 +10,7 @@ use kube::{ResourceExt, core::DeserializeGuard};
 use tailgate_api::{
     Name,
     ledger::{Entry, GpuLedger, LedgerSpec, LedgerStatus},
-    node::Node,
+    node::{Node, NodeWarning},
     picker::Picker,
     pod::{Pod, Template},
     report::Facts,
@@ -35,7 +35,7 @@ const FORMER_MODEL: Duration = Duration::from_secs(600);
 pub struct Record {
     pub name: Name,
     node: Option<(Arc<Node>, Hardware)>,
-    /// By resource, each model that the labels have named, and when they ceased to.
+    /// The models that the labels named earlier, each with its resource and the time when the labels changed.
     former_models: Vec<(Name, GpuModel, Instant)>,
     pub(super) bound: Vec<Arc<Pod>>,
     /// The UIDs in the ledger whose pods the watch has shown to be gone.
@@ -163,7 +163,8 @@ impl Index {
         self.describe(id);
     }
 
-    /// After a change to the node's ResourceSlices. A node that has lost them all keeps its GPUs while pods use them.
+    /// Reads the node's GPUs again after its ResourceSlices have changed. A node that has lost them all keeps its GPUs
+    /// while pods use them.
     pub(super) fn list_anew(&mut self, name: &str) {
         let Some(id) = self.id(name) else { return };
         let record = &mut self.records[id];
@@ -190,9 +191,9 @@ impl Index {
             if let [first, second, ..] = &pool.models[..] {
                 let sizes = pool.models.iter().filter_map(crate::products::memory_of);
                 pool.memory = pool.memory.map(|labelled| sizes.fold(labelled, Ord::min));
-                node.warnings.push(format!(
+                node.warnings.push(NodeWarning::Labels(format!(
                     "the product label flips between {first} and {second}, and the worse decides"
-                ));
+                )));
             }
         }
         if is_labelled {

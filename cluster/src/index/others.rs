@@ -83,7 +83,8 @@ impl Index {
     pub(crate) fn count_other_pods(&mut self, event: &Event<PodObject>) {
         match event {
             Event::Init => self.others.list = self.others.list.wrapping_add(1),
-            // It is counted each time that its claims are looked up, since it may turn out to be a GPU pod.
+            // A pod with ResourceClaims is counted again each time that they are looked up, since it may turn out to be
+            // a GPU pod.
             Event::InitApply(pod) | Event::Apply(pod) if pod.has_claims() && !pod.is_finished() => {}
             Event::InitApply(pod) | Event::Apply(pod) => self.count_pod(pod),
             Event::Delete(pod) => self.count_as_other(pod, false),

@@ -29,7 +29,7 @@ pub struct Tracked {
     pub gated_by_us: bool,
     pub gated_by_others: bool,
     pub controller: Option<Arc<Controller>>,
-    pub(super) turn: Turn,
+    pub(super) turn: Arrival,
     /// The digest of its verdict annotation.
     pub verdict: Notes,
     /// The digest of all the annotations that tailgate writes.
@@ -38,7 +38,7 @@ pub struct Tracked {
 
 /// The order in which pods came.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Turn {
+pub(super) enum Arrival {
     /// When it was created, and the version at which it was first seen, which orders the pods of one second.
     Stored(Option<Timestamp>, Version),
     /// Its position among the pods of manifests.
@@ -82,7 +82,7 @@ impl Index {
         self.apply_marker(object) || self.apply_claimant(object) || self.track(object)
     }
 
-    /// For a pod whose claims have been looked up, if it has any.
+    /// Adds or updates a pod. If it has ResourceClaims, they must have been looked up.
     pub(super) fn track(&mut self, object: &PodObject) -> bool {
         let (meta, uid) = (&object.metadata, object.metadata.uid());
         match object.uncovered() {
@@ -118,7 +118,7 @@ impl Index {
             controller: meta
                 .controller()
                 .map(|owner| intern(&mut self.interner.controllers, Arc::new(owner))),
-            turn: known.map_or(Turn::Stored(pod.created, Version::of(&meta.0)), |known| known.turn),
+            turn: known.map_or(Arrival::Stored(pod.created, Version::of(&meta.0)), |known| known.turn),
             verdict: Notes::of(&written[..1]),
             notes: Notes::of(&written),
             pod: Arc::new(pod),
@@ -144,7 +144,7 @@ impl Index {
         }
         let id = self.id_for(node);
         let bound = &mut self.records[id].bound;
-        // In the order of their names, so that every server's explanations list them alike.
+        // The pods are kept in the order of their names, so that every server's explanations list them alike.
         match bound.binary_search_by_key(&(&pod.name, &pod.uid), |other| (&other.name, &other.uid)) {
             Ok(position) => bound[position] = pod,
             Err(position) => bound.insert(position, pod),
@@ -179,7 +179,7 @@ impl Index {
                 gated_by_us: false,
                 gated_by_others: false,
                 controller: None,
-                turn: Turn::Manifest(self.pods.len()),
+                turn: Arrival::Manifest(self.pods.len()),
                 verdict: Notes::default(),
                 notes: Notes::default(),
             };
@@ -295,7 +295,8 @@ impl Interner {
             })
     }
 
-    /// For a template from a ledger, which has no `scheduling`. It shares that of a pod, if there is one.
+    /// Interns a template from a ledger. It has no `scheduling`, so it shares the template of a like pod, if there is
+    /// one.
     pub fn stored_template(&mut self, template: &Arc<Template>) -> Arc<Template> {
         let known = self
             .templates

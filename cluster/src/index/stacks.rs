@@ -45,7 +45,7 @@ impl Index {
         &self.stacks
     }
 
-    /// For a cluster that is read once, and before its nodes and pods.
+    /// Lets a cluster that is read once add its DRA objects, which it must do before its nodes and pods.
     pub(crate) fn dra_mut(&mut self) -> &mut Dra {
         &mut self.stacks.dra
     }

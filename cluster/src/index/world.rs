@@ -43,7 +43,7 @@ impl Index {
         self.waiting.values_mut().for_each(|pod| pod.attempt = None);
     }
 
-    /// For a change that the planner reads, and a verdict does not.
+    /// Drops the node's cached state, after a change that the planner reads and a verdict does not.
     pub(super) fn forget_state(&mut self, node: &str) {
         if let Some(id) = self.id(node) {
             self.records[id].state.take();

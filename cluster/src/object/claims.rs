@@ -32,9 +32,9 @@ struct Mapping {
     request_name: String,
 }
 
-/// One claim of a pod.
+/// One entry of a pod's `resourceClaims`.
 pub(crate) struct ClaimUse<'a> {
-    /// By this its containers know it.
+    /// The name by which the pod's containers refer to it.
     pub name: &'a str,
     /// `None` until it has been made from its template.
     pub claim: Option<&'a str>,
@@ -46,7 +46,7 @@ impl PodObject {
         self.claims().next().is_some() || self.has_claim_for_limit() || self.has_class_limit
     }
 
-    /// Some claim of it is not known yet, and may be for a GPU.
+    /// Whether one of the pod's ResourceClaims is not known yet, and so may be for a GPU.
     pub fn awaits_claims(&self) -> bool {
         self.has_claims() && self.claimed == Claimed::Unknown
     }

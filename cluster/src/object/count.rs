@@ -3,7 +3,7 @@
 //! Labels can be late or wrong, and the capacity is what the scheduler acts on. So the capacity decides how many
 //! replicas there are, and they are put on as few GPUs as the evidence allows.
 
-use tailgate_api::keys;
+use tailgate_api::{keys, node::NodeWarning};
 
 /// More GPUs than any one machine has.
 const MOST_GPUS: u32 = 16;
@@ -16,7 +16,7 @@ pub(super) struct Labelled {
 }
 
 impl Labelled {
-    pub fn gpus(self, capacity: u32, warnings: &mut Vec<String>) -> u32 {
+    pub fn gpus(self, capacity: u32, warnings: &mut Vec<NodeWarning>) -> u32 {
         match (self.count, self.replicas) {
             // Sharing is configured, and not applied yet.
             (Some(count), _) if capacity == count => count,
@@ -36,22 +36,22 @@ impl Labelled {
                     false => String::new(),
                 };
                 warnings.extend((capacity > gpus).then(|| {
-                    format!(
+                    NodeWarning::Labels(format!(
                         "the labels say {count} GPU × {} replicas but the capacity is {capacity}, so each GPU counts as \
                          shared {} ways{doubt}",
                         replicas.unwrap_or(1),
                         capacity.div_ceil(gpus)
-                    )
+                    ))
                 }));
                 gpus
             }
             (None, Some(replicas)) => (capacity / replicas.max(1)).max(1),
             (None, None) => {
                 warnings.extend((capacity > 1).then(|| {
-                    format!(
+                    NodeWarning::Labels(format!(
                         "no label tells the number of GPUs (set {}), so it counts as one, shared {capacity} ways",
                         keys::NODE_GPUS
-                    )
+                    ))
                 }));
                 1
             }

@@ -11,7 +11,7 @@ struct Engine {
     programs: &'static [&'static str],
     /// Words in the names of its images.
     images: &'static [&'static str],
-    /// With `-` for `_`, which some take as well.
+    /// The flags that set its share, spelt with `-`. Some engines take `_` as well.
     flags: &'static [&'static str],
     /// Flags that other programs have too, and so do not tell that it is this one.
     shared_flags: &'static [&'static str],
@@ -20,7 +20,7 @@ struct Engine {
     script_variables: &'static [&'static str],
     /// Each variable, with the values at which the engine allocates only as it goes.
     grows_with: &'static [(&'static str, &'static [&'static str])],
-    /// In percent.
+    /// The share that it takes by default, in percent.
     default: u32,
     insists: bool,
 }
@@ -55,7 +55,7 @@ const ENGINES: [Engine; 6] = [
         insists: true,
         ..NONE
     },
-    // It works its default out from the GPU and the model, and comes to about this.
+    // This engine works its default out from the GPU and the model. The figure is about what that comes to.
     Engine {
         name: "SGLang",
         programs: &["sglang serve", "sglang.launch_server", "dynamo.sglang"],
@@ -96,7 +96,7 @@ const ENGINES: [Engine; 6] = [
         default: 75,
         ..NONE
     },
-    // It takes all that is free, but for a reserve.
+    // This engine takes all the free memory, but for a reserve.
     Engine {
         name: "TensorFlow",
         programs: &["tensorflow_model_server"],
@@ -209,7 +209,7 @@ impl Engine {
         let unseen = self.variables.last().filter(|_| launch.has_more_env).map(|name| (*name, ""));
         let Some((setting, value)) = flag.or(variable).or(unseen) else { return self.by_default(image) };
         match value.split([';', '&', '|', ')']).next().unwrap_or_default().trim().parse::<f64>() {
-            // To TensorFlow, 0 means that it decides.
+            // TensorFlow takes 0 to mean its default.
             Ok(0.0) => self.by_default(image),
             Ok(fraction) if fraction > 0.0 => (
                 ((fraction * f64::from(Engines::WHOLE)).round() as u32).clamp(1, Engines::WHOLE),

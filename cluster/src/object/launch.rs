@@ -22,7 +22,8 @@ pub(super) struct Variable {
 pub(super) struct Launch {
     /// The command and its arguments. A shell line among them is split into its own words.
     pub words: Vec<String>,
-    /// With what the shell lines assign. A value from a Secret or a ConfigMap stays a reference.
+    /// The container's variables, and those that its shell lines assign. A value from a Secret or a ConfigMap stays a
+    /// reference.
     pub env: HashMap<String, String>,
     /// `envFrom` may set any variable that `env` lacks.
     pub has_more_env: bool,

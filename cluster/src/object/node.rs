@@ -11,7 +11,7 @@ use tailgate_verdict::world::Capacity;
 
 use super::{
     meta::{Meta, Text, nullable, stands_for},
-    offers::{NodeStatus, Offer},
+    offers::{NodeStatus, OfferedResource},
     pools,
     scheduling::other_resources,
 };
@@ -49,7 +49,7 @@ struct TaintSpec {
 /// The GPU resources of a node. With its labels and the settings, they tell what its GPUs are.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hardware {
-    offers: Vec<Offer>,
+    offers: Vec<OfferedResource>,
     listing: Option<Box<Listing>>,
 }
 
@@ -122,7 +122,7 @@ impl NodeObject {
 
     pub(crate) fn capacity(&self) -> Capacity {
         let allocatable = other_resources(self.status.allocatable.iter().flatten());
-        Capacity::new(allocatable, self.taints().filter(|taint| taint.effect == SOFT).collect())
+        Capacity { allocatable, soft_taints: self.taints().filter(|taint| taint.effect == SOFT).collect() }
     }
 
     fn taints(&self) -> impl Iterator<Item = Taint> {

@@ -18,14 +18,14 @@ pub(super) struct NodeStatus {
 
 /// What a node offers under one resource name.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Offer {
+pub(super) struct OfferedResource {
     pub resource: Name,
     pub capacity: u32,
     /// The capacity less the unhealthy replicas. It is 0 while the device plugin is down.
     pub allocatable: u32,
 }
 
-impl Offer {
+impl OfferedResource {
     /// Why some of its capacity cannot be had, in words.
     pub fn health_warning(&self) -> Option<String> {
         let Self { resource, capacity, allocatable } = self;
@@ -40,7 +40,7 @@ impl Offer {
 
 impl NodeStatus {
     /// `before` is what the node last offered, where that is known.
-    pub fn offers(&self, labels: &NodeLabels, before: &[Offer]) -> Vec<Offer> {
+    pub fn offers(&self, labels: &NodeLabels, before: &[OfferedResource]) -> Vec<OfferedResource> {
         let mut offers: Vec<_> = self.listed().filter(|offer| offer.capacity > 0).collect();
         // After a renaming the old name lingers, with nothing to allocate.
         if offers.iter().any(|offer| offer.allocatable > 0) {
@@ -53,30 +53,30 @@ impl NodeStatus {
         // A kubelet that has restarted without its device plugin, or has missed it for five minutes, sets the
         // capacity to 0. The GPUs and their pods are still there.
         if offers.is_empty() {
-            offers.extend(before.iter().map(|offer| Offer { allocatable: 0, ..offer.clone() }));
+            offers.extend(before.iter().map(|offer| OfferedResource { allocatable: 0, ..offer.clone() }));
         }
         if offers.is_empty() { self.labelled(labels) } else { offers }
     }
 
-    /// It names a GPU resource, if only to say that there is none.
+    /// Whether the status names a GPU resource, even with a count of 0.
     pub fn lists_any(&self) -> bool {
         self.listed().next().is_some()
     }
 
-    /// With the capacity that NVIDIA's labels imply.
-    fn labelled(&self, labels: &NodeLabels) -> Vec<Offer> {
+    /// The resources, with the capacity that NVIDIA's labels imply.
+    fn labelled(&self, labels: &NodeLabels) -> Vec<OfferedResource> {
         let is_renamed =
             |name: &str| self.listed().any(|other| other.resource.strip_suffix(".shared") == Some(name));
-        let with_capacity = |offer: Offer| {
+        let with_capacity = |offer: OfferedResource| {
             let resource = offer.resource.trim_end_matches(".shared");
             let number = |suffix: &str| labels.get(&format!("{resource}.{suffix}"))?.parse::<u32>().ok();
             let capacity = number("count")?.checked_mul(number("replicas")?)?;
-            (capacity > 0).then_some(Offer { capacity, ..offer })
+            (capacity > 0).then_some(OfferedResource { capacity, ..offer })
         };
         self.listed().filter(|offer| !is_renamed(&offer.resource)).filter_map(with_capacity).collect()
     }
 
-    fn listed(&self) -> impl Iterator<Item = Offer> {
+    fn listed(&self) -> impl Iterator<Item = OfferedResource> {
         let Self { capacity, allocatable } = self;
         let amount =
             |amounts: &Option<BTreeMap<String, Text>>, name: &str| count(&amounts.as_ref()?.get(name)?.0);
@@ -84,7 +84,7 @@ impl NodeStatus {
         names.filter(|name| is_gpu_resource(name)).filter_map(move |name| {
             let allocatable = amount(allocatable, name).or(amount(capacity, name))?;
             let capacity = amount(capacity, name).unwrap_or(0).max(allocatable);
-            Some(Offer { resource: name.as_str().into(), capacity, allocatable })
+            Some(OfferedResource { resource: name.as_str().into(), capacity, allocatable })
         })
     }
 }

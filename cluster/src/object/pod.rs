@@ -21,7 +21,7 @@ use super::{
     scheduling::{AnyTerms, PreferredNodes, Terms, Volume},
     steering_key,
 };
-use crate::stacks::{Request, dra::Claimed, is_placement_label};
+use crate::stacks::{PodRequest, dra::Claimed, is_placement_label};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -34,7 +34,7 @@ pub struct PodObject {
     pub(super) status: PodStatus,
     #[serde(skip)]
     pub(crate) claimed: Claimed,
-    /// It had a limit of a DeviceClass's own name, which now reads `nvidia.com/gpu`.
+    /// The pod had a limit under a DeviceClass's own name, which has been renamed to `nvidia.com/gpu` here.
     #[serde(skip)]
     pub(crate) has_class_limit: bool,
 }
@@ -206,19 +206,19 @@ impl PodObject {
 
     /// The pod, if it asks for a GPU, with the annotations that could not be read.
     pub fn gpu_pod(&self) -> Option<(Pod, Vec<DeclaredError>)> {
-        let plain_request = || Some(Request { inputs: self.requests()?, ..Request::default() });
+        let plain_request = || Some(PodRequest { template: self.requests()?, ..PodRequest::default() });
         let mut request = self.stack_request().or_else(plain_request)?;
         request.gpu_request.lowers_mps_cap = self.sets_variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
         let meta = &self.metadata;
         let (mut declared, errors) = Declared::read(meta.labels(), meta.annotations());
         // An engine takes its share of what the stack shows it.
-        let engines = self.engines(&request.inputs).filter(|_| request.memory_cap.is_none());
+        let engines = self.engines(&request.template).filter(|_| request.memory_cap.is_none());
         let engines = engines.map(|engines| Engines { overruled: declared.gpu_memory.is_some(), ..engines });
         declared.gpu_memory =
             declared.gpu_memory.or(request.memory_cap).or(engines.as_ref().map(Engines::need));
         let mut labels = meta.labels().clone();
         labels.retain(|key, _| !is_placement_label(key));
-        let inputs = TemplateSpec {
+        let template = TemplateSpec {
             namespace: meta.namespace().into(),
             labels,
             declared,
@@ -226,12 +226,12 @@ impl PodObject {
             owner: self.owner(),
             engines,
             gpu_request: request.gpu_request,
-            commands: self.commands(&request.inputs),
-            ..request.inputs
+            commands: self.commands(&request.template),
+            ..request.template
         };
         let mut scheduling = self.scheduling();
         scheduling.other_scheduler &= !request.is_steerable;
-        let template = Template::from(inputs).with_scheduling(scheduling.into());
+        let template = Template::from(template).with_scheduling(scheduling.into());
         let template = template.given(if self.node().is_some() { &request.devices } else { &[] });
         let node_affinity =
             self.spec.affinity.as_ref().and_then(|a| a.node_affinity.as_ref()?.required.as_ref());

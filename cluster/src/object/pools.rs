@@ -11,7 +11,7 @@ use std::{fmt::Display, str::FromStr};
 
 use tailgate_api::{
     keys,
-    node::{Allocation, NodeLabels, Pool},
+    node::{Allocation, NodeLabels, NodeWarning, Pool},
     settings::{NodeDescription, Settings},
     units::{GpuModel, Memory, MemoryNeed},
 };
@@ -19,17 +19,17 @@ use tailgate_api::{
 use super::{
     cloud::{Cloud, memory_label},
     count::Labelled,
-    offers::Offer,
+    offers::OfferedResource,
 };
 use crate::products;
 
 /// `offers` are all of the node's, this one included.
 pub(super) fn read(
-    offer: &Offer,
-    offers: &[Offer],
+    offer: &OfferedResource,
+    offers: &[OfferedResource],
     labels: &NodeLabels,
     settings: &Settings,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<NodeWarning>,
 ) -> Pool {
     let resource = offer.resource.trim_end_matches(".shared");
     let mig_profile = resource.strip_prefix("nvidia.com/mig-");
@@ -91,17 +91,20 @@ pub(super) fn read(
     };
     let model = model.or(product.or(of_cloud.clone()).filter(|_| !has_other_models));
     if model.is_none() && replicas > 1 && !has_other_models {
-        warnings.push(format!("no label tells the GPU model (set {})", keys::NODE_MODEL));
+        warnings
+            .push(NodeWarning::Labels(format!("no label tells the GPU model (set {})", keys::NODE_MODEL)));
     }
     let by_labels = nvidia("memory")
         .and_then(memory_label)
         .or(cloud.memory.filter(|_| mig_profile.is_none() && model == of_cloud))
         .or(model.as_ref().and_then(products::memory_of))
         .or(mig_profile.and_then(|profile| products::mig_memory(profile, None)));
-    warnings.extend(offer.health_warning());
+    warnings.extend(offer.health_warning().map(NodeWarning::Health));
     let strategy = nvidia("sharing-strategy").map(str::to_ascii_lowercase);
     if let Some(odd) = strategy.as_deref().filter(|way| !["none", "time-slicing", "mps"].contains(way)) {
-        warnings.push(format!("the sharing strategy {odd:?} is not known, and counts as time-slicing"));
+        warnings.push(NodeWarning::Labels(format!(
+            "the sharing strategy {odd:?} is not known, and counts as time-slicing"
+        )));
     }
     // A fault marks one replica unhealthy, and not its GPU, so a shared GPU stays in use. Nothing is allocatable
     // while the device plugin is down, but the pods that run still have every GPU.
@@ -127,7 +130,7 @@ pub(crate) struct Described {
 }
 
 impl Described {
-    pub fn read(labels: &NodeLabels, settings: &Settings, warnings: &mut Vec<String>) -> Self {
+    pub fn read(labels: &NodeLabels, settings: &Settings, warnings: &mut Vec<NodeWarning>) -> Self {
         let node = description(labels, settings);
         let model = label(labels, keys::NODE_MODEL, warnings).or(node.and_then(|node| node.model.clone()));
         let count = label(labels, keys::NODE_GPUS, warnings).or(node.and_then(|node| node.gpus));
@@ -144,7 +147,13 @@ fn description<'s>(labels: &NodeLabels, settings: &'s Settings) -> Option<&'s No
     settings.nodes.iter().find(|description| description.match_labels.iter().all(matches))
 }
 
-fn label<T: FromStr<Err: Display>>(labels: &NodeLabels, key: &str, warnings: &mut Vec<String>) -> Option<T> {
+fn label<T: FromStr<Err: Display>>(
+    labels: &NodeLabels,
+    key: &str,
+    warnings: &mut Vec<NodeWarning>,
+) -> Option<T> {
     let parsed = labels.get(key)?.parse();
-    parsed.map_err(|error| warnings.push(format!("the label {key} is ignored: {error}"))).ok()
+    parsed
+        .map_err(|error| warnings.push(NodeWarning::Labels(format!("the label {key} is ignored: {error}"))))
+        .ok()
 }

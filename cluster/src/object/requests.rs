@@ -42,7 +42,7 @@ pub(super) struct Resources {
 #[derive(Debug, Clone, Deserialize)]
 struct UsedClaim {
     name: String,
-    /// Where the container uses only one of the claim's requests.
+    /// The request, if the container uses only one of the ResourceClaim's requests.
     request: Option<String>,
 }
 
@@ -148,7 +148,8 @@ impl PodObject {
         sidecars.chain(self.spec.containers.iter().flatten())
     }
 
-    /// It has claims that are not known to be for a GPU, or KAI's annotations without its scheduler.
+    /// The way in which the pod may get a GPU that tailgate does not see: by ResourceClaims that are not known to be
+    /// for a GPU, or by KAI's annotations without its scheduler.
     pub fn uncovered(&self) -> Option<Uncovered> {
         let has = |key: &str| self.metadata.annotations().contains_key(key);
         let via = match self.has_claims() {
@@ -181,7 +182,7 @@ impl PodObject {
         self.containers().flat_map(|spec| spec.env.iter().flatten()).any(|variable| variable.name.0 == name)
     }
 
-    /// Of the tenants that have a command or arguments, by name.
+    /// The digest of the command of each GPU container that has a command or arguments, by name.
     pub(super) fn commands(&self, tenants: &TemplateSpec) -> Vec<(Name, CommandDigest)> {
         let of = |tenant: &Container| {
             let spec = self.containers().find(|spec| *spec.name() == *tenant.name)?;
@@ -221,7 +222,7 @@ impl PodObject {
     /// The containers that are tenants, and the slots that the scheduler counts: the most that the pod needs
     /// at once, which is either its apps and sidecars, or an init container and the sidecars before it.
     pub(crate) fn requests(&self) -> Option<TemplateSpec> {
-        let (mut inputs, mut slots) = (TemplateSpec::default(), BTreeMap::<Name, u32>::new());
+        let (mut template, mut slots) = (TemplateSpec::default(), BTreeMap::<Name, u32>::new());
         let running = |containers: &[Container], resource: &Name| {
             containers
                 .iter()
@@ -236,23 +237,23 @@ impl PodObject {
         {
             for container in spec.gpus() {
                 let at_once =
-                    running(&inputs.containers, &container.resource).saturating_add(container.replicas);
+                    running(&template.containers, &container.resource).saturating_add(container.replicas);
                 let most = slots.entry(container.resource.clone()).or_default();
                 *most = at_once.max(*most);
                 if is_plain_init {
                     used_by_init.push(container.resource.clone());
                     unfinished.extend((!self.has_finished(&spec.name.0)).then_some(container));
                 } else {
-                    // It runs after the init containers so far, so it stands for them too.
-                    inputs.reuses_device |= used_by_init.contains(&container.resource);
+                    // This container runs after the init containers so far have ended, so it stands for them too.
+                    template.reuses_device |= used_by_init.contains(&container.resource);
                     unfinished.retain(|init| init.resource != container.resource);
-                    inputs.containers.push(container);
+                    template.containers.push(container);
                 }
             }
         }
         // Init containers run one at a time.
-        inputs.containers.extend(unfinished.into_iter().unique_by(|init| init.resource.clone()));
-        inputs.slots = slots.into_iter().collect();
-        (!inputs.slots.is_empty()).then_some(inputs)
+        template.containers.extend(unfinished.into_iter().unique_by(|init| init.resource.clone()));
+        template.slots = slots.into_iter().collect();
+        (!template.slots.is_empty()).then_some(template)
     }
 }

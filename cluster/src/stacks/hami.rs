@@ -5,12 +5,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tailgate_api::{
     Name,
+    node::NodeWarning,
     picker::{Stack, Steering},
     pod::Container,
     units::{Memory, MemoryNeed},
 };
 
-use super::{GPU, Listing, Request, listing::Device};
+use super::{GPU, Listing, PodRequest, listing::Device};
 use crate::object::{ContainerSpec, Meta, PodObject};
 
 const REGISTER: &str = "hami.io/node-nvidia-register";
@@ -48,16 +49,25 @@ pub(super) fn listing(node: &Meta) -> Option<Listing> {
     let gpus = serde_json::from_str::<Vec<Registered>>(text).ok().or_else(|| before_2_8(text));
     let is_whole = |gpu: &Registered| !gpu.id.is_empty() && gpu.count > 0;
     let gpus = gpus.filter(|gpus| gpus.iter().all(is_whole) && gpus.iter().map(|gpu| &gpu.id).all_unique());
-    let mut stack = Stack::new("HAMi", MEMORY);
-    stack.books_all = true;
+    let steering = if gpus.is_some() { Steering::ByAvoidance } else { Steering::None };
+    let stack = Stack {
+        name: "HAMi",
+        resource: MEMORY,
+        steering,
+        takes_limits: true,
+        gives_all_memory: true,
+        is_anonymous: false,
+    };
     let Some(gpus) = gpus else {
-        let warnings = vec![format!("HAMi's {REGISTER} cannot be read, so no pod is steered to a GPU")];
+        let warnings = vec![NodeWarning::Stack(format!(
+            "HAMi's {REGISTER} cannot be read, so no pod is steered to a GPU"
+        ))];
         return Some(Listing { stack, devices: Vec::new(), has_capacity: true, warnings });
     };
-    stack.steering = Steering::ByAvoidance;
     let is_time_sliced = |gpu: &Registered| matches!(&*gpu.mode, "" | "hami-core");
     let modes = gpus.iter().filter(|gpu| !is_time_sliced(gpu)).map(|gpu| &gpu.mode).unique();
-    let warnings = modes.map(|mode| format!("HAMi's mode {mode} is not predicted")).collect();
+    let warnings =
+        modes.map(|mode| NodeWarning::Stack(format!("HAMi's mode {mode} is not predicted"))).collect();
     let device = |gpu: &Registered| {
         // Some releases put the vendor before the product's own name.
         let product = gpu.product.strip_prefix("NVIDIA-").filter(|rest| rest.contains(' '));
@@ -89,15 +99,16 @@ fn before_2_8(text: &str) -> Option<Vec<Registered>> {
     text.split_terminator(':').map(gpu).collect()
 }
 
-pub(super) fn request(pod: &PodObject) -> Option<Request> {
+pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
     let annotations = pod.metadata.annotations();
     let is_hamis =
         pod.spec.scheduler_name.as_deref() == Some("hami-scheduler") || pod.containers().any(books_anything);
     if !is_hamis && ![ALLOCATED, USE, AVOID].iter().any(|key| annotations.contains_key(*key)) {
         return None;
     }
-    let mut request = Request { inputs: pod.requests()?, is_steerable: is_hamis, ..Request::default() };
-    let specs = request.inputs.containers.iter().filter(|container| *container.resource == *GPU);
+    let mut request =
+        PodRequest { template: pod.requests()?, is_steerable: is_hamis, ..PodRequest::default() };
+    let specs = request.template.containers.iter().filter(|container| *container.resource == *GPU);
     let specs =
         specs.filter_map(|used| pod.containers().find(|spec| *spec.name() == *used.name)).collect_vec();
     specs.first()?;
@@ -106,7 +117,7 @@ pub(super) fn request(pod: &PodObject) -> Option<Request> {
         let amount = spec.count(MEMORY).map(|mib| MemoryNeed::Amount(Memory::from_mib(mib.into())));
         amount.or(spec.count(PERCENTAGE).map(|percent| MemoryNeed::Share(percent.min(100) as u16 * 100)))
     };
-    // A container that books no memory gets all.
+    // A container that requests no memory gets all.
     let each: Option<Vec<_>> = specs.iter().map(memory).collect();
     request.memory_cap = each.and_then(|each| each.into_iter().max_by_key(|need| need.of(TYPICAL)));
     request.gpu_request.memory = request.memory_cap;
@@ -118,7 +129,7 @@ pub(super) fn request(pod: &PodObject) -> Option<Request> {
 
     let is_current = annotations.get(NODE).zip(pod.node()).is_none_or(|(meant, node)| meant == node);
     if let Some(text) = annotations.get(ALLOCATED).filter(|_| is_current && pod.node().is_some()) {
-        let devices = devices(text, pod, &mut request.inputs.containers);
+        let devices = devices(text, pod, &mut request.template.containers);
         let doubt =
             || format!("HAMi's {ALLOCATED} cannot be read, so the pod counts on each GPU of its node");
         request.doubts.extend(devices.is_none().then(doubt));

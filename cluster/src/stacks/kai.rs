@@ -3,13 +3,13 @@
 use tailgate_api::{
     Name,
     node::Node,
-    picker::{Picker, Stack},
+    picker::{Picker, Stack, Steering},
     pod::Holder,
     settings::Settings,
     units::{Memory, MemoryNeed},
 };
 
-use super::{GPU, Request, listing::anonymous};
+use super::{GPU, PodRequest, listing::anonymous};
 use crate::object::PodObject;
 
 const FRACTION: &str = "gpu-fraction";
@@ -23,14 +23,22 @@ pub(super) const GROUP: &str = "runai-gpu-group";
 /// Where reservation pods run unless KAI is told otherwise, now and in its first releases.
 const RESERVATIONS: [&str; 2] = ["kai-resource-reservation", "runai-reservation"];
 
-/// For a node whose GPUs nothing else divides.
+/// KAI's picker, for a node whose GPUs nothing else divides.
 pub(super) fn picker(node: &Node) -> Option<Picker> {
     let pool = node.pool(GPU).filter(|pool| pool.replicas == 1 && node.stack().is_none())?;
-    Some(anonymous(Stack::new("KAI", FRACTION), pool))
+    let stack = Stack {
+        name: "KAI",
+        resource: FRACTION,
+        steering: Steering::None,
+        takes_limits: true,
+        gives_all_memory: false,
+        is_anonymous: true,
+    };
+    Some(anonymous(stack, pool))
 }
 
 /// The chart's match condition has the same test in CEL.
-pub(super) fn request(pod: &PodObject) -> Option<Request> {
+pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
     let (labels, annotations) = (pod.metadata.labels(), pod.metadata.annotations());
     let (key, text) =
         [FRACTION, MEMORY].into_iter().find_map(|key| Some((key, annotations.get(key)?.trim())))?;
@@ -38,7 +46,7 @@ pub(super) fn request(pod: &PodObject) -> Option<Request> {
     if !(pod.has_other_scheduler() || labels.contains_key(QUEUE) || labels.contains_key(GROUP)) {
         return None;
     }
-    let mut request = Request { is_steerable: true, ..Request::default() };
+    let mut request = PodRequest { is_steerable: true, ..PodRequest::default() };
     let memory = match key {
         FRACTION => text.parse::<f64>().ok().and_then(|share| format!("{}%", share * 100.0).parse().ok()),
         _ => text.parse().ok().map(|mib| MemoryNeed::Amount(Memory::from_mib(mib))),
@@ -51,8 +59,8 @@ pub(super) fn request(pod: &PodObject) -> Option<Request> {
     let named = |name: &String| pod.containers().find(|container| container.name() == name);
     let container =
         annotations.get(CONTAINER).and_then(named).or(pod.spec.containers.iter().flatten().next());
-    request.inputs.containers = vec![container?.using(GPU, count)];
-    request.inputs.slots = vec![(GPU.into(), 0)];
+    request.template.containers = vec![container?.using(GPU, count)];
+    request.template.slots = vec![(GPU.into(), 0)];
     (request.gpu_request.memory, request.gpu_request.holder) = (memory, Some(Holder::Reservation));
 
     let several = labels.keys().filter_map(|key| key.strip_prefix(GROUP)?.strip_prefix('/'));

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use tailgate_api::{
     Name, keys,
-    node::{Allocation, Node, Pool},
+    node::{Allocation, Node, NodeWarning, Pool},
     picker::{ListedGpu, Picker, Stack},
     settings::Settings,
     units::{GpuModel, Memory},
@@ -17,16 +17,16 @@ pub(crate) struct Listing {
     pub stack: Stack,
     /// Empty if they cannot be read. The node's labels then tell what there is.
     pub devices: Vec<Device>,
-    /// It hands out its GPUs through the node's capacity, as the stock plugin does.
+    /// The stack hands out its GPUs through the node's capacity, as the stock plugin does.
     pub has_capacity: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<NodeWarning>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Device {
     pub name: Name,
     pub model: Option<GpuModel>,
-    /// What can be booked, which may be more than the GPU has.
+    /// What pods may request of it, which may be more than the GPU has.
     pub memory: Option<Memory>,
     /// How many pods it takes.
     pub shares: u32,
@@ -40,9 +40,9 @@ impl Listing {
         let labelled = node.pools.iter().position(|pool| pool.serves(GPU));
         let name = self.stack.name;
         if !self.has_capacity && labelled.is_some_and(|position| node.pools[position].slots > 0) {
-            return node.warnings.push(format!(
+            return node.warnings.push(NodeWarning::Stack(format!(
                 "both {name} and a device plugin offer GPUs, so a pod of {name} counts on each GPU"
-            ));
+            )));
         }
         if self.devices.is_empty() {
             node.warnings.extend(self.warnings.iter().cloned());
@@ -83,17 +83,22 @@ impl Listing {
         let models = models.into_iter().sorted().dedup().collect_vec();
         match &models[..] {
             [] if self.warnings.is_empty() => {
-                node.warnings.push(format!("{name} does not tell the GPU model (set {})", keys::NODE_MODEL));
+                node.warnings.push(NodeWarning::Stack(format!(
+                    "{name} does not tell the GPU model (set {})",
+                    keys::NODE_MODEL
+                )));
             }
             [first, second, ..] => {
-                node.warnings.push(format!("{name} lists both {first} and {second}, and the worse decides"));
+                node.warnings.push(NodeWarning::Stack(format!(
+                    "{name} lists both {first} and {second}, and the worse decides"
+                )));
             }
             _ => {}
         }
         let withheld = devices.iter().filter(|device| !device.is_offered).count();
-        node.warnings.extend(
-            (withheld > 0).then(|| format!("{withheld} of {} GPUs are unhealthy or tainted", devices.len())),
-        );
+        node.warnings.extend((withheld > 0).then(|| {
+            NodeWarning::Health(format!("{withheld} of {} GPUs are unhealthy or tainted", devices.len()))
+        }));
 
         // A stack can be told to offer more memory than there is. Sources that agree still differ by a little.
         let known = labelled.filter(|_| models.len() < 2).and_then(|pool| pool.memory);
@@ -115,10 +120,11 @@ impl Listing {
         }
     }
 
-    /// Of unlike sizes the least counts, unless the stack itself finds each pod a GPU with the memory for it.
+    /// The size that counts where the GPUs differ. It is the least, unless the stack itself finds each pod a GPU with
+    /// enough memory.
     fn deciding(&self, sizes: impl Iterator<Item = Option<Memory>>) -> Option<Memory> {
         let sizes = sizes.collect::<Option<Vec<_>>>()?.into_iter();
-        if self.stack.books_all { sizes.max() } else { sizes.min() }
+        if self.stack.gives_all_memory { sizes.max() } else { sizes.min() }
     }
 }
 

@@ -48,7 +48,7 @@ pub fn located(site: &Site, pod: &Pod) -> Pod {
     Pod { node: Some(site.node.name.clone()), template, ..pod.clone() }
 }
 
-/// By index. An anonymous GPU has no name until a pod has it.
+/// The name of each GPU, by index. An anonymous GPU has none until a pod has it.
 fn names(node: &Node) -> Vec<Option<Name>> {
     let is_listed = node.stack().is_some_and(|stack| !stack.is_anonymous);
     let gpus = node.gpus().into_iter().flatten();

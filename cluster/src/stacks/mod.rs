@@ -1,6 +1,6 @@
 //! DRA, HAMi and KAI, which hand out GPUs in place of the stock device plugin.
 //!
-//! Each adapter reads a node into a [`Listing`] and a pod into a [`Request`]. Past those two, nothing depends on
+//! Each adapter reads a node into a [`Listing`] and a pod into a [`PodRequest`]. Past those two, nothing depends on
 //! which stack it was.
 
 pub mod dra;
@@ -36,9 +36,9 @@ pub struct Stacks {
 
 /// What a pod asks of a stack, and what it has been given.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Request {
+pub(crate) struct PodRequest {
     /// Only the containers and the slots are set.
-    pub inputs: TemplateSpec,
+    pub template: TemplateSpec,
     pub gpu_request: GpuRequest,
     /// The most that the stack lets it take of a GPU.
     pub memory_cap: Option<MemoryNeed>,
@@ -89,16 +89,16 @@ impl Stacks {
 }
 
 impl PodObject {
-    pub(crate) fn stack_request(&self) -> Option<Request> {
+    pub(crate) fn stack_request(&self) -> Option<PodRequest> {
         dra::request(self).or_else(|| hami::request(self)).or_else(|| kai::request(self))
     }
 
-    /// It gets a device, or may, in another way than by the stock plugin.
+    /// Whether the pod gets a device, or may get one, in another way than from the stock plugin.
     pub fn uses_a_stack(&self) -> bool {
         self.has_claims() || self.stack_request().is_some()
     }
 
-    /// It holds a GPU only to test it, or to keep it for other pods.
+    /// Whether the pod holds a GPU only to test it, or to keep it for other pods.
     pub fn is_no_tenant(&self, settings: &Settings) -> bool {
         self.is_operators_validator(settings) || kai::is_reservation(self, settings)
     }

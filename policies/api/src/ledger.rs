@@ -50,7 +50,7 @@ pub struct Entry {
     /// When the entry was last written.
     #[schemars(with = "String")]
     pub written: Timestamp,
-    /// It was written before the pod was stored, so a read that finds no pod proves nothing yet.
+    /// The entry was written before the API server stored the pod, so a read that finds no pod proves nothing yet.
     #[serde(default, rename = "atCreate", skip_serializing_if = "std::ops::Not::not")]
     pub at_create: bool,
     /// Why the pod may be here although it breaks a budget.
@@ -84,7 +84,7 @@ impl Entry {
         }
     }
 
-    /// It has the labels, the declaration and the images that the pod has now. Those are what an edit can change.
+    /// Whether the entry has the pod's present labels, declaration and images. An edit can change nothing else.
     pub fn describes(&self, pod: &Pod) -> bool {
         let (then, now) = (&self.template, &pod.template);
         let is_changed =
@@ -136,15 +136,15 @@ impl Claim {
 pub enum Exception {
     /// A rolling update: it overlaps a pod of an older revision, and fits once that is gone.
     Rollout,
-    /// It harms only itself, and has waited for `maxWait`.
+    /// The pod harms only itself, and has waited for `maxWait`.
     Waited,
-    /// It harms only itself, and no GPU that it could get meets its budget even alone.
+    /// The pod harms only itself, and no GPU that it could get meets its budget even alone.
     Hopeless,
-    /// It was created while tailgate was not asked, so a refusal would leave it stuck.
+    /// The pod was created while tailgate was not asked, so a refusal would leave it stuck.
     Unsteered,
     /// Nothing that it breaks is enforced: the action is Annotate, or it is exempt, or this is an audit.
     Recorded,
-    /// It was bound while tailgate was not asked.
+    /// The pod was bound while tailgate was not asked.
     Unchecked,
 }
 

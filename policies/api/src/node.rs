@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Labels, Name,
-    picker::{ListedGpu, Picker, Stack, Steering},
-    pod::Pod,
+    picker::{ListedGpu, Picker, Stack},
     units::{GpuModel, GpuSetup, Memory, SharingMode},
 };
 
@@ -20,8 +19,21 @@ pub struct Node {
     pub picker: Picker,
     /// The version of the NVIDIA driver, where the labels tell.
     pub driver: Option<Name>,
-    /// Where the labels are missing or contradict the capacity, and what was assumed.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<NodeWarning>,
+}
+
+/// What is odd about a node, and what was assumed for it. Each kind has a remedy of its own.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum NodeWarning {
+    /// Its labels are missing, or contradict its capacity.
+    #[error("{0}")]
+    Labels(String),
+    /// Some of its GPUs are unhealthy.
+    #[error("{0}")]
+    Health(String),
+    /// What DRA or HAMi lists cannot be used as it is.
+    #[error("{0}")]
+    Stack(String),
 }
 
 impl Node {
@@ -50,32 +62,6 @@ impl Node {
         }
     }
 
-    /// Whether tailgate chooses the pod's GPUs here.
-    pub fn steers(&self, pod: &Pod) -> bool {
-        match &self.picker {
-            Picker::Kubelet => false,
-            Picker::Agent { .. } => true,
-            Picker::Stack { stack, .. } => {
-                stack.steering != Steering::None && !pod.template.gpu_request.is_fixed
-            }
-        }
-    }
-
-    /// The resource that the node lacks, because the pod asks for its GPUs in another way than they are offered.
-    pub fn lacks(&self, pod: &Pod) -> Option<Name> {
-        let gpu_request = &pod.template.gpu_request;
-        // A stack that lists its GPUs divides them itself.
-        let serves =
-            |stack: &Stack| stack.takes_limits && (gpu_request.holder.is_none() || stack.is_anonymous);
-        match &gpu_request.needs {
-            Some(needs) => self.stack().is_none_or(|stack| *stack.resource != **needs).then(|| needs.clone()),
-            None if self.stack().is_some_and(|stack| !serves(stack)) => {
-                pod.template.slots.first().map(|(resource, _)| resource.clone())
-            }
-            None => None,
-        }
-    }
-
     pub fn is_restarting(&self) -> bool {
         matches!(self.picker, Picker::Agent { is_restarting: true, .. })
     }
@@ -84,7 +70,8 @@ impl Node {
         self.taints.iter().any(Taint::is_cordon)
     }
 
-    /// It is cordoned, or an autoscaler is emptying it. A marker would be evicted and put back for ever.
+    /// Whether the node is cordoned, or an autoscaler is emptying it. It then gets no marker, which would be evicted
+    /// and put back for ever.
     pub fn may_be_drained(&self) -> bool {
         let by_autoscaler = |taint: &Taint| {
             matches!(&*taint.key, "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted")
@@ -142,15 +129,17 @@ impl Taint {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Pool {
     pub resource: Name,
-    /// One, as a rule. None when unknown; several when the label has flipped, and then the worst decides.
+    /// There is usually one model. The list is empty when it is unknown. It has several when the label has flipped
+    /// between them, and then the worst decides.
     pub models: Vec<GpuModel>,
-    /// At least 1. An unhealthy GPU is left out unless it is shared, since a fault marks only one replica.
+    /// The number of GPUs, at least 1. An unhealthy GPU still counts if it is shared, since a fault marks only one of
+    /// its replicas.
     pub gpus: u32,
     /// Replicas of each GPU; 1 when it is not shared.
     pub replicas: u32,
     /// Replicas that the scheduler may hand out.
     pub slots: u32,
-    /// Of each GPU, where the node tells.
+    /// The memory of each GPU, where the node tells it.
     pub memory: Option<Memory>,
     /// Shared through MPS, and not by time-slicing.
     pub mps: bool,
@@ -167,14 +156,9 @@ impl Pool {
         if self.mps && self.replicas > 1 { SharingMode::Mps(self.replicas) } else { SharingMode::TimeSlicing }
     }
 
-    /// What its profiles are looked up by, for each of its models.
+    /// The keys under which the profiles for these GPUs are found, one for each model.
     pub fn setups(&self) -> impl Iterator<Item = GpuSetup> + use<'_> {
         self.models.iter().map(|model| model.under(self.sharing()))
-    }
-
-    /// The pod may have neighbours on these GPUs.
-    pub fn may_share(&self, pod: &Pod) -> bool {
-        self.replicas > 1 || pod.template.gpu_request.holder.is_some()
     }
 
     /// How the next container gets its GPU. The plugin counts an unhealthy replica as one in use, and so no longer

@@ -54,30 +54,23 @@ pub struct ListedGpu {
 /// What hands out a node's GPUs in place of the stock device plugin, as far as a verdict has to know it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Stack {
-    /// For people.
+    /// The name that messages use.
     pub name: &'static str,
     /// What a pod asks for that only this stack can serve.
     pub resource: &'static str,
     pub steering: Steering,
-    /// It also serves a pod that has nothing but a limit of `nvidia.com/gpu`.
+    /// The stack also serves a pod that has nothing but a limit of `nvidia.com/gpu`.
     pub takes_limits: bool,
-    /// A pod that books no memory gets all of it.
-    pub books_all: bool,
+    /// A pod that requests no memory gets all of it.
+    pub gives_all_memory: bool,
     /// The node does not list its GPUs. They are known only by the names under which pods have them.
     pub is_anonymous: bool,
-}
-
-impl Stack {
-    pub fn new(name: &'static str, resource: &'static str) -> Self {
-        let steering = Steering::None;
-        Self { name, resource, steering, takes_limits: true, books_all: false, is_anonymous: false }
-    }
 }
 
 /// How a stack is made to give a pod the GPU that tailgate chose.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Steering {
-    /// It cannot be. A node is open only if every GPU is that has room for the pod.
+    /// The stack cannot be steered. A node is open to a pod only if every GPU that has room for the pod is.
     None,
     /// Its scheduler is told beforehand which GPUs to avoid.
     ByAvoidance,

@@ -15,7 +15,8 @@ impl Resources {
         Self(vec![(PODS.into(), 1000)])
     }
 
-    /// From names and Kubernetes quantities. The API server stores no quantity that cannot be read.
+    /// Reads names and Kubernetes quantities. The API server stores no quantity that cannot be read, so none is
+    /// refused.
     pub fn parse<'a>(quantities: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut resources = Self::default();
         for (name, quantity) in quantities {
@@ -39,7 +40,7 @@ impl Resources {
         self.combine(other, u64::max);
     }
 
-    /// For what is free on a node: the first resource of which it has less than is `wanted`.
+    /// What is left of these resources once `used` is taken. The result lists the same resources.
     ///
     /// A resource that the node does not list sets no limit, because a Node in a file often lists only its GPUs.
     pub fn lacks<'a>(&self, wanted: &'a Self) -> Option<&'a Name> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use tailgate_api::units::{Measure, Percentile, Rate};
 
-use super::{Tenant, Workload, doubt::DRIFT, predictor::duration};
+use super::{Tenant, Workload, doubt::DRIFT};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Baseline {
@@ -102,4 +102,8 @@ fn at(workload: &Workload, rate: Rate, measure: Measure) -> Factors {
         solo: found.factor,
         bound: if found.short { found.factor.max(1.0) } else { found.factor },
     })
+}
+
+fn duration(ms: f64) -> Duration {
+    Duration::from_secs_f64(ms.clamp(1e-3, 1e12) / 1e3)
 }

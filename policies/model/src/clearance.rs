@@ -8,17 +8,9 @@ use tailgate_api::units::Measure;
 
 use super::{
     Crowd, Effort, Gpu, Latency, Limit, Prediction, Predictor, Tenant, Worst,
-    predictor::{Run, question, remember},
+    predictor::{Clearance, Run, question, remember},
     simulation::{Case, Enough},
 };
-
-/// The lowest bound that a simulation has shown, as far as it went. It serves every limit above it.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Clearance {
-    bound: Prediction,
-    /// More simulation would not lower it.
-    is_final: bool,
-}
 
 impl Predictor {
     /// As [`Self::worst`], for a crowd that [has one group](Crowd::has_one_group). It has no estimate, and a bound

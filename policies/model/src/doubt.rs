@@ -15,7 +15,7 @@
 
 use tailgate_api::{profile::Pass, units::Rate};
 
-use super::{Workload, simulation::Estimate};
+use super::Workload;
 
 /// Clocks, temperature and the node's other work make a tenant up to this many times slower than its profile.
 pub(super) const DRIFT: f64 = 1.12;
@@ -56,8 +56,8 @@ pub(super) fn near_saturation(load: f64) -> Option<f64> {
 
 /// The upper bound before drift, from the simulation of the worst case. Its sampling error and the model's own
 /// errors are independent, so they add in squares.
-pub(super) fn upper_ms(worst: Estimate) -> f64 {
-    worst.ms + (STANDARD_ERRORS * worst.standard_error_ms).hypot(MODEL_ERROR * worst.ms).hypot(MODEL_ERROR_MS)
+pub(super) fn upper_ms(worst_ms: f64, standard_error_ms: f64) -> f64 {
+    worst_ms + (STANDARD_ERRORS * standard_error_ms).hypot(MODEL_ERROR * worst_ms).hypot(MODEL_ERROR_MS)
 }
 
 /// Factors on what a profile says.

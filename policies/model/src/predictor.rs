@@ -1,6 +1,6 @@
 //! Answers questions about mixes, and remembers the answers.
 
-use std::{slice, time::Duration};
+use std::{slice, sync::Arc, time::Duration};
 
 use quick_cache::sync::Cache;
 use tailgate_api::units::{Measure, Rate};
@@ -8,10 +8,7 @@ use tailgate_api::units::{Measure, Rate};
 use super::{
     Gpu, Latency, Prediction, Tenant,
     baseline::Baseline,
-    clearance::Clearance,
     digest::Digest,
-    doubt::upper_ms,
-    search::Found,
     simulation::{Case, Enough, Simulation},
 };
 
@@ -36,6 +33,22 @@ pub(super) struct Run {
     pub ceiling_ms: Option<f64>,
     pub throughput: f64,
     steps: u64,
+}
+
+/// The lowest bound that a simulation has shown, as far as it went. It serves every limit above it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Clearance {
+    pub bound: Prediction,
+    /// More simulation would not lower it.
+    pub is_final: bool,
+}
+
+/// A search's result, in terms that do not depend on the order of the candidates.
+#[derive(Debug, Clone)]
+pub(super) struct Found {
+    pub prediction: Prediction,
+    pub chosen: Arc<[Digest]>,
+    pub settled: bool,
 }
 
 impl Default for Predictor {
@@ -139,7 +152,7 @@ impl Predictor {
 }
 
 impl Run {
-    /// With whether it was cut short.
+    /// Simulates a mix, and also returns whether the simulation was cut short.
     pub fn of(
         gpu: &Gpu,
         subject: &Tenant,
@@ -154,7 +167,7 @@ impl Run {
         let latency = simulation.latency(measure, capacity, enough);
         let run = Self {
             latency_ms: latency
-                .map(|latency| if case == Case::Worst { upper_ms(latency) } else { latency.ms }),
+                .map(|latency| if case == Case::Worst { latency.upper_ms() } else { latency.ms }),
             ceiling_ms: simulation.ceiling_ms,
             throughput: subject.rate.per_second().map_or(capacity, |rate| rate.min(capacity)),
             steps: simulation.steps,
@@ -181,10 +194,6 @@ pub(super) fn question(
 pub(super) fn remember<T: Clone>(cache: &Cache<Digest, T>, key: Digest, compute: impl FnOnce() -> T) -> T {
     let Ok(value) = cache.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(compute()));
     value
-}
-
-pub(super) fn duration(ms: f64) -> Duration {
-    Duration::from_secs_f64(ms.clamp(1e-3, 1e12) / 1e3)
 }
 
 /// Rounds down, to a number that people can type.

@@ -33,7 +33,7 @@ impl Tenant {
         Self { workload: None, rate: Rate::MAX, burst: Burst::POISSON, digest: Digest::default().and(0u8) }
     }
 
-    /// What the measured mixes of its class ask its upper bound to be multiplied by.
+    /// The factor on the upper bound that makes it cover the measured mixes of the tenant's class.
     pub(super) fn widening(&self) -> f64 {
         self.workload.as_ref().and_then(|workload| workload.spec.widening).unwrap_or(1.0)
     }

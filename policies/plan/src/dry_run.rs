@@ -6,11 +6,11 @@ use std::{
 };
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use tailgate_api::{
     Name,
     ledger::Exception,
-    pod::{Owner, Pod},
+    pod::{Gpus, Owner, Pod},
 };
 use tailgate_verdict::{
     judge::{Judge, Standing},
@@ -36,10 +36,22 @@ pub struct Placement {
     /// Its own, beside the pods placed before it. `None` unless it is placed, predictable, and keeps up.
     pub df: Option<f64>,
     pub upper_df: Option<f64>,
+    /// `None` where the kubelet picks.
+    #[serde(serialize_with = "index_or_text")]
+    pub gpu: Option<Gpus>,
+}
+
+/// One GPU is written as its index, and several as text such as `0,1`.
+fn index_or_text<S: Serializer>(gpus: &Option<Gpus>, serializer: S) -> Result<S::Ok, S::Error> {
+    match gpus.as_ref().and_then(|gpus| gpus.indexes().iter().all_equal_value().ok()) {
+        Some(index) => index.serialize(serializer),
+        None => gpus.serialize(serializer),
+    }
 }
 
 impl Placement {
-    fn new(pod: &Pod, (verdict, explanation): (Ruling, String), standing: Option<&Standing>) -> Self {
+    fn new(pod: &Pod, (verdict, explanation): (Ruling, String), placed: Option<(&Site, &Standing)>) -> Self {
+        let standing = placed.map(|(_, standing)| standing);
         let forecast = standing.and_then(|standing| standing.forecast.as_ref());
         Self {
             namespace: pod.template.namespace.clone(),
@@ -49,6 +61,7 @@ impl Placement {
             explanation,
             df: standing.and_then(Standing::df).filter(|df| df.is_finite()),
             upper_df: forecast.and_then(|forecast| forecast.prediction.upper_df()),
+            gpu: placed.and_then(|(site, _)| site.gpus_of(site.resident(&pod.uid)?)),
         }
     }
 }
@@ -83,7 +96,11 @@ impl<'a> DryRun<'a> {
         }
         let standing =
             Some(self.judge.standing(site, pod)).filter(|standing| !standing.breaches.is_empty())?;
-        Some(Placement::new(pod, Words::new(self.judge, pod).placed(site, &standing, &[]), Some(&standing)))
+        Some(Placement::new(
+            pod,
+            Words::new(self.judge, pod).placed(site, &standing, &[]),
+            Some((site, &standing)),
+        ))
     }
 
     /// Places pods that wait together. They are given oldest first, and their placements are in the same order.
@@ -137,8 +154,9 @@ impl<'a> DryRun<'a> {
         let judged = if is_noise { planned } else { &site };
         let standing = self.judge.standing(judged, pod);
         let words = Words::new(self.judge, pod).placed(judged, &standing, &breaches);
+        let placement = Placement::new(pod, words, Some((&site, &standing)));
         self.world.set_site(site);
-        Placement::new(pod, words, Some(&standing))
+        placement
     }
 
     fn passed_over<'n>(&self, pod: &Pod, nodes: impl Iterator<Item = &'n Name>) -> Option<String> {

@@ -12,7 +12,8 @@ use crate::{rules::Rules, stale::Staleness};
 
 /// A declaration may be this many percent of the GPU under the engines' share, for rounding.
 const MAY_BE_UNDER: u64 = 2;
-/// It may be this many over, for the context and what else lies outside that share.
+/// A declaration may be this many percent of a GPU over its engines' share, for the context and whatever else lies
+/// outside that share.
 const MAY_BE_OVER: u64 = 10;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,9 +27,10 @@ pub enum Caution {
         replicas: u32,
     },
     BudgetedAtMaxRate,
-    /// Its class was profiled with another image.
+    /// The pod's class was profiled with another image.
     Stale(Staleness),
-    /// Its declared memory is not what its engines take. For an amount, `gpu` is the size on which the two differ.
+    /// The pod declares other memory than its engines take. Where it declares an amount, `gpu` is the size of GPU on
+    /// which the two differ.
     MemoryUnlikeEngines {
         declared: MemoryNeed,
         engines: Engines,

@@ -30,7 +30,8 @@ pub enum Excess {
         seen: Memory,
         allowed: Memory,
     },
-    /// In percent of the GPU's time. `rate` is the one that explains what is seen, if its class has such a rate.
+    /// The pod takes more of the GPU's time, in percent. `rate` is the rate of its class that would explain this, if
+    /// there is one.
     Time {
         seen: u32,
         expected: f64,
@@ -73,7 +74,7 @@ pub fn excesses(
     let seen = facts.usage.iter().filter_map(|usage| usage.processes).max().unwrap_or(0);
     let seen = Contexts::try_from(seen.min(Contexts::MOST.get())).ok();
     let more = seen.filter(|seen| seen.get() > contexts(declared));
-    // More processes explain more memory and time, and already count for it.
+    // Each further process is counted with its own memory and time, so only what is beyond that is an excess.
     let processes = more.map_or(contexts(declared), Contexts::get);
     [
         more.map(|seen| Excess::Processes { seen, declared: contexts(declared) }),
@@ -119,7 +120,7 @@ fn excess_time(facts: &PodFacts, declared: &Declared, profile: &Workload, proces
     if !is_clearly_over(declared) {
         return None;
     }
-    // All that is seen is put down to work, which errs towards a higher rate.
+    // All the time that is seen is taken for work, which errs towards a higher rate.
     let needed = two_digits(f64::from(seen) / percent(1.0, profile.work_ms()));
     let rate = Rate::paced(needed).filter(|_| needed < highest_rate).unwrap_or(Rate::MAX);
     let rate = (!is_clearly_over(highest_rate)).then_some(rate);

@@ -4,12 +4,17 @@
 //! [`words`] puts that data into sentences, and nothing else here reads them. The crate does no I/O and has no clock.
 
 pub mod caution;
+mod difference;
 pub mod excess;
 pub mod judge;
+mod key;
+mod memo;
+mod policy;
 pub mod rules;
 pub mod site;
 pub mod stale;
 pub mod subsets;
 pub mod tenancy;
+mod vacancy;
 pub mod words;
 pub mod world;

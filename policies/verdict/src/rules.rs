@@ -11,18 +11,23 @@ use tailgate_api::{
     Name,
     budget::{Action, Budget},
     node::Pool,
-    pod::{Declared, Engines, Pod, Template},
-    settings::{Bounds, Mode, Settings},
-    units::{GpuSetup, Memory},
+    pod::{Pod, Template},
+    settings::{Aspect, Bounds, Mode, Settings},
+    units::{Class, GpuSetup, Memory},
 };
-use tailgate_model::Catalog;
+use tailgate_model::{Catalog, Workload};
 
 use crate::{
-    judge::Memo,
-    tenancy::{self, PastBound},
+    difference::difference,
+    key::Signature,
+    memo::Memo,
+    policy::{apply_bounds, declaration},
+    site::Site,
 };
-
-pub use crate::judge::key::Shape;
+pub use crate::{
+    key::Shape,
+    policy::{PastBound, PodPolicy},
+};
 
 /// Never changed, only replaced; so whatever was worked out from one `Rules` stays true of it.
 pub struct Rules {
@@ -39,32 +44,6 @@ pub struct Rules {
 
 /// By `namespace/name`, when each budget was created or last edited.
 pub type BudgetEdits = HashMap<Name, Timestamp>;
-
-/// What the rules make of one pod template.
-#[derive(Debug, PartialEq)]
-pub struct PodPolicy {
-    /// The budgets that select it, by name.
-    pub budgets: Vec<Arc<Budget>>,
-    /// Its declaration, under what those budgets say of it, and within its namespace's bounds.
-    /// The first budget to give a field wins.
-    pub declared: Declared,
-    /// It is never held: it is exempt, or the cluster is in audit mode.
-    pub unguarded: bool,
-    /// The setups for which its class has a profile that does not count for it, whatever the driver.
-    pub unmatched: Vec<GpuSetup>,
-}
-
-impl PodPolicy {
-    /// The pod's engines, if no declaration takes their place.
-    pub fn engines<'t>(&self, template: &'t Template) -> Option<&'t Engines> {
-        template.engines.as_ref().filter(|engines| !engines.overruled && !self.has_memory_from_budget())
-    }
-
-    /// One of its budgets says how much GPU memory it takes.
-    pub(crate) fn has_memory_from_budget(&self) -> bool {
-        self.budgets.iter().filter_map(|budget| budget.spec.workload.as_ref()).any(|w| w.gpu_memory.is_some())
-    }
-}
 
 impl Rules {
     pub fn new(catalog: Catalog, budgets: impl IntoIterator<Item = Budget>, settings: Settings) -> Self {
@@ -104,7 +83,7 @@ impl Rules {
         let Some(bounds) = self.bounds(&pod.template) else { return Vec::new() };
         let mut declared = declaration(&pod.template, &self.policy(&pod.template).budgets);
         let most = bounds.closed_gpus.filter(|_| self.unprotected.contains(&pod.uid));
-        let of_declaration = tenancy::apply(bounds, &mut declared, &self.catalog);
+        let of_declaration = apply_bounds(bounds, &mut declared, &self.catalog);
         of_declaration.into_iter().chain(most.map(|most| PastBound::ClosedGpus { most })).collect()
     }
 
@@ -159,13 +138,30 @@ impl Rules {
         if observed_over.any(|name| **name == *pod.name) { shape.and(&pod.name) } else { shape }
     }
 
+    /// See [`PodPolicy::unmatched`].
+    fn unmatched(&self, class: Option<&Class>, template: &Template) -> Vec<GpuSetup> {
+        let profiles = class.into_iter().flat_map(|class| self.catalog().profiles(class));
+        profiles
+            .filter(|(_, profile)| !self.matches(profile, template, None))
+            .map(|(setup, _)| setup.clone())
+            .collect()
+    }
+
+    /// Every container counts as the class, so every one has to match.
+    pub(crate) fn matches(&self, profile: &Workload, template: &Template, driver: Option<&str>) -> bool {
+        let differs = |&aspect: &Aspect| {
+            template.containers.iter().any(|c| difference(aspect, profile, template, c, driver).is_some())
+        };
+        !self.settings().profiles_must_match.iter().any(differs)
+    }
+
     fn read(&self, template: &Template) -> (Arc<PodPolicy>, Shape) {
         self.policy.get(&template.digest()).unwrap_or_else(|| {
             let in_namespace = self.budgets.get(&template.namespace).into_iter().flatten();
             let budgets: Vec<_> = in_namespace.filter(|budget| budget.selects(template)).cloned().collect();
             let mut declared = declaration(template, &budgets);
             if let Some(bounds) = self.bounds(template) {
-                tenancy::apply(bounds, &mut declared, &self.catalog);
+                apply_bounds(bounds, &mut declared, &self.catalog);
             }
             let unguarded = self.settings.mode == Mode::Audit || self.settings.exempt.covers(template);
             let unmatched = self.unmatched(declared.class.as_ref(), template);
@@ -178,10 +174,10 @@ impl Rules {
     }
 }
 
-/// What a pod and its budgets say of it.
-fn declaration(template: &Template, budgets: &[Arc<Budget>]) -> Declared {
-    let described = budgets.iter().filter_map(|budget| budget.spec.workload.as_ref());
-    described.rfold(template.declared.clone(), |below, above| above.or(&below))
+impl Signature {
+    pub fn of(rules: &Rules, site: &Site) -> Self {
+        Self::of_shapes(site, |pod| rules.shape(pod))
+    }
 }
 
 impl Default for Rules {

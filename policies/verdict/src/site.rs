@@ -11,8 +11,6 @@ use tailgate_api::{
     report::Facts,
 };
 
-use crate::judge::is_booked_up;
-
 /// A node with its residents.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Site {
@@ -104,15 +102,6 @@ impl Site {
         let are_apart = has_both
             && whole.is_some_and(|whole| whole.replicas == 1 && self.taken(&whole.resource) <= whole.gpus);
         if are_apart { pod.template.slots(&pool.resource) > 0 } else { pod.template.replicas_in(pool) > 0 }
-    }
-
-    /// Too few replicas are free for the pod. Its own reservation does not count against it.
-    pub fn lacks_slots(&self, pod: &Pod) -> bool {
-        pod.template.slots.iter().any(|(resource, wanted)| {
-            let own = self.resident(&pod.uid).map_or(0, |own| own.template.slots(resource));
-            let offered = self.node.pool(resource).map_or(0, |pool| pool.slots);
-            (self.taken(resource) - own).saturating_add(*wanted) > offered
-        }) || is_booked_up(self, pod)
     }
 
     /// The node with nobody on it.

@@ -7,24 +7,16 @@ use itertools::Itertools;
 use serde::Serialize;
 use tailgate_api::{
     node::Node,
-    pod::{Container, Pod, Template},
-    profile::Image,
+    pod::{Pod, Template},
     settings::Aspect,
     units::{Class, GpuSetup},
 };
 use tailgate_model::Workload;
 
-use crate::rules::Rules;
+pub use crate::difference::Difference;
+use crate::{difference::difference, rules::Rules};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
-pub struct Difference {
-    pub aspect: Aspect,
-    /// `None` where the profile does not record something that must match.
-    pub profiled: Option<String>,
-    pub found: String,
-}
-
-/// It displays as what the pod's owner is told.
+/// How a pod differs from its profile. It displays as what the pod's owner is told.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Staleness {
@@ -70,23 +62,6 @@ impl Rules {
         })
     }
 
-    /// See [`PodPolicy::unmatched`](crate::rules::PodPolicy::unmatched).
-    pub fn unmatched(&self, class: Option<&Class>, template: &Template) -> Vec<GpuSetup> {
-        let profiles = class.into_iter().flat_map(|class| self.catalog().profiles(class));
-        profiles
-            .filter(|(_, profile)| !self.matches(profile, template, None))
-            .map(|(setup, _)| setup.clone())
-            .collect()
-    }
-
-    /// Every container counts as the class, so every one has to match.
-    pub fn matches(&self, profile: &Workload, template: &Template, driver: Option<&str>) -> bool {
-        let differs = |&aspect: &Aspect| {
-            template.containers.iter().any(|c| difference(aspect, profile, template, c, driver).is_some())
-        };
-        !self.settings().profiles_must_match.iter().any(differs)
-    }
-
     fn compare(
         &self,
         profile: &Workload,
@@ -113,34 +88,4 @@ impl Rules {
         let (class, setup) = (profile.class().clone(), setup.clone());
         (!differences.is_empty()).then_some(Staleness { class, setup, differences, counts_as_unknown })
     }
-}
-
-/// A value that the node or the manifest lacks is no difference. One that the profile lacks is a difference.
-fn difference(
-    aspect: Aspect,
-    profile: &Workload,
-    template: &Template,
-    container: &Container,
-    driver: Option<&str>,
-) -> Option<Difference> {
-    let image = Some(&*container.image).filter(|image| !image.is_empty());
-    let (profiled, found) = match aspect {
-        Aspect::Repository | Aspect::Image => {
-            let (profiled, found) = (profile.image(), image?);
-            let is_same = if aspect == Aspect::Image { Image::is } else { Image::has_repository_of };
-            if profiled.is_some_and(|profiled| is_same(Image::new(profiled), Image::new(found))) {
-                return None;
-            }
-            (profiled.map(String::from), found.into())
-        }
-        Aspect::Command => {
-            let (profiled, found) = (profile.command(), image.map(|_| template.command(&container.name))?);
-            (profiled != Some(found)).then(|| (profiled.map(String::from), found.into()))?
-        }
-        Aspect::Driver => {
-            let (profiled, found) = (profile.driver(), driver?);
-            (profiled != Some(found)).then(|| (profiled.map(String::from), found.into()))?
-        }
-    };
-    Some(Difference { aspect, profiled, found })
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 /// How many sets are tried, smallest first, before a greedy search takes over.
 const MOST_SETS: usize = 300;
 
-/// Some of the sets of `items`: the smaller first, and of one size those that reach least far into the list.
+/// Some subsets of `items`, the smaller first. Among those of one size, the ones made of earlier items come first.
 pub fn smallest_first<T: Copy>(items: &[T]) -> impl Iterator<Item = Vec<T>> {
     let of_size = |size| {
         let sets = (0..items.len()).combinations(size).take(MOST_SETS);

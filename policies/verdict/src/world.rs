@@ -95,12 +95,6 @@ pub struct Capacity {
     pub soft_taints: Vec<Taint>,
 }
 
-impl Capacity {
-    pub fn new(allocatable: Resources, soft_taints: Vec<Taint>) -> Self {
-        Self { allocatable, soft_taints }
-    }
-}
-
 #[derive(Debug, Clone)]
 pub struct WaitingPod {
     pub pod: Arc<Pod>,
@@ -119,7 +113,7 @@ pub struct WaitingPod {
     pub attempt: Option<Attempt>,
     /// The [digest](crate::words::digest) of its verdict annotation.
     pub verdict: u64,
-    /// The same of its verdict, predicted DF and explanation together.
+    /// The digest of its verdict, predicted DF and explanation together.
     pub notes: u64,
 }
 
@@ -142,7 +136,7 @@ impl WaitingPod {
 pub enum Attempt {
     /// No node passed its filters, for the reasons in this message.
     Unschedulable(Name),
-    /// It chose a node, and the binding failed.
+    /// The scheduler chose a node, and the binding failed.
     Failed,
 }
 
@@ -150,7 +144,7 @@ impl Attempt {
     /// The scheduler's message, if it gives no reason that a marker's going or a pod's leaving would end.
     /// A missing volume is such a case. Room is then of no use to the pod.
     pub fn other_cause(&self) -> Option<&Name> {
-        // The last three are how schedulers say that no GPU can be booked.
+        // The last three are how schedulers say that no GPU has room.
         const ABOUT_ROOM: [&str; 6] = [
             "anti-affinity",
             "Insufficient",

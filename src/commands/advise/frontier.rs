@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde_json::json;
 use tailgate_advisor::{
     Advisor, allowance, counted,
-    frontier::{Advice, Bottleneck, Cost, Mode, Question, Rung, Sharing},
+    frontier::{Advice, Bottleneck, Cost, Mode, PluginConfig, Question, Rung},
 };
 use tailgate_api::{
     pod::Declared,
@@ -14,7 +14,7 @@ use tailgate_api::{
 use tailgate_model::Limit;
 
 use crate::{
-    args::{FleetArgs, GpuArgs, Named, Source, gpu_profile},
+    args::{FleetArgs, GpuArgs, Named, SourceArgs, gpu_profile},
     output::{self, Format, Outcome},
 };
 
@@ -78,7 +78,7 @@ struct MixArgs {
     #[command(flatten)]
     gpu: GpuArgs,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// How to print the advice.
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -160,7 +160,7 @@ impl Comparison<'_> {
             }
         };
         let under_mps = "Under MPS, DF is against the pod alone under its cap. Compare the milliseconds too.";
-        let has_mps = modes.iter().any(|mode| mode.measured && mode.sharing.starts_with("mps"));
+        let has_mps = modes.iter().any(|mode| mode.measured && mode.is_mps());
         let mut parts = vec![
             format!("{} on {gpu} with {sharing}, {measure} within {}", mix.join(" + "), allowance(*limit)),
             output::table(&Rung::HEADER, advice.frontier.iter().map(Rung::cells)),
@@ -176,11 +176,13 @@ impl Comparison<'_> {
         let configured = better.filter(|_| !is_chosen).or(modes.iter().find(|mode| mode.is(*sharing)));
         parts.extend(configured.filter(|_| config.is_some()).and_then(Mode::spare_slots));
         parts.extend(advice.notes.iter().cloned());
-        parts.extend(config.iter().map(|Sharing { device_plugin, gpu_operator, gke }| match installer {
-            Installer::DevicePlugin => device_plugin.clone(),
-            Installer::GpuOperator => gpu_operator.clone(),
-            Installer::Gke => gke.clone(),
-        }));
+        parts.extend(config.iter().map(
+            |PluginConfig { device_plugin, gpu_operator, gke }| match installer {
+                Installer::DevicePlugin => device_plugin.clone(),
+                Installer::GpuOperator => gpu_operator.clone(),
+                Installer::Gke => gke.clone(),
+            },
+        ));
         parts.join("\n\n")
     }
 }

@@ -5,7 +5,7 @@ use tailgate_advisor::pack::{Move, Plan, Relief, Strategy};
 use tailgate_api::list;
 
 use crate::{
-    args::{FleetArgs, GpuArgs, Source},
+    args::{FleetArgs, GpuArgs, SourceArgs},
     output::{self, Format, Outcome},
 };
 
@@ -19,7 +19,7 @@ pub struct Args {
     #[command(flatten)]
     fleet: FleetArgs,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// How to print the plan.
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,

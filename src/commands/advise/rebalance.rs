@@ -7,7 +7,7 @@ use tailgate_plan::Move;
 use tailgate_webhook::moves::{MoveError, Mover};
 
 use crate::{
-    args::{Source, block_on},
+    args::{SourceArgs, block_on},
     output::{self, Format, Outcome},
 };
 
@@ -17,7 +17,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// Only end the breaches.
     #[arg(long)]
     breaches_only: bool,

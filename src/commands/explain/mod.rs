@@ -12,7 +12,7 @@ use tailgate_verdict::words::{ASK_EXPLAIN, Ruling};
 
 use super::own_namespace;
 use crate::{
-    args::Source,
+    args::SourceArgs,
     output::{self, Format, Outcome},
 };
 
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long)]
     all_nodes: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// How to print it.
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let mut reading = match (args.source.read_with_nodes(), &args.target) {
         (Err(error), Some(target)) => {
             return own_namespace::explain(
-                &target::Target::parse(target, &args.source),
+                &target::PodArgument::parse(target, &args.source),
                 &args.source,
                 args.output,
                 error,

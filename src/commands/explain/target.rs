@@ -6,7 +6,7 @@ use kube::{Api, api::DynamicObject};
 use tailgate_api::{nearest, pod::Pod};
 use tailgate_cluster::{Cluster, WorkloadKind};
 
-use crate::args::{Reading, Source, block_on};
+use crate::args::{Reading, SourceArgs, block_on};
 
 /// The pods that the files add. A workload that runs already adds the first pod of its next revision.
 pub fn created(Reading { cluster, live }: &Reading) -> Vec<Pod> {
@@ -30,14 +30,14 @@ pub fn remove_new_residents(Reading { cluster, live }: &mut Reading, asked: &[Po
 }
 
 /// POD, NAMESPACE/POD or KIND/NAME.
-pub struct Target<'a> {
+pub struct PodArgument<'a> {
     pub name: &'a str,
     pub namespace: Option<String>,
     kind: Option<&'a str>,
 }
 
-impl<'a> Target<'a> {
-    pub fn parse(text: &'a str, source: &Source) -> Self {
+impl<'a> PodArgument<'a> {
+    pub fn parse(text: &'a str, source: &SourceArgs) -> Self {
         let (prefix, name) = text.rsplit_once('/').unwrap_or(("", text));
         let kind = WorkloadKind::find(prefix).map(|kind| kind.name);
         let namespace =
@@ -46,7 +46,7 @@ impl<'a> Target<'a> {
     }
 
     /// What was read as a namespace may be the kind of a custom workload.
-    fn or_kind_among(self, pods: &[&'a Pod], source: &Source) -> Self {
+    fn or_kind_among(self, pods: &[&'a Pod], source: &SourceArgs) -> Self {
         let Some(prefix) = self.namespace.as_ref().filter(|_| self.kind.is_none()) else { return self };
         let mut kinds = pods.iter().filter_map(|pod| Some(&*pod.template.owner.as_ref()?.kind));
         match kinds.find(|kind| WorkloadKind::spells(prefix, kind)) {
@@ -61,7 +61,7 @@ impl<'a> Target<'a> {
         self.kind.is_none_or(|own| own == kind)
     }
 
-    /// It is the pod, or the pod's workload, in whatever namespace.
+    /// Whether the argument names the pod or its workload, in whatever namespace.
     pub fn names(&self, pod: &Pod) -> bool {
         let owner = pod.template.owner.as_ref();
         (self.may_be("Pod") && *pod.name == *self.name)
@@ -69,7 +69,7 @@ impl<'a> Target<'a> {
     }
 
     /// The workloads of that name in the cluster.
-    pub fn workloads(&self, source: &Source, namespace: &str) -> anyhow::Result<Vec<DynamicObject>> {
+    pub fn workloads(&self, source: &SourceArgs, namespace: &str) -> anyhow::Result<Vec<DynamicObject>> {
         let name = self.name;
         if !is_safe_in_path(name) || !is_safe_in_path(namespace) {
             return Ok(Vec::new());
@@ -93,10 +93,10 @@ pub fn is_safe_in_path(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }
 
-pub fn named(target: &str, reading: &Reading, source: &Source) -> anyhow::Result<Vec<Pod>> {
+pub fn named(target: &str, reading: &Reading, source: &SourceArgs) -> anyhow::Result<Vec<Pod>> {
     let cluster = &reading.cluster;
     let all = cluster.pods().chain(cluster.workloads.iter().map(|workload| &workload.pod));
-    let wanted = Target::parse(target, source).or_kind_among(&all.collect_vec(), source);
+    let wanted = PodArgument::parse(target, source).or_kind_among(&all.collect_vec(), source);
     let (name, mut namespace) = (wanted.name, wanted.namespace.clone());
     if reading.live.is_some() && namespace.is_none() {
         namespace =

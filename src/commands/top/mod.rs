@@ -5,13 +5,13 @@ mod profiling;
 use std::io::IsTerminal;
 
 use itertools::Itertools;
-use tailgate_advisor::top::{Modes, NamespaceUsage, Row, Slot, StaleWorkload, Tenant, Top, Unprofiled};
+use tailgate_advisor::top::{Modes, NamespaceUsage, PodRow, PoolRow, Slot, StaleWorkload, Top, Unprofiled};
 use tailgate_api::list;
 use tailgate_plan::Placement;
 
 use super::own_namespace;
 use crate::{
-    args::Source,
+    args::SourceArgs,
     output::{self, Format, Outcome},
 };
 
@@ -22,7 +22,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// How to print it.
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -76,9 +76,9 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
         (glyph, colour) if is_coloured => format!("\x1b[{colour}m{glyph}\x1b[0m"),
         (glyph, _) => glyph.to_string(),
     };
-    let slots = |row: &Row| row.slots().into_iter().map(|(slot, _)| slot).collect_vec().into_iter();
-    let plain = |row: &Row| format!("[{}]", slots(row).map(|slot| glyph(slot).0).join(""));
-    let cells = |row: &Row| {
+    let slots = |row: &PoolRow| row.slots().into_iter().map(|(slot, _)| slot).collect_vec().into_iter();
+    let plain = |row: &PoolRow| format!("[{}]", slots(row).map(|slot| glyph(slot).0).join(""));
+    let cells = |row: &PoolRow| {
         let hardware = row.hardware_and_mode(sharing);
         vec![row.name.to_string(), hardware, plain(row), row.memory_in_words(), row.room_in_words()]
     };
@@ -97,8 +97,8 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
         .nodes
         .iter()
         .flat_map(|row| row.tenants.iter().filter(|t| t.shown).map(|tenant| tenant.cells(row)));
-    parts.extend((top.totals.pods > 0).then(|| output::table(&Tenant::HEADER, tenants)));
-    let is_vague = |row: &Row| row.gpus > 1 && row.tenants.iter().any(|tenant| tenant.devices.is_empty());
+    parts.extend((top.totals.pods > 0).then(|| output::table(&PodRow::HEADER, tenants)));
+    let is_vague = |row: &PoolRow| row.gpus > 1 && row.tenants.iter().any(|tenant| tenant.devices.is_empty());
     if top.nodes.iter().any(is_vague) {
         parts.push("Where a node has several GPUs and no agent, each DF is for the worst group that the pod can be in.".into());
     }
@@ -139,7 +139,7 @@ fn waiting_table(waiting: &[Placement]) -> Option<String> {
     (!waiting.is_empty()).then(|| output::table(&["WAITING", "VERDICT", "GOES TO"], rows))
 }
 
-/// With its ANSI colour.
+/// The character for a slot, and its ANSI colour.
 fn glyph(slot: Slot) -> (char, u8) {
     match slot {
         Slot::OverBudget => ('!', 91),

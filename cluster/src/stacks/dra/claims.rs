@@ -9,45 +9,45 @@ use tailgate_api::{
 
 use super::{
     ClaimObject, DRIVER, Dra, key,
-    objects::{ClaimSpec, Config, DeviceRequest, DeviceResult, Exact, Selector, amount, capacity},
+    objects::{ClaimSpec, Config, DeviceRequest, DeviceResult, DeviceSelector, Exact, amount, capacity},
 };
 use crate::{
     object::{ClaimUse, ContainerSpec, PodObject},
-    stacks::{GPU, Request},
+    stacks::{GPU, PodRequest},
 };
 
 /// What is known of a pod's claims.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) enum Claimed {
-    /// They have not been looked up, or one is missing.
+    /// The ResourceClaims have not been looked up, or one is missing.
     #[default]
     Unknown,
-    /// With the classes that they ask for.
+    /// None of them is for a GPU. These are the classes that they ask for.
     NoGpu(Vec<String>),
-    Gpus(Box<Request>),
+    ClaimedGpus(Box<PodRequest>),
 }
 
 /// The GPUs of one claim.
 #[derive(Default)]
-struct Gpus {
+struct ClaimedGpus {
     /// The name by which containers know the claim.
     entry: String,
-    /// By request: how many, and once they are allocated, which.
+    /// Each request's name, its number of GPUs, and the GPUs themselves once they are allocated.
     requests: Vec<(String, u32, Vec<Name>)>,
     gpu_request: GpuRequest,
     nodes: Option<Vec<NodeTerm>>,
     doubt: Option<String>,
 }
 
-pub(in crate::stacks) fn request(pod: &PodObject) -> Option<Request> {
+pub(in crate::stacks) fn request(pod: &PodObject) -> Option<PodRequest> {
     let is_assumed = match &pod.claimed {
-        Claimed::Gpus(request) => return Some(Request::clone(request)),
+        Claimed::ClaimedGpus(request) => return Some(PodRequest::clone(request)),
         // A verdict shows that the claims were once known to be GPUs. A gate is lifted only from a GPU pod.
         Claimed::Unknown => pod.is_gated_by_us() || pod.metadata.annotations().contains_key(keys::VERDICT),
         Claimed::NoGpu(_) => pod.is_gated_by_us(),
     };
     let entry = pod.claims().next().filter(|_| is_assumed && pod.requests().is_none())?;
-    Some(combine(pod, vec![Gpus::unknown(&entry)]))
+    Some(combine(pod, vec![ClaimedGpus::unknown(&entry)]))
 }
 
 impl Dra {
@@ -65,7 +65,8 @@ impl Dra {
             || pod.containers().flat_map(ContainerSpec::asks).any(|(name, _)| self.is_class_limit(name))
     }
 
-    /// Each class can be asked for by a limit: under its own name, and under one that it may give.
+    /// Whether a limit of this resource asks for a DeviceClass. Each class has a resource of its own name, and may give
+    /// another.
     fn is_class_limit(&self, resource: &str) -> bool {
         let mut named = self
             .classes
@@ -92,28 +93,31 @@ impl Dra {
                     let asked = spec.devices.requests.iter().flatten().flat_map(DeviceRequest::alternatives);
                     classes.extend(asked.map(|exact| exact.device_class_name.clone()));
                 }
-                None if self.is_complete && !self.slices.is_empty() => all.push(Gpus::unknown(&entry)),
+                None if self.is_complete && !self.slices.is_empty() => all.push(ClaimedGpus::unknown(&entry)),
                 None => is_known = false,
             }
         }
         if !all.is_empty() {
-            return Claimed::Gpus(combine(pod, all).into());
+            return Claimed::ClaimedGpus(combine(pod, all).into());
         }
         // The scheduler makes one claim for all of a pod's limits, with a request for each container.
         let claim = pod.claim_for_limits().and_then(find);
-        let Some(inputs) = pod.requests().filter(|_| claim.is_some() || pod.has_class_limit) else {
+        let Some(template) = pod.requests().filter(|_| claim.is_some() || pod.has_class_limit) else {
             let is_known = is_known && claim.is_some() == pod.has_claim_for_limit();
             return if is_known { Claimed::NoGpu(classes) } else { Claimed::Unknown };
         };
         let results = claim.map_or(&[][..], ClaimObject::results).iter().filter(|result| result.is_nvidias());
-        let given = inputs.containers.iter().flat_map(|container| {
+        let given = template.containers.iter().flat_map(|container| {
             results.clone().filter(|result| pod.limit_of(&result.request) == Some(&container.name))
         });
-        let mut request =
-            Request { devices: given.map(DeviceResult::name).collect(), inputs, ..Request::default() };
+        let mut request = PodRequest {
+            devices: given.map(DeviceResult::name).collect(),
+            template,
+            ..PodRequest::default()
+        };
         request.gpu_request.sharing = sharing(allocated_config(claim));
         request.gpu_request.needs = pod.has_class_limit.then(|| DRIVER.into());
-        Claimed::Gpus(request.into())
+        Claimed::ClaimedGpus(request.into())
     }
 
     fn gpus_of(
@@ -122,9 +126,9 @@ impl Dra {
         entry: &ClaimUse,
         spec: &ClaimSpec,
         claim: Option<&ClaimObject>,
-    ) -> Option<Gpus> {
+    ) -> Option<ClaimedGpus> {
         let results = claim.map_or(&[][..], ClaimObject::results);
-        let mut gpus = Gpus { entry: entry.name.into(), ..Gpus::default() };
+        let mut gpus = ClaimedGpus { entry: entry.name.into(), ..ClaimedGpus::default() };
         let mut asked = Vec::new();
         for request in spec.devices.requests.iter().flatten() {
             let path =
@@ -197,7 +201,7 @@ impl Dra {
     }
 
     /// `None` if neither the class nor the `further` selectors name the driver. They may still select a GPU.
-    fn selects_whole_gpus(&self, class: &str, further: &[Selector]) -> Option<bool> {
+    fn selects_whole_gpus(&self, class: &str, further: &[DeviceSelector]) -> Option<bool> {
         let selectors =
             self.classes.get(class).into_iter().flat_map(|class| class.selectors.iter().flatten());
         let text = selectors.chain(further).map(|selector| plain(&selector.cel.expression)).join(" ");
@@ -210,14 +214,13 @@ impl Dra {
     }
 }
 
-impl Gpus {
+impl ClaimedGpus {
     fn unknown(entry: &ClaimUse) -> Self {
         let (kind, name) = match entry.template {
             Some(template) => ("ResourceClaimTemplate", template),
             None => ("ResourceClaim", entry.claim.unwrap_or(entry.name)),
         };
-        let mut gpu_request = GpuRequest::default();
-        gpu_request.is_fixed = true;
+        let gpu_request = GpuRequest { is_fixed: true, ..GpuRequest::default() };
         let doubt = Some(format!("its {kind} {name} is missing, and counts as one GPU"));
         Self {
             entry: entry.name.into(),
@@ -230,8 +233,8 @@ impl Gpus {
 }
 
 /// Each container that uses a claim is a tenant of its GPUs.
-fn combine(pod: &PodObject, all: Vec<Gpus>) -> Request {
-    let mut request = Request { gpu_request: all[0].gpu_request.clone(), ..Request::default() };
+fn combine(pod: &PodObject, all: Vec<ClaimedGpus>) -> PodRequest {
+    let mut request = PodRequest { gpu_request: all[0].gpu_request.clone(), ..PodRequest::default() };
     let first = pod.spec.containers.iter().flatten().next();
     let mut is_allocated = true;
     for container in pod.lasting_containers() {
@@ -248,17 +251,17 @@ fn combine(pod: &PodObject, all: Vec<Gpus>) -> Request {
             is_allocated &= !devices.is_empty();
             request.devices.extend(devices.iter().cloned());
         }
-        request.inputs.containers.extend((replicas > 0).then(|| container.using(GPU, replicas)));
+        request.template.containers.extend((replicas > 0).then(|| container.using(GPU, replicas)));
     }
     request.devices.retain(|_| is_allocated);
 
     let own = all.iter().filter(|gpus| gpus.gpu_request.holder.is_none()).flat_map(|gpus| {
         gpus.requests.iter().map(|(_, count, _)| count.saturating_mul(gpus.gpu_request.shares.unwrap_or(1)))
     });
-    request.inputs.slots = vec![(GPU.into(), own.fold(0, u32::saturating_add))];
+    request.template.slots = vec![(GPU.into(), own.fold(0, u32::saturating_add))];
     let gpu_request = &mut request.gpu_request;
     gpu_request.needs = Some(DRIVER.into());
-    gpu_request.shares = gpu_request.shares.or((request.inputs.containers.len() > 1).then_some(1));
+    gpu_request.shares = gpu_request.shares.or((request.template.containers.len() > 1).then_some(1));
     if all.len() > 1 {
         (gpu_request.is_fixed, gpu_request.only) = (true, Vec::new());
         gpu_request.sharing = all.iter().find_map(|gpus| gpus.gpu_request.sharing.clone());
@@ -268,7 +271,7 @@ fn combine(pod: &PodObject, all: Vec<Gpus>) -> Request {
     }
     // Limits beside the claims are tenants too, on GPUs that are not followed.
     if let Some(limits) = pod.requests() {
-        request.inputs.containers.extend(limits.containers);
+        request.template.containers.extend(limits.containers);
         (request.gpu_request.is_fixed, request.devices) = (true, Vec::new());
     }
     request.nodes = all.iter().find_map(|gpus| gpus.nodes.clone());
@@ -296,7 +299,7 @@ fn sharing<'a>(configs: impl Iterator<Item = &'a Config>) -> Option<Name> {
 }
 
 /// The UUID in a selector that does nothing but name one.
-fn uuid_in(selector: &Selector) -> Option<&str> {
+fn uuid_in(selector: &DeviceSelector) -> Option<&str> {
     let expression = &selector.cel.expression;
     let uuid = expression.split(['"', '\'']).nth(3)?;
     (plain(expression) == format!("device.attributes['{DRIVER}'].uuid=='{uuid}'")).then_some(uuid)

@@ -53,13 +53,13 @@ pub(crate) struct ClassObject {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ClassSpec {
-    pub selectors: Option<Vec<Selector>>,
+    pub selectors: Option<Vec<DeviceSelector>>,
     pub config: Option<Vec<Config>>,
     pub extended_resource_name: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
-pub(super) struct Selector {
+pub(super) struct DeviceSelector {
     pub cel: Cel,
 }
 
@@ -110,7 +110,7 @@ pub(super) struct SliceDevice {
     #[serde(default, deserialize_with = "nullable")]
     pub attributes: Attributes,
     #[serde(default, deserialize_with = "nullable")]
-    pub capacity: BTreeMap<String, Capacity>,
+    pub capacity: BTreeMap<String, DeviceCapacity>,
     pub allow_multiple_allocations: Option<bool>,
     pub taints: Option<Vec<DeviceTaint>>,
     /// It overlaps other devices, such as the MIG instances that could be made of it.
@@ -135,7 +135,7 @@ pub(super) struct Attribute {
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Capacity {
+pub(super) struct DeviceCapacity {
     pub value: Text,
     pub request_policy: Option<RequestPolicy>,
 }
@@ -153,11 +153,11 @@ pub(super) struct DeviceTaint {
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct TemplateObject {
     pub metadata: Meta,
-    pub(super) spec: TemplateSpec,
+    pub(super) spec: ClaimTemplateSpec,
 }
 
 #[derive(Debug, Clone, Deserialize)]
-pub(super) struct TemplateSpec {
+pub(super) struct ClaimTemplateSpec {
     pub spec: ClaimSpec,
 }
 
@@ -196,7 +196,7 @@ pub(super) struct Exact {
     /// Only an entry of `firstAvailable` has one.
     pub name: Option<String>,
     pub device_class_name: String,
-    pub selectors: Option<Vec<Selector>>,
+    pub selectors: Option<Vec<DeviceSelector>>,
     pub allocation_mode: Option<String>,
     pub count: Option<u32>,
     pub admin_access: Option<bool>,
@@ -212,13 +212,13 @@ pub(super) struct CapacityRequests {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ClaimStatus {
-    pub allocation: Option<Allocation>,
+    pub allocation: Option<ClaimAllocation>,
     reserved_for: Option<Vec<Consumer>>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Allocation {
+pub(super) struct ClaimAllocation {
     #[serde(default, deserialize_with = "nullable")]
     pub devices: AllocatedDevices,
     pub node_selector: Option<NodeSelector>,
@@ -265,7 +265,7 @@ impl DeviceRequest {
 }
 
 impl DeviceResult {
-    /// It is the driver's, and not given only to be monitored.
+    /// Whether the device is of NVIDIA's driver, and was not given only to be monitored.
     pub fn is_nvidias(&self) -> bool {
         self.driver == DRIVER && self.admin_access != Some(true)
     }
@@ -305,7 +305,7 @@ pub(super) fn capacity<'a, T>(amounts: &'a BTreeMap<String, T>, name: &str) -> O
     amounts.get(name).or_else(|| amounts.get(&format!("{DRIVER}/{name}")))
 }
 
-/// In bytes or in shares.
+/// Reads a quantity, which is in bytes or in shares.
 pub(super) fn amount(text: &Text) -> Option<u64> {
     parse_quantity(&text.0)?.div_ceil(1000).try_into().ok()
 }

@@ -11,7 +11,7 @@ use tailgate_verdict::site::Site;
 
 use super::{
     ClaimObject, DRIVER, DeviceResult, Dra,
-    objects::{Attribute, Capacity, SliceDevice, SliceSpec, amount, capacity, device_name},
+    objects::{Attribute, DeviceCapacity, SliceDevice, SliceSpec, amount, capacity, device_name},
 };
 use crate::stacks::{GPU, Listing, listing::Device};
 
@@ -31,18 +31,22 @@ impl Dra {
         let (devices, listed): (Vec<_>, Vec<_>) =
             self.gpus(node).map(|(name, gpu)| (gpu.read(name), gpu)).unzip();
         let first = listed.first()?;
-        let mut stack = Stack::new("DRA", DRIVER);
-        stack.takes_limits = self.classes.values().any(|c| c.extended_resource_name.as_deref() == Some(GPU));
-        stack.books_all = first.books_all();
         let pool = |device: &Device| device.name.rsplit_once('/').map(|(pool, _)| pool.to_owned());
         let are_alike = devices.iter().map(|d| (pool(d), &d.model, d.memory, d.shares)).all_equal();
-        if are_alike && listed.iter().all(|gpu| gpu.is_shared() && gpu.consumes_counters.is_none()) {
-            stack.steering = Steering::ByRewriting;
-        }
+        let can_steer =
+            are_alike && listed.iter().all(|gpu| gpu.is_shared() && gpu.consumes_counters.is_none());
+        let stack = Stack {
+            name: "DRA",
+            resource: DRIVER,
+            steering: if can_steer { Steering::ByRewriting } else { Steering::None },
+            takes_limits: self.classes.values().any(|c| c.extended_resource_name.as_deref() == Some(GPU)),
+            gives_all_memory: first.gives_all_memory(),
+            is_anonymous: false,
+        };
         Some(Listing { stack, devices, has_capacity: false, warnings: Vec::new() })
     }
 
-    /// On any one node.
+    /// The most GPUs that any one node has.
     pub(super) fn most_gpus(&self) -> u32 {
         self.nodes().map(|node| self.gpus(node).count() as u32).max().unwrap_or(1)
     }
@@ -68,7 +72,7 @@ impl Dra {
         let is_full = |name: &Name, gpu: &SliceDevice, what: &str| {
             let taken = |result: &DeviceResult| amount(capacity(result.consumed_capacity.as_ref()?, what)?);
             let all = gpu.capacity(what)?;
-            let booked = |pod: &Pod| match (what, &pod.template.gpu_request) {
+            let requested = |pod: &Pod| match (what, &pod.template.gpu_request) {
                 ("shares", gpu_request) => gpu_request.shares.unwrap_or(1).into(),
                 (_, gpu_request) => {
                     gpu_request.memory.map_or(0, |need| need.of(Memory::from_bytes(all)).mib() << 20)
@@ -77,7 +81,7 @@ impl Dra {
             let seen =
                 others.iter().flat_map(|other| other.results()).filter(|result| result.name() == *name);
             let unseen =
-                unseen.iter().filter(|pod| pod.template.devices().contains(name)).map(|pod| booked(pod));
+                unseen.iter().filter(|pod| pod.template.devices().contains(name)).map(|pod| requested(pod));
             // The results of one request are different GPUs, and those of several may be the same.
             let wanted = claim.results().iter().unique_by(|result| &result.request);
             Some(seen.chain(wanted).filter_map(taken).chain(unseen).fold(0, u64::saturating_add) > all)
@@ -128,9 +132,9 @@ impl SliceDevice {
         self.allow_multiple_allocations == Some(true)
     }
 
-    /// It is shared by memory alone, and a claim that names no amount takes all.
-    fn books_all(&self) -> bool {
-        let default = |memory: &Capacity| amount(memory.request_policy.as_ref()?.default.as_ref()?);
+    /// Whether the GPU is shared by memory alone, and a ResourceClaim that names no amount takes all of it.
+    fn gives_all_memory(&self) -> bool {
+        let default = |memory: &DeviceCapacity| amount(memory.request_policy.as_ref()?.default.as_ref()?);
         self.is_shared()
             && self.capacity("shares").is_none()
             && capacity(&self.capacity, "memory").is_some_and(|memory| default(memory) != Some(0))

@@ -46,7 +46,7 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    /// It is the kind that passes by itself, so the pod could get this node one day.
+    /// Whether the obstacle passes by itself, so that the pod could get this node one day.
     pub fn is_passing(&self) -> bool {
         match self {
             Self::Cordoned | Self::NoFreeReplica | Self::Restarting | Self::LostLedger => true,

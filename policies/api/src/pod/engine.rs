@@ -8,11 +8,11 @@ use crate::units::{Memory, MemoryNeed};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Engines {
-    /// In hundredths of a percent of one GPU. That of several containers may be more than a whole GPU.
+    /// Their memory, in hundredths of a percent of one GPU. The sum of several containers may be more than a whole GPU.
     pub share: u32,
     /// Where the share comes from, in words.
     pub sources: Vec<String>,
-    /// One of them fails when it cannot have its share. The others make do with what they can get.
+    /// One of the engines fails when it cannot have its share. The others make do with what they can get.
     pub insists: bool,
     /// The pod's GPU containers that run no such engine.
     pub other_containers: u32,

@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Name, units::MemoryNeed};
 
-/// It decides which GPUs the stack would give the pod. None of it buys time on a GPU.
+/// These fields decide which GPUs the stack would give the pod. None of them buys time on a GPU.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct GpuRequest {
     /// The [resource](crate::picker::Stack::resource) of the one stack that can serve the pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<Name>,
-    /// For each of its replicas.
+    /// The memory that the pod requests with each of its replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<MemoryNeed>,
     /// The percentage of a GPU's cores, for each of its replicas.
@@ -30,13 +30,14 @@ pub struct GpuRequest {
     /// Tailgate may not steer it to another GPU than the one that the scheduler picks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_fixed: bool,
-    /// In words, how it makes its whole GPU differ from the time-slicing that profiles describe.
+    /// The way of sharing that the pod sets for its whole GPU, in words, if that is not the time-slicing that profiles
+    /// describe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Name>,
-    /// It has borrowed its GPU, to be profiled there alone. Only the ledger can say so, never the pod.
+    /// The pod has borrowed its GPU, to be profiled there alone. Only the ledger can say so, never the pod.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_loan: bool,
-    /// It sets its own share of the threads, so under MPS it may be slower than its profile.
+    /// The pod sets its own share of the threads, so under MPS it may be slower than its profile.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lowers_mps_cap: bool,
 }
@@ -44,14 +45,14 @@ pub struct GpuRequest {
 /// What holds a GPU's replica for several pods at once. Such a pod takes no slot of its own.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Holder {
-    /// One reservation on each GPU, for all such pods there.
+    /// KAI's reservation pod. Each GPU has one, for all of KAI's pods there.
     Reservation,
     /// The claim with this `namespace/name`. All its pods have the same GPUs.
     Claim(Name),
 }
 
 impl GpuRequest {
-    /// It asks for nothing but a number of GPUs.
+    /// Whether the pod asks for nothing but a number of GPUs.
     pub fn is_plain(&self) -> bool {
         *self == Self::default()
     }
@@ -61,7 +62,7 @@ impl GpuRequest {
         if let Some(Holder::Claim(claim)) = &self.holder { Some(claim) } else { None }
     }
 
-    /// Its containers, or other pods, use the same replicas.
+    /// Whether several of the pod's containers, or several pods, use the same replicas.
     pub fn is_shared(&self) -> bool {
         self.holder.is_some() || self.shares.is_some()
     }

@@ -7,6 +7,7 @@ mod declared;
 mod engine;
 mod gpu_request;
 mod gpus;
+mod on_node;
 mod scheduling;
 mod template;
 
@@ -18,13 +19,13 @@ pub use engine::Engines;
 pub use gpu_request::{GpuRequest, Holder};
 pub use gpus::Gpus;
 use jiff::Timestamp;
-pub use scheduling::Dislike;
-pub use scheduling::{Scheduling, Strength};
+pub use scheduling::{Dislike, Scheduling, Strength};
 pub use template::{Container, Owner, Template, TemplateSpec};
 
 use crate::{Name, node::Node};
 
-/// Before the UID of a pod, it makes the UID that stands for the pod's replacement.
+/// The replacement of a pod that is moved has no UID yet, so it goes by this prefix and the pod's UID. Ledgers store
+/// it.
 pub(crate) const REPLACES: &str = "replaces/";
 
 #[derive(Debug, Clone, PartialEq)]
@@ -74,7 +75,7 @@ impl Pod {
         Self { constraints: self.constraints.clone(), ..Self::new(uid.into(), self.name.clone(), template) }
     }
 
-    /// It stands for a pod that does not exist yet.
+    /// Whether this stands for the replacement of a pod that is moved.
     pub fn is_replacement(&self) -> bool {
         self.uid.starts_with(REPLACES)
     }

@@ -15,16 +15,16 @@ pub struct Scheduling {
     pub requests: Resources,
     /// Preferred node affinity: each term with its weight.
     pub preferred_nodes: Vec<(u32, NodeTerm)>,
-    /// It has an anti-affinity against the nodes of its own replicas.
+    /// The pod has an anti-affinity against the nodes of its own replicas.
     pub apart: Option<Strength>,
-    /// It has a spread constraint, or another affinity or anti-affinity for pods.
+    /// The pod has a spread constraint, or another affinity or anti-affinity for pods.
     pub depends_on_other_pods: bool,
-    /// It names a scheduler other than the default one, which may know nothing of gates and nominations.
+    /// The pod names another scheduler than the default one, which may know nothing of gates and nominations.
     pub other_scheduler: bool,
     pub never_preempts: bool,
-    /// It has our mark against being moved, or an autoscaler's.
+    /// The pod has tailgate's annotation against being moved, or an autoscaler's.
     pub do_not_disrupt: bool,
-    /// It keeps data on its node's disk, which a move would lose.
+    /// The pod keeps data on its node's disk, which a move would lose.
     pub has_local_storage: bool,
     /// The PriorityClass of a pod that the API server has not given its priority yet. Empty for the default.
     pub unresolved_priority_class: Option<Name>,

@@ -26,7 +26,7 @@ pub struct TemplateSpec {
     pub engines: Option<Engines>,
     #[serde(rename = "booking", skip_serializing_if = "GpuRequest::is_plain")]
     pub gpu_request: GpuRequest,
-    /// By container, for those that have a command or arguments.
+    /// The digest of each container's command and arguments, for the containers that have any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<(Name, CommandDigest)>,
 }
@@ -71,7 +71,7 @@ impl Owner {
 pub struct Template {
     #[serde(flatten)]
     spec: Digested,
-    /// It comes from the ledger, never from the pod.
+    /// The chosen GPUs come from the ledger, never from the pod, whose owner could forge them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     gpus: Option<Gpus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -168,7 +168,7 @@ impl Template {
         self.is_sibling(other) && self.revision().zip(other.revision()).is_some_and(|(a, b)| a != b)
     }
 
-    /// Its namespace, and the kind and name of what it belongs to across revisions.
+    /// The namespace, kind and name of the workload that the pod belongs to. They are the same for all revisions.
     pub fn workload(&self) -> Option<(&str, &str, &str)> {
         let owner = self.owner.as_ref()?;
         let configuration = self.labels.get(KNATIVE_CONFIGURATION).filter(|_| self.generation().is_some());

@@ -22,7 +22,7 @@ impl Histogram {
         Self::of_bins(samples.into_iter().map(|sample| (sample, 1)))
     }
 
-    /// From values that each stand for several samples.
+    /// Makes a histogram from values, each with the number of samples that it stands for.
     pub fn of_bins(bins: impl IntoIterator<Item = (f64, u32)>) -> Option<Self> {
         let bins = bins.into_iter().map(|(value, count)| (value.clamp(MIN_VALUE, MAX_VALUE), count));
         let sorted = bins.filter(|&(_, count)| count > 0).sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();

@@ -19,8 +19,8 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// What is left of a stale report. Without its GPUs a pod may meet anyone, and usage only ever makes a pod
-    /// count for more; so this is the worst case.
+    /// Keeps only the usage, for a report that has gone stale. That is the worst case: a pod whose GPUs are unknown may
+    /// meet any other, and usage only ever makes a pod count for more.
     pub fn stale(mut self) -> Self {
         self.pods.values_mut().for_each(|pod| pod.devices.clear());
         self.pods.retain(|_, pod| !pod.usage.is_empty());

@@ -103,7 +103,7 @@ pub fn rounded(value: f64) -> String {
     if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
 }
 
-/// The same for an upper bound, which must not look as if it were within a limit that it is over.
+/// Rounds an upper bound up, so that it never looks as if it were within a limit that it is over.
 pub fn rounded_up(value: f64) -> String {
     let scale = if value >= 100.0 {
         1.0

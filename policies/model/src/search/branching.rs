@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     Gpu, Latency, Limit, Prediction, Predictor, Tenant,
-    doubt::upper_ms,
     simulation::{Case, Enough, Simulation},
 };
 
@@ -23,7 +22,7 @@ use crate::{
 /// the answer does not depend on what was asked before.
 const QUICK_STEPS: u64 = 500_000;
 const THOROUGH_STEPS: u64 = 100_000_000;
-/// Of a thorough search's steps, those that it may spend on looking for one group over the limit.
+/// A thorough search may spend this many of its steps on looking for one group that is over the limit.
 const GREEDY_STEPS: u64 = 10_000_000;
 /// An envelope can be as tight as a real group, whose own sampling error might then put it higher.
 const ENVELOPE_MARGIN: f64 = 1.05;
@@ -37,7 +36,7 @@ pub(super) struct Question<'a> {
     pub limit: Limit,
 }
 
-struct Search<'a> {
+struct Branching<'a> {
     question: &'a Question<'a>,
     lineup: Lineup<'a>,
     steps: u64,
@@ -49,7 +48,7 @@ struct Search<'a> {
 
 impl Question<'_> {
     pub fn answer(&self, effort: Effort) -> Found {
-        let mut search = Search::new(self);
+        let mut search = Branching::new(self);
         search.branch_until(QUICK_STEPS);
         if effort == Effort::Thorough {
             search.grow_greedily();
@@ -75,7 +74,7 @@ impl Question<'_> {
     }
 }
 
-impl<'a> Search<'a> {
+impl<'a> Branching<'a> {
     fn new(question: &'a Question<'a>) -> Self {
         let lineup = Lineup::new(question.gpu, &question.crowd.candidates, question.crowd.seats);
         let guess = lineup.fill(&[]);
@@ -150,7 +149,7 @@ impl<'a> Search<'a> {
         let capacity = simulation.rough_capacity();
         let limit_ms = Some(baseline.simulated_limit_ms(limit.ms(solo)));
         let latency = simulation.latency(measure, capacity, Enough { under_ms: limit_ms, over_ms: limit_ms });
-        let upper = latency.map(|latency| baseline.upper(upper_ms(latency) * ENVELOPE_MARGIN));
+        let upper = latency.map(|latency| baseline.upper(latency.upper_ms() * ENVELOPE_MARGIN));
         self.steps += simulation.steps;
         let shared = upper.map(|upper| Latency { estimate: solo, upper });
         self.open.push((branch, Prediction { shared, ..self.worst.1 }));

@@ -33,7 +33,7 @@ impl<'a> Lineup<'a> {
         self.candidates[position]
     }
 
-    /// For each kind of candidate, those taken so far and as many more of that kind as there are, and as fit.
+    /// One group for each kind of candidate: those taken so far, and as many more of that kind as fit.
     pub fn additions(&self, taken: &[usize]) -> Vec<Vec<usize>> {
         let free = (0..self.candidates.len()).filter(|position| !taken.contains(position));
         let kinds = free.chunk_by(|&position| digest_of(self.candidates[position]));
@@ -42,7 +42,7 @@ impl<'a> Lineup<'a> {
         added.filter(|added: &Vec<_>| added.len() > taken.len()).collect()
     }
 
-    /// Those taken, and the first others in the seats that are left.
+    /// The candidates taken so far, with the first of the others in the seats that are left.
     pub fn fill(&self, taken: &[usize]) -> Vec<usize> {
         let others = (0..).filter(|position| !taken.contains(position));
         taken.iter().copied().chain(others).take(self.seats).collect()

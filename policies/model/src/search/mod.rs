@@ -9,20 +9,22 @@
 mod branching;
 mod lineup;
 
-use std::sync::Arc;
-
 use branching::Question;
 use itertools::Itertools;
 use tailgate_api::units::Measure;
 
-use super::{Gpu, Limit, Prediction, Predictor, Tenant, digest::Digest, predictor::question};
+use super::{
+    Gpu, Limit, Prediction, Predictor, Tenant,
+    digest::Digest,
+    predictor::{Found, question},
+};
 
 /// Who may share the subject's GPU.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Crowd {
     /// Surely on it.
     pub fixed: Vec<Tenant>,
-    /// Each is the contexts of one container, and takes one seat.
+    /// A candidate is one container, with a tenant for each of its contexts. It takes one seat.
     pub candidates: Vec<Vec<Tenant>>,
     /// How many of the candidates may join.
     pub seats: usize,
@@ -46,14 +48,6 @@ pub struct Worst {
     pub chosen: Vec<usize>,
     /// False when this is only a safe bound, over the limit, that `Effort::Thorough` may lower.
     pub settled: bool,
-}
-
-/// A search's result, in terms that do not depend on the order of the candidates.
-#[derive(Debug, Clone)]
-pub(super) struct Found {
-    prediction: Prediction,
-    chosen: Arc<[Digest]>,
-    settled: bool,
 }
 
 impl Crowd {

@@ -18,7 +18,7 @@ const AT_POWER_LIMIT: f64 = 0.6;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Slowdown {
     pub usual: f64,
-    /// On top of that, for a few of them.
+    /// A further factor, for the few passes during which the clock dips.
     pub dip: f64,
 }
 

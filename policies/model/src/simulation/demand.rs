@@ -32,7 +32,7 @@ impl Scale {
 
 /// One pass.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct PassShape {
     pub work_ms: f64,
     pub host_ms: f64,
     pub segments: f64,
@@ -40,7 +40,7 @@ pub(super) struct Shape {
 
 #[derive(Debug)]
 pub(super) struct Passes {
-    pub shapes: Table<Shape>,
+    pub shapes: Table<PassShape>,
     pub longest_share: f64,
     pub launch_share: f64,
 }
@@ -105,7 +105,7 @@ impl Demand {
     }
 
     fn endless() -> Self {
-        let shape = Shape { work_ms: 1e15, host_ms: 0.0, segments: 1.0 };
+        let shape = PassShape { work_ms: 1e15, host_ms: 0.0, segments: 1.0 };
         Self {
             request: Passes { shapes: Table::only(shape), longest_share: 0.0, launch_share: 0.0 },
             stream: None,
@@ -130,11 +130,11 @@ impl Demand {
 }
 
 impl Passes {
-    /// With so much host time that the GPU is busy for this share of the time.
+    /// The pass, with so much host time added that the GPU is busy for this share of the time.
     fn slowed(pass: &Pass, busy_share: f64) -> Self {
         let shape = |service_ms: f64| {
             let work_ms = pass.work_in(service_ms);
-            Shape { work_ms, host_ms: service_ms.max(work_ms / busy_share) - work_ms, segments: 1.0 }
+            PassShape { work_ms, host_ms: service_ms.max(work_ms / busy_share) - work_ms, segments: 1.0 }
         };
         Self { shapes: Table::of(&pass.service_ms, shape), longest_share: 1.0, launch_share: 0.0 }
     }
@@ -147,7 +147,7 @@ impl Passes {
             }
             _ => pass.work_in(service_ms),
         };
-        let shape = |service_ms| Shape {
+        let shape = |service_ms| PassShape {
             work_ms: work_ms(service_ms) * doubt.work * slowdown.usual / shrink,
             host_ms: (service_ms - work_ms(service_ms) - timer_ms).max(0.0) * doubt.host / shrink,
             segments: (pass.segments_in(service_ms) * doubt.segments / shrink).clamp(1.0, 1e9),

@@ -40,7 +40,7 @@ use itertools::Itertools;
 use queue::Log;
 use scheduler::Scheduler;
 use tailgate_api::units::{Measure, Metric};
-use tally::Tally;
+use tally::LatencyCounts;
 use watch::Watch;
 use worker::Worker;
 
@@ -55,7 +55,7 @@ const MIN_STRETCHES: u32 = 6;
 const ESTIMATE_STRETCHES: u32 = 10;
 /// The bound gets more, because its sampling error refuses pods.
 const BOUND_STRETCHES: u32 = 16;
-/// For requests so long that the usual number does not reach their tail.
+/// The most stretches, for requests so long that the usual number does not reach their tail.
 const MAX_STRETCHES: u32 = 120;
 const SMALL_ERROR: f64 = 0.005;
 /// A latency is plainly under a limit once it is so by 20% and four standard errors. A verdict stops simulating then.
@@ -91,6 +91,12 @@ pub(super) struct Estimate {
     pub is_rough: bool,
 }
 
+impl Estimate {
+    pub fn upper_ms(self) -> f64 {
+        upper_ms(self.ms, self.standard_error_ms)
+    }
+}
+
 /// A simulation stops as soon as it is plain that the latency is under the one, or over the other.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Enough {
@@ -108,7 +114,7 @@ impl<'a> Simulation<'a> {
         let scale = Scale { shrink, slowdown: slowdown.unwrap_or(Slowdown::NONE) };
         let mut tenants = vec![(subject, Demand::of(subject, case, scale))];
         let mut seats = Vec::from([Range { start: 0, end: 1 }]);
-        // In an order of their own, so that the caller's does not matter.
+        // The seats are sorted, so that the caller's order does not change the result.
         for seat in neighbours.iter().sorted_by_key(|seat| seat.iter().map(|t| t.digest).collect_vec()) {
             seats.push(tenants.len()..tenants.len() + seat.len());
             tenants.extend(seat.iter().map(|tenant| (tenant, Demand::of(tenant, case, Scale::NONE))));
@@ -140,7 +146,7 @@ impl<'a> Simulation<'a> {
             scheduler.workers[0] = Worker::new(&self.tenants[0].1, Arrivals::Flood, 0);
             scheduler.refresh();
         }
-        // From one answer to another, because a batch's answers come together.
+        // The rate is taken between two answers, and not over the whole time, because a batch's answers come together.
         let (mut first, mut last) = (None, (0, 0.0));
         while log.steps < steps || (first.is_none() && log.steps < 100 * STRETCH_STEPS) {
             scheduler.step(&mut log);
@@ -169,8 +175,8 @@ impl<'a> Simulation<'a> {
         let mut watch = Watch::new(self.scheduler(), load.unwrap_or(1.0), STRETCH_STEPS, log);
         let fraction = measure.percentile.fraction();
         let (mut tally, usual_stretches) = match self.case {
-            Case::Likely => (Tally::new(fraction), ESTIMATE_STRETCHES),
-            Case::Worst => (Tally::new(upper_fraction(fraction)), BOUND_STRETCHES),
+            Case::Likely => (LatencyCounts::new(fraction), ESTIMATE_STRETCHES),
+            Case::Worst => (LatencyCounts::new(upper_fraction(fraction)), BOUND_STRETCHES),
         };
         // A turn of an envelope takes a step for each tenant at work in it.
         let usual_stretches = usual_stretches * (self.tenants.len() / self.seats.len()).min(3) as u32;
@@ -183,7 +189,7 @@ impl<'a> Simulation<'a> {
             let (ms, error_ms) = (ms * scale, error_ms * scale);
             let estimate = latest.insert(Estimate { ms, standard_error_ms: error_ms, is_rough: false });
             if trusted && !watch.fell_behind() {
-                let plain_ms = upper_ms(*estimate).max(PLAIN_FACTOR * ms + PLAIN_ERRORS * error_ms);
+                let plain_ms = estimate.upper_ms().max(PLAIN_FACTOR * ms + PLAIN_ERRORS * error_ms);
                 ceiling_ms = Some(plain_ms.min(ceiling_ms.unwrap_or(f64::INFINITY)));
             }
             let over = enough.over_ms.is_some_and(|limit_ms| ms - error_ms > limit_ms);

@@ -24,7 +24,8 @@ impl Rare {
             let Arrivals::Paced(paced) = &worker.queue.arrivals else { continue };
             let expected = paced.bursts_per_ms() * stretch_ms;
             if worker.demand.service_ms * paced.burst() > stretch_ms / 2.0 {
-                // One burst of it outlasts thousands of the subject's requests. To those, it is always there.
+                // One burst of this neighbour outlasts thousands of the subject's requests, so to them it is always
+                // there.
                 worker.hasten(worker.idle_until(scheduler.now_ms).map_or(0.0, |ms| ms - scheduler.now_ms));
                 worker.queue.arrivals = Arrivals::Flood;
             } else if expected < ARRIVALS_PER_STRETCH / 2.0 {

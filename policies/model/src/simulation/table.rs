@@ -12,7 +12,7 @@ const GUIDE_BITS: u32 = 11;
 
 #[derive(Debug)]
 pub(super) struct Table<T> {
-    /// Each with the first draw that is beyond it.
+    /// Each entry, with the lowest draw that is too high for it.
     entries: Vec<(T, u64)>,
     /// By the leading bits of a draw, the entry at which to start looking.
     guide: [u8; 1 << GUIDE_BITS],
@@ -28,7 +28,7 @@ impl<T: Copy> Table<T> {
         Self::new(cumulative.collect())
     }
 
-    /// With one more entry, which takes this share of the draws.
+    /// The table with one more entry, which takes this share of the draws.
     pub fn with(self, entry: T, share: f64) -> Self {
         let squeezed =
             self.entries.into_iter().map(|(own, beyond)| (own, (beyond as f64 * (1.0 - share)) as u64));

@@ -13,7 +13,7 @@ const LEAST_MS: f64 = 1.0 / 1024.0;
 const BUCKETS: usize = 40 << 7;
 
 #[derive(Debug)]
-pub(super) struct Tally {
+pub(super) struct LatencyCounts {
     fraction: f64,
     stretch: Buckets,
     all: Buckets,
@@ -28,7 +28,7 @@ struct Buckets {
     samples: u64,
 }
 
-impl Tally {
+impl LatencyCounts {
     pub fn new(fraction: f64) -> Self {
         let buckets = || Buckets { weights: vec![0.0; BUCKETS], used: 0..0, samples: 0 };
         Self { fraction, stretch: buckets(), all: buckets(), percentiles_ms: Vec::new() }

@@ -12,7 +12,7 @@ use super::{
     queue::Log,
     rare::Rare,
     scheduler::Scheduler,
-    tally::Tally,
+    tally::LatencyCounts,
 };
 
 /// Above this load, what the subject does to its neighbours comes back to it, and it must stay among them.
@@ -64,7 +64,7 @@ impl<'a> Watch<'a> {
         self.sampling.is_none() && self.scheduler.subject().backlog_ms() > self.scheduler.now_ms / 10.0
     }
 
-    pub fn add_stretch(&mut self, steps: u64, tally: &mut Tally) {
+    pub fn add_stretch(&mut self, steps: u64, tally: &mut LatencyCounts) {
         self.stretch(steps, |latency_ms, weight| tally.add(latency_ms, weight));
         tally.end_stretch();
     }
@@ -111,7 +111,8 @@ impl<'a> Sampling<'a> {
         }
         let mut neighbours = scheduler.clone();
         let (gap_ms, before, mut moment_ms) = (1.0 / paced.bursts_per_ms(), log.steps, 0.0);
-        // In steps of a doubling length, because a lone busy neighbour takes all the time it is given in one.
+        // The steps double in length, because a lone busy neighbour would use up all the time that one long step gave
+        // it.
         let mut trial_ms = gap_ms.min(1.0);
         while log.steps < before + TRIAL_STEPS && moment_ms < MAX_STRIDE_MS * TRIAL_STEPS as f64 {
             neighbours.run_without_subject(moment_ms + trial_ms, before + TRIAL_STEPS, log);

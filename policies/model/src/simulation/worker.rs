@@ -36,7 +36,7 @@ struct Pass {
     /// Whether it had to wait for its request to arrive.
     after_pause: bool,
     segments_left: u32,
-    /// Of each segment that is left.
+    /// The GPU work of each segment that is left.
     work_ms: f64,
     gap_ms: f64,
     launching_ms: f64,

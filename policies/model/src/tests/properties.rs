@@ -7,10 +7,7 @@ use proptest::{
 };
 
 use super::*;
-use crate::{
-    doubt,
-    simulation::{Case, Enough, Simulation},
-};
+use crate::simulation::{Case, Enough, Simulation};
 
 /// A class, at a rate that takes this share of the GPU alone, or back to back.
 #[derive(Debug, Clone, Copy)]
@@ -46,7 +43,7 @@ fn bound_ms(subject: Load, others: &[Load], last: Option<Tenant>) -> (f64, f64) 
         Simulation::new(gpu(), &subject, &neighbours.chunks(1).collect::<Vec<_>>(), Case::Worst);
     let capacity = simulation.rough_capacity();
     let worst = simulation.latency(Measure::default(), capacity, Enough::default());
-    worst.map_or((f64::INFINITY, 0.0), |worst| (doubt::upper_ms(worst), worst.standard_error_ms))
+    worst.map_or((f64::INFINITY, 0.0), |worst| (worst.upper_ms(), worst.standard_error_ms))
 }
 
 /// Whether one bound is at least another, but for sampling error and the width of the tally's buckets.

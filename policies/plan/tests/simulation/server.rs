@@ -130,7 +130,7 @@ impl Simulation {
             let allocatable =
                 Resources::parse([("cpu", &*CPUS.to_string()), ("pods", &*node.pod_limit.to_string())]);
             (state.capacity, state.marker) =
-                (Arc::new(Capacity::new(allocatable, Vec::new())), node.marker.clone());
+                (Arc::new(Capacity { allocatable, soft_taints: Vec::new() }), node.marker.clone());
             let unready = state.site.residents.iter().filter(|pod| !pod.started);
             (state.unready, state.has_ledger) = (unready.map(|pod| pod.uid.clone()).collect(), true);
             let known =

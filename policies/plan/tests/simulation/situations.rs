@@ -398,7 +398,7 @@ fn a_tenant_with_many_different_pods_does_not_stall_another() {
             site.with(&pod(format!("agent-{number}"), agent))
         }));
         let allocatable = Resources::parse([("cpu", if is_last { "1" } else { "16" }), ("pods", "110")]);
-        state.capacity = Arc::new(Capacity::new(allocatable, Vec::new()));
+        state.capacity = Arc::new(Capacity { allocatable, soft_taints: Vec::new() });
         Arc::new(state)
     };
     let nodes = Cluster::new(rules.clone(), [(1, 4); 13]).nodes.iter().enumerate().map(node).collect();

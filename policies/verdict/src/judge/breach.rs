@@ -20,7 +20,8 @@ pub struct Breach {
     pub harm: Harm,
     /// The other pods in the worst group that the victim can meet on one GPU.
     pub neighbours: Vec<Arc<Pod>>,
-    /// It closes the node. Otherwise it is only recorded: the action is Annotate, or the newcomer is unguarded.
+    /// The breach closes the node. Otherwise it is only recorded, because the action is Annotate or the newcomer is
+    /// unguarded.
     pub enforced: bool,
 }
 
@@ -77,7 +78,7 @@ pub enum Unpredictable {
     NoMetric,
     /// A pod on its GPU has asked for this way of sharing it, which no profile describes.
     OtherSharing(Name),
-    /// Under MPS, it sets its own share of the threads.
+    /// Under MPS, the pod sets its own share of the threads.
     OwnMpsCap,
     /// Under MPS, the caps of its GPU's processes may add up to more than the GPU.
     MpsOvercommitted,
@@ -113,7 +114,7 @@ impl Breach {
             && self.neighbours.iter().any(|neighbour| neighbour.uid == pod.uid)
     }
 
-    /// It rests on a bound that a thorough judge may lower.
+    /// Whether the breach rests on a bound that a thorough judge may lower.
     pub fn is_provisional(&self) -> bool {
         matches!(&self.harm, Harm::Latency { forecast, .. } if !forecast.settled)
     }
@@ -141,7 +142,7 @@ impl Breach {
         }
     }
 
-    /// Both are about one limit of one pod.
+    /// Whether both breaches are of the same limit of the same pod.
     pub(super) fn is_same(&self, other: &Self) -> bool {
         self.victim.uid == other.victim.uid
             && self.budget().map(|b| &b.name) == other.budget().map(|b| &b.name)

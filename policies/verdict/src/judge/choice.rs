@@ -10,19 +10,13 @@ use std::{
 };
 
 use itertools::Itertools;
-use tailgate_api::pod::{Gpus, Pod};
+use tailgate_api::pod::Pod;
 
-use super::{Breach, Fit, Judge, Opening, vacancy::choices};
-use crate::site::Site;
-
-/// Where on its node a pod goes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Choice {
-    /// `None` where the kubelet picks.
-    pub gpus: Option<Gpus>,
-    /// How many of them were empty.
-    pub opens: u8,
-}
+use super::{Breach, Fit, Judge, Opening};
+use crate::{
+    site::Site,
+    vacancy::{Choice, choices},
+};
 
 impl Judge<'_> {
     /// The site once the pod is bound there, on the GPUs that tailgate would choose.

@@ -5,6 +5,7 @@
 use tailgate_api::{budget::Action, pod::Pod};
 
 use super::{Breach, Harm};
+use crate::memo::Opening;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
@@ -22,30 +23,10 @@ pub enum Decision {
 }
 
 impl Decision {
-    /// For a pod that exists: it is too late to refuse it, so it waits.
+    /// The decision for a pod that exists already. It is too late to refuse such a pod, so it waits.
     pub fn once_created(self) -> Self {
         if matches!(self, Self::Rejected | Self::TooBig) { Self::Held } else { self }
     }
-}
-
-/// What one node contributes to the decision.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Opening {
-    /// The pod could get this node, now or when a passing obstacle has passed.
-    pub eligible: bool,
-    pub open: bool,
-    /// Only tailgate closes it: the scheduler would take it for open.
-    pub breached: bool,
-    /// It is closed, but only for the sake of the pod's own latency.
-    pub only_self: bool,
-    /// It is closed, but the pod could overlap another revision of its workload there.
-    pub overlap: bool,
-    /// A Reject budget closes it.
-    pub rejects: bool,
-    /// The pod would be over its budget there even alone.
-    pub too_slow: bool,
-    /// The pod would not fit in memory there even alone.
-    pub too_big: bool,
 }
 
 impl Opening {

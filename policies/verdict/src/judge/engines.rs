@@ -10,7 +10,7 @@ impl PoolCheck<'_> {
         let all = engines.of(total) + self.pool.share_of(total).times(engines.other_containers.into());
         match self.mps_cap(load, total) {
             Some(cap) if !engines.insists => all.min(cap),
-            // Its containers need not be on one GPU.
+            // On a node with several GPUs, the pod's containers need not be on the same one.
             _ if self.pool.gpus > 1 => all.min(total),
             _ => all,
         }

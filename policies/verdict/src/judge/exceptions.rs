@@ -20,7 +20,8 @@ impl Judge<'_> {
         if verdict.is_open() {
             return Ok((!verdict.breaches.is_empty()).then_some(Exception::Recorded));
         }
-        // Its claim carries the exception; after a binding that failed further on, its reservation does.
+        // The planner grants an exception in the pod's claim. After a binding that failed later on, it is in the pod's
+        // reservation.
         let granted =
             site.claim_of(pod).and_then(|claim| claim.pod.exception.as_ref()).or(site.exception(&pod.uid));
         let still_holds = |exception: &&Exception| match exception {

@@ -1,12 +1,5 @@
-//! Short verdicts, remembered by what is on the node.
-//!
-//! A large cluster has thousands of nodes and far fewer different mixes of pods. So an answer is kept under the
-//! node's [`Signature`] and the pod's shape, and serves every node and pod that are alike, whatever their
-//! names and labels.
+//! Works out the short verdicts of `memo`, and remembers them.
 
-use std::time::Duration;
-
-use quick_cache::sync::Cache;
 use tailgate_api::{
     node::{Node, Pool},
     pod::Pod,
@@ -14,77 +7,15 @@ use tailgate_api::{
 use tailgate_model::Effort;
 
 use super::{
-    Breach, Choice, Judge, Opening, Signature, Verdict, is_booked_up, obstacle, pool_check::PoolCheck,
-    vacancy::choices,
+    Breach, Choice, Fit, Judge, Opening, Signature, Summary, Verdict, is_booked_up, obstacle,
+    pool_check::PoolCheck,
 };
-use crate::{rules::Shape, site::Site};
+use crate::{site::Site, vacancy::choices};
 
-const REMEMBERED: usize = 50_000;
 /// A latency within this multiple of its limit may, by sampling error alone, be within it in a larger group.
 const NOISE: f64 = 1.15;
 /// A breach this far over its limit is likely to be the newcomer's doing alone.
 const LARGE_EXCESS: f64 = 2.0;
-
-/// Whether a pod can join the pods on a node.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fit {
-    Yes {
-        /// It breaks a limit that is not enforced.
-        breaks: bool,
-        /// It makes more always-busy pods share a GPU than the settings ask for.
-        crowds: bool,
-        choice: Choice,
-    },
-    /// It is refused, but so narrowly that one more neighbour might change the answer.
-    Nearly,
-    /// It is refused on a first bound, which a thorough judge may lower.
-    Unsettled,
-    /// It is refused, beside these pods and beside any more.
-    No,
-}
-
-impl Fit {
-    /// Lower for the better.
-    pub(super) fn rank(&self) -> (u8, bool, bool) {
-        match *self {
-            Self::Yes { breaks, crowds, .. } => (0, breaks, crowds),
-            Self::Unsettled => (1, true, true),
-            Self::Nearly => (2, true, true),
-            Self::No => (3, true, true),
-        }
-    }
-}
-
-/// A [`Verdict`] without the names of the pods and budgets.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Summary {
-    pub opening: Opening,
-    pub settled: bool,
-    pub excess: f32,
-    /// See [`Verdict::patience`].
-    pub patience: Option<Duration>,
-}
-
-pub struct Memo {
-    fits: Cache<(Signature, Shape), Fit>,
-    summaries: Cache<(Signature, Shape), Summary>,
-}
-
-impl Default for Memo {
-    fn default() -> Self {
-        Self { fits: Cache::new(REMEMBERED), summaries: Cache::new(REMEMBERED) }
-    }
-}
-
-impl Memo {
-    pub fn fit(&self, node: Signature, pod: Shape) -> Option<Fit> {
-        self.fits.get(&(node, pod))
-    }
-
-    pub fn summary(&self, node: Signature, pod: Shape) -> Option<Summary> {
-        self.summaries.get(&(node, pod))
-    }
-}
 
 impl Judge<'_> {
     /// What the node contributes to the decision on a pod that has no place yet. It is much faster than
@@ -194,7 +125,7 @@ impl Judge<'_> {
         }
     }
 
-    /// One resident is known to refuse the pod even when the two have a GPU to themselves.
+    /// Whether some resident is known to refuse the pod even when the two have a GPU to themselves.
     fn is_refused_by_a_pair(&self, site: &Site, pod: &Pod) -> bool {
         let Some(gpu) = single_gpu(site, pod) else { return false };
         let (empty, shape) = (Signature::empty(&gpu.node), self.rules.shape(pod));

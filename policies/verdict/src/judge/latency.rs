@@ -9,7 +9,7 @@ use tailgate_api::{
 };
 use tailgate_model::{Crowd, Effort, Gpu, Latency, Limit};
 
-use super::{Breach, Forecast, Harm, Unpredictable, breach, pool_check::PoolCheck, sharing::Group};
+use super::{Breach, Forecast, Harm, Unpredictable, breach, pool_check::PoolCheck, seating::Group};
 
 /// When a forecast's figures have to be exact. A verdict needs none for a pod that is within its limit.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl PoolCheck<'_> {
         // A pod that may close no GPU still looks for a place within its own budget.
         let is_newcomer = joiner.is_some() && subject + 1 == self.loads.len();
         let is_protected = is_newcomer || !self.judge.rules.unprotected().contains(&load.pod.uid);
-        for group in self.sharing.groups(subject, joiner) {
+        for group in self.seating.groups(subject, joiner) {
             for budget in &load.policy.budgets {
                 let Some((harm, neighbours)) = self.harm(subject, &group, budget, joiner.is_some()) else {
                     continue;

@@ -21,11 +21,12 @@ use crate::{
 /// Something that a verdict assumed because nothing told it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Assumption {
-    /// It counts as always busy.
+    /// The pod has no class, and counts as always busy.
     NoClass,
-    /// It counts as always busy. The model is `None` where the node does not tell it.
+    /// The pod's class has no profile, and it counts as always busy. `setup` is `None` where the node does not tell its
+    /// model.
     NoProfile { class: Class, setup: Option<GpuSetup> },
-    /// It counts as taking its share of the GPU's memory.
+    /// Nothing tells the pod's memory, and it counts as taking its share of the GPU's.
     MemoryGuessed(Memory),
     /// The node agent saw it take more than it declares, and it counts as what was seen.
     Corrected,
@@ -41,7 +42,7 @@ pub(super) struct PodLoad<'a> {
     pub profile: Option<&'a Arc<Workload>>,
     /// Its engines, unless a declaration or the node agent's correction takes their place.
     engines: Option<&'a Engines>,
-    /// Of one context, by its profile.
+    /// The memory of one context, as the profile has it.
     memory: Option<Memory>,
     /// The CUDA contexts of each one of its containers.
     pub contexts: Vec<Tenant>,
@@ -54,14 +55,14 @@ pub(super) enum Footprint<'a> {
     Declared(MemoryNeed),
     /// Likewise once: the share that its engines take.
     Engines(&'a Engines),
-    /// For each container.
+    /// Each container takes this much, as its profile says.
     Profiled(Memory),
-    /// For each container, the GPU's memory divided by its replicas.
+    /// Each container counts for the GPU's memory divided by its replicas.
     Guessed,
 }
 
 impl Footprint<'_> {
-    /// It is for the whole pod, and not for each container.
+    /// Whether the amount is for the whole pod, and not for each container.
     pub fn counts_once(self) -> bool {
         matches!(self, Self::Declared(_) | Self::Engines(_))
     }
@@ -129,7 +130,7 @@ impl<'a> PodLoad<'a> {
         self.pod.template.containers.iter().filter(|container| pool.serves(&container.resource))
     }
 
-    /// It has work for the GPU all the time, as a batch job does, or nothing tells that it has not.
+    /// Whether the pod always has work for the GPU, as a batch job does. A pod with no profile is assumed to.
     pub fn is_always_busy(&self) -> bool {
         self.profile.is_none_or(|profile| {
             let serves_requests = profile.has(Measure::default().metric);

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, iter};
 use itertools::Itertools;
 use tailgate_api::units::{Memory, MemoryNeed};
 
-use super::{Breach, Harm, load::Footprint, pool_check::PoolCheck, sharing::Group};
+use super::{Breach, Harm, load::Footprint, pool_check::PoolCheck, seating::Group};
 
 /// Stands in for a GPU of unknown size. Shares and guesses can be added up without knowing of what.
 const ANY_SIZE: Memory = Memory::from_mib(10_000);
@@ -22,7 +22,7 @@ impl PoolCheck<'_> {
 
     /// Time-slicing isolates no memory, so the heaviest group that the subject can be in has to fit.
     pub fn memory_breach(&self, subject: usize) -> Option<Breach> {
-        let breaches = self.sharing.groups(subject, None).filter_map(|group| {
+        let breaches = self.seating.groups(subject, None).filter_map(|group| {
             let (harm, members) = self.memory_harm(subject, group)?;
             let neighbours = self.pods(members.into_iter().filter(|&load| load != subject));
             Some(Breach { victim: self.pod(subject), harm, neighbours, enforced: true })

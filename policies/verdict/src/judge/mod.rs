@@ -12,25 +12,19 @@ mod decision;
 mod engines;
 mod exceptions;
 mod fit;
-pub(crate) mod key;
 mod latency;
 mod load;
 mod memory;
 mod pool_check;
 mod preemption;
 mod room;
-mod sharing;
+mod seating;
 mod standing;
-mod vacancy;
 
 use std::{cell::Cell, sync::Arc, time::Duration};
 
 pub use breach::{Breach, Forecast, Harm, Unpredictable};
-pub use choice::Choice;
-pub use decision::{Decision, Opening, Tally};
-pub(crate) use fit::Memo;
-pub use fit::{Fit, Summary};
-pub use key::Signature;
+pub use decision::{Decision, Tally};
 pub use load::Assumption;
 pub(crate) use room::{MOST_PODS, most_taken};
 pub use standing::Standing;
@@ -41,9 +35,13 @@ use tailgate_api::{
     units::Wait,
 };
 use tailgate_model::{Effort, Predictor};
-pub use vacancy::is_booked_up;
 
 use self::pool_check::PoolCheck;
+pub use crate::{
+    key::Signature,
+    memo::{Fit, Opening, Summary},
+    vacancy::{Choice, is_booked_up},
+};
 use crate::{rules::Rules, site::Site, world::World};
 
 /// Whether one node is open to one pod, and if not, why.
@@ -93,9 +91,9 @@ pub struct Judge<'a> {
     rules: &'a Rules,
     predictor: &'a Predictor,
     effort: Effort,
-    /// It also works out the figures that only an explanation needs.
+    /// The judge also works out the figures that only an explanation needs.
     explains: bool,
-    /// Only inside [`Judge::cached`]. It is set when a prediction is not in the cache, and that voids the answer.
+    /// Only [`Judge::cached`] gives one. It is set when a prediction is not in the cache, and that voids the answer.
     miss: Option<&'a Cell<bool>>,
 }
 

@@ -9,7 +9,7 @@ use tailgate_api::{
     units::{Df, GpuSetup},
 };
 
-use super::{Breach, Judge, load::PodLoad, sharing::Sharing};
+use super::{Breach, Judge, load::PodLoad, seating::Seating};
 use crate::site::Site;
 
 pub(super) struct PoolCheck<'a> {
@@ -21,7 +21,7 @@ pub(super) struct PoolCheck<'a> {
     pub setup: Option<GpuSetup>,
     /// The residents, and last the newcomer if there is one.
     pub loads: Vec<PodLoad<'a>>,
-    pub sharing: Sharing,
+    pub seating: Seating,
 }
 
 impl<'a> PoolCheck<'a> {
@@ -49,8 +49,8 @@ impl<'a> PoolCheck<'a> {
                         .with_chosen(pool, listed)
                 })
                 .collect();
-            let sharing = Sharing::new(pool, allocation, &loads);
-            Self { judge, site, pool, allocation, setup, loads, sharing }
+            let seating = Seating::new(pool, allocation, &loads);
+            Self { judge, site, pool, allocation, setup, loads, seating }
         })
     }
 
@@ -61,9 +61,9 @@ impl<'a> PoolCheck<'a> {
         // A newcomer that lets groups grow can also bring two other pods together: it starts first, and a pod
         // that was bound before it then finds no GPU as empty as it was promised.
         let grows = self.pool.gpus > 1
-            && self.sharing.level > Sharing::new(self.pool, self.allocation, &self.loads[..newcomer]).level;
+            && self.seating.level > Seating::new(self.pool, self.allocation, &self.loads[..newcomer]).level;
         let unstarted = (0..newcomer)
-            .filter(move |&g| grows && !self.loads[g].pod.started && self.sharing.is_unlocated(g));
+            .filter(move |&g| grows && !self.loads[g].pod.started && self.seating.is_unlocated(g));
         iter::once(newcomer).chain(unstarted).flat_map(move |joiner| {
             let of_latency = move |subject| self.latency_breaches(subject, Some(joiner));
             self.memory_breach(joiner).into_iter().chain(self.subjects().into_iter().flat_map(of_latency))
@@ -87,10 +87,10 @@ impl<'a> PoolCheck<'a> {
     pub fn is_crowded(&self, most: u32) -> bool {
         let newcomer = self.loads.len() - 1;
         let is_busy = |load: &usize| self.loads[*load].is_always_busy();
-        let busy = match self.sharing.is_unlocated(newcomer) {
+        let busy = match self.seating.is_unlocated(newcomer) {
             true => (0..=newcomer).filter(is_busy).count().div_ceil(self.pool.gpus as usize),
             false => {
-                let groups = self.sharing.groups(newcomer, None);
+                let groups = self.seating.groups(newcomer, None);
                 groups.map(|group| 1 + group.others(newcomer).filter(is_busy).count()).max().unwrap_or(1)
             }
         };

@@ -33,7 +33,7 @@ impl Judge<'_> {
         self.resident_breaches(site, None)
     }
 
-    /// One of the limits that are [broken](Self::broken). It stops there, and so simulates less.
+    /// The first of the limits that are [broken](Self::broken). Stopping there takes less simulation.
     pub fn first_breach(&self, site: &Site) -> Option<Breach> {
         self.checks(site).find_map(|check| {
             let mut loads = 0..check.loads.len();
@@ -63,7 +63,7 @@ impl Judge<'_> {
         });
         let most = by_slots.min().unwrap_or(0).min(MOST_PODS);
         if site.node.gpus().is_some() {
-            // Each copy needs the GPUs of those before it.
+            // Where a copy goes depends on the GPUs that the copies before it got.
             let mut site = site.clone();
             let add = |&number: &u32| {
                 let is_clear = self.is_clear(&site, &copy(number));

@@ -36,7 +36,7 @@ impl Judge<'_> {
         self.standing_by(site, pod, budgets.first().map_or_else(Measure::default, |budget| budget.measure()))
     }
 
-    /// The same, with the forecast for a measure of one's choice.
+    /// As [`Self::standing`], with the forecast for `measure`.
     pub fn standing_by(&self, site: &Site, pod: &Pod, measure: Measure) -> Standing {
         // A search among groups stops at a bound that settles the limit, so the figure shown is the one judged.
         let mut budgets = self.rules.policy(&pod.template).budgets.clone().into_iter();
@@ -49,7 +49,7 @@ impl Judge<'_> {
                     continue;
                 };
                 breach::merge(&mut standing.breaches, check.breaches_of(subject));
-                for group in check.sharing.groups(subject, None) {
+                for group in check.seating.groups(subject, None) {
                     standing.neighbours.extend(check.pods(group.others(subject)));
                     let found =
                         check.forecast(subject, &group, measure, limit.unwrap_or_default(), Figures::Always);

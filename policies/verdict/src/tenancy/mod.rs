@@ -5,43 +5,10 @@ mod usage;
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
-use tailgate_api::{
-    Name,
-    budget::Action,
-    node::Node,
-    pod::{Declared, Pod},
-    settings::Bounds,
-    units::{Class, Rate},
-};
-use tailgate_model::Catalog;
+use tailgate_api::{Name, budget::Action, node::Node, pod::Pod};
 pub use usage::Usage;
 
 use crate::rules::Rules;
-
-/// A bound that a pod is past. It displays as what its owner is told.
-#[derive(Debug, Clone, PartialEq)]
-pub enum PastBound {
-    Class { allowed: Vec<Class> },
-    Rate { least: Rate },
-    ClosedGpus { most: u32 },
-}
-
-/// Changes a declaration to what is believed of it, and returns the bound that it is past.
-pub fn apply(bounds: &Bounds, declared: &mut Declared, catalog: &Catalog) -> Option<PastBound> {
-    let class = declared.class.as_ref()?;
-    if let Some(allowed) = bounds.classes.as_ref().filter(|allowed| !allowed.contains(class)) {
-        declared.class = None;
-        return Some(PastBound::Class { allowed: allowed.clone() });
-    }
-    let least = bounds.least_rate?;
-    // A pod that declares no rate has that of its profile, which may differ between GPU models.
-    let profiles = catalog.profiles(class).map(|(_, profile)| profile);
-    let rates = profiles.map(|profile| declared.rate.unwrap_or_else(|| profile.default_rate())).collect_vec();
-    rates.iter().any(|rate| *rate < least).then(|| {
-        declared.rate = Some(rates.iter().fold(least, |most, &rate| if rate > most { rate } else { most }));
-        PastBound::Rate { least }
-    })
-}
 
 impl Rules {
     /// The UIDs of the pods whose budgets would close more GPUs than their namespace may. `nodes` finds a node by name.

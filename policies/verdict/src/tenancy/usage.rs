@@ -22,7 +22,7 @@ pub struct Usage {
     /// The free slots that its budgets close to a pod which declares nothing. Namespaces that close one together
     /// share it equally.
     pub closed_slots: f64,
-    /// Both, as a number of whole GPUs.
+    /// The slots and the closed slots together, as a number of whole GPUs.
     pub gpus: f64,
 }
 

@@ -41,9 +41,13 @@ impl Words<'_> {
         &self,
         breaches: impl Iterator<Item = (&'s Site, &'s Breach)>,
     ) -> Vec<String> {
-        let mut sentences = Vec::new();
+        // What is assumed of the pod itself comes first, because its owner can do something about that.
+        let (mut own, mut sentences) = (Vec::new(), Vec::new());
         for (site, breach) in breaches.take(NODES_SHOWN) {
-            sentences.extend(self.memory_sources(site, breach));
+            let own_share = self.engine_share(self.pod);
+            for source in self.memory_sources(site, breach) {
+                if Some(&source) == own_share.as_ref() { own.push(source) } else { sentences.push(source) }
+            }
             sentences.extend(self.mode(site).filter(|_| !breach.is_memory()));
             // A victim that cannot be predicted is told so by its breach.
             let weighed = breach.neighbours.iter().chain(breach.is_memory().then_some(&breach.victim));
@@ -53,7 +57,8 @@ impl Words<'_> {
                     matches!(a, Assumption::MemoryGuessed(_)) == breach.is_memory()
                         || **a == Assumption::Corrected
                 };
-                sentences.extend(
+                let about = if pod.uid == self.pod.uid { &mut own } else { &mut sentences };
+                about.extend(
                     assumptions.iter().filter(bears).map(|assumption| self.assumed(pod, assumption, true)),
                 );
             }
@@ -75,24 +80,17 @@ impl Words<'_> {
             let is_tied =
                 |pod: &Arc<Pod>| pod.uid != self.pod.uid && pod.template.gpu_request.claim() == claim;
             if let Some(claim) = claim.filter(|_| site.residents.iter().any(is_tied)) {
-                sentences
-                    .push(format!("This pod can have only the GPU of the claim {claim}, which others use."));
+                own.push(format!("This pod can have only the GPU of the claim {claim}, which others use."));
             } else if self.pod.node.is_none() && !gpu_request.only.is_empty() {
-                sentences.push(format!("This pod asks for {} and no other GPU.", list(&gpu_request.only)));
+                own.push(format!("This pod asks for {} and no other GPU.", list(&gpu_request.only)));
             } else if self.pod.node.is_none() && !gpu_request.never.is_empty() {
-                sentences.push(format!("This pod asks not to get {}.", list(&gpu_request.never)));
+                own.push(format!("This pod asks not to get {}.", list(&gpu_request.never)));
             }
             sentences.extend(
                 site.node.warnings.iter().map(|warning| format!("On {}, {warning}.", site.node.name)),
             );
         }
-        // What is assumed of the pod itself comes first: its owner can do something about that.
-        sentences
-            .into_iter()
-            .unique()
-            .sorted_by_key(|sentence| !sentence.starts_with("This pod"))
-            .take(4)
-            .collect()
+        own.into_iter().chain(sentences).unique().take(4).collect()
     }
 
     pub(super) fn busy_neighbours(&self, site: &Site, neighbours: &[Arc<Pod>]) -> Option<String> {

@@ -3,7 +3,7 @@
 use tailgate_api::pod::Pod;
 
 use super::Words;
-use crate::tenancy::PastBound;
+use crate::rules::PastBound;
 
 impl Words<'_> {
     /// A sentence for each.
@@ -12,7 +12,7 @@ impl Words<'_> {
         past_bounds.iter().map(|bound| format!("This pod is past a bound: {bound}.")).collect()
     }
 
-    /// It counts as having no class, although it names one.
+    /// Whether the pod names a class that its namespace may not use, and so counts as having none.
     pub(super) fn has_forbidden_class(&self, pod: &Pod) -> bool {
         self.judge.rules().past_bounds(pod).iter().any(|bound| matches!(bound, PastBound::Class { .. }))
     }

@@ -136,7 +136,7 @@ impl<'a> Words<'a> {
                 let because = self.too_big_because(nodes);
                 let setting = match (self.judge.rules().policy(&self.pod.template).engines(&self.pod.template), self.pod.template.gpu_request.memory) {
                     (Some(_), _) => "engine's share",
-                    (None, Some(booked)) if self.pod.template.declared.gpu_memory.is_none_or(|m| m == booked) => {
+                    (None, Some(requested)) if self.pod.template.declared.gpu_memory.is_none_or(|m| m == requested) => {
                         "request for GPU memory"
                     }
                     (None, _) => keys::GPU_MEMORY,

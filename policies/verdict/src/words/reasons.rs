@@ -22,8 +22,10 @@ impl Words<'_> {
                 Obstacle::NodeSelector => "ruled out by the pod's nodeSelector.".into(),
                 Obstacle::NodeAffinity => "ruled out by the pod's node affinity.".into(),
                 Obstacle::Restarting => "its agent or its device plugin is restarting.".into(),
-                Obstacle::LostLedger => "its ledger could not be read, so it takes no pod until the bindings under way have ended.".into(),
-Obstacle::Taint(key) => format!("has the taint {key}, which the pod does not tolerate."),
+                Obstacle::LostLedger => {
+                    "its ledger could not be read, and bindings may still be under way.".into()
+                }
+                Obstacle::Taint(key) => format!("has the taint {key}, which the pod does not tolerate."),
                 Obstacle::Cordoned => "cordoned.".into(),
                 Obstacle::NoFreeReplica if self.pod.template.gpu_request.asks_a_stack() => {
                     let unlike = self.pod.template.gpu_request.sharing.as_ref();

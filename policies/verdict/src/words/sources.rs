@@ -40,7 +40,8 @@ impl Words<'_> {
         cap.into_iter().chain(pods.filter_map(|pod| self.engine_share(pod))).collect()
     }
 
-    /// The same for a pod that is too big for every node. It ends with a space, unless it is empty.
+    /// Where the figures came from, for a pod that is too big for every node. The text ends with a space, unless it is
+    /// empty.
     pub(super) fn too_big_because(&self, nodes: &[Judged]) -> String {
         let breaches = nodes.iter().flat_map(|(site, verdict)| verdict.enforced().map(move |b| (*site, b)));
         let sentences =

@@ -11,7 +11,7 @@ impl Words<'_> {
         Some(format!("Its profile is stale: {stale}. Profile it again."))
     }
 
-    /// For a pod that counts as having no profile for the model: whether its class has one, which it does not match.
+    /// Whether the pod's class has a profile for the setup, which does not count because the pod does not match it.
     pub(super) fn is_unmatched(&self, pod: &Pod, setup: &GpuSetup) -> bool {
         let rules = self.judge.rules();
         let class = rules.policy(&pod.template).declared.class.clone();

@@ -35,7 +35,8 @@ impl Words<'_> {
         )
     }
 
-    /// For a pod that the scheduler does not take to the `open` nodes. `closed` may be any part of the others.
+    /// Explains a pod that the scheduler does not take to the `open` nodes. `closed` may be any part of the other
+    /// nodes.
     pub fn overlooked(&self, open: &[&Name], closed: &[Judged], others: usize) -> String {
         format!(
             "{}: the scheduler does not take it to {}, where there is room, and no other GPU node has any.{}\n\

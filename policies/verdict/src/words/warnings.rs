@@ -8,8 +8,8 @@ use tailgate_api::{keys, settings::Aspect, units::rounded};
 use crate::{
     caution::Caution,
     excess::Excess,
+    rules::PastBound,
     stale::{Difference, Staleness},
-    tenancy::PastBound,
 };
 
 impl fmt::Display for Caution {

@@ -51,7 +51,7 @@ fn rules(mut spec: Value) -> Rules {
 fn pod(app: &str, declared: Value) -> Pod {
     static SERIAL: AtomicUsize = AtomicUsize::new(0);
     let resource = "nvidia.com/gpu";
-    let inputs = TemplateSpec {
+    let spec = TemplateSpec {
         namespace: "default".into(),
         labels: [("app".into(), app.into())].into(),
         declared: Deserialize::deserialize(declared).unwrap(),
@@ -64,13 +64,13 @@ fn pod(app: &str, declared: Value) -> Pod {
         slots: vec![(resource.into(), 1)],
         ..TemplateSpec::default()
     };
-    Pod::new(SERIAL.fetch_add(1, Ordering::Relaxed).to_string().into(), app.into(), Arc::new(inputs.into()))
+    Pod::new(SERIAL.fetch_add(1, Ordering::Relaxed).to_string().into(), app.into(), Arc::new(spec.into()))
 }
 
 fn changed(pod: Pod, change: impl FnOnce(&mut TemplateSpec)) -> Pod {
-    let mut inputs = TemplateSpec::clone(&pod.template);
-    change(&mut inputs);
-    Pod { template: Arc::new(inputs.into()), ..pod }
+    let mut spec = TemplateSpec::clone(&pod.template);
+    change(&mut spec);
+    Pod { template: Arc::new(spec.into()), ..pod }
 }
 
 fn agent() -> Pod {

@@ -18,9 +18,9 @@ fn memory(need: &str) -> Pod {
 }
 
 fn twice(pod: Pod) -> Pod {
-    changed(pod, |inputs| {
-        inputs.containers.push(Container { name: "second".into(), ..inputs.containers[0].clone() });
-        inputs.slots[0].1 = 2;
+    changed(pod, |spec| {
+        spec.containers.push(Container { name: "second".into(), ..spec.containers[0].clone() });
+        spec.slots[0].1 = 2;
     })
 }
 
@@ -148,7 +148,7 @@ fn an_edit_is_refused_only_if_it_makes_things_worse_for_another() {
 
 fn revision(pod: Pod, revision: &str) -> Pod {
     let owner = Owner { kind: "Deployment".into(), name: "agent".into(), revision: Some(revision.into()) };
-    changed(pod, |inputs| inputs.owner = Some(owner))
+    changed(pod, |spec| spec.owner = Some(owner))
 }
 
 #[test]
@@ -200,14 +200,14 @@ fn a_claim_keeps_its_place_from_all_but_higher_priorities() {
     assert_eq!(judge.admit(&site, &waiting).ok(), Some(None));
     assert!(judge.assess(&site, &batch()).kept_for.is_some());
     assert!(judge.assess(&site, &light()).is_open());
-    assert!(judge.assess(&site, &changed(batch(), |inputs| inputs.priority = 1)).is_open());
+    assert!(judge.assess(&site, &changed(batch(), |spec| spec.priority = 1)).is_open());
 }
 
 #[test]
 fn the_victims_are_the_fewest_that_open_the_node() {
     let rules = rules(json!({ "maxDF": 3 }));
     let judge = Judge::thorough(&rules, &PREDICTOR);
-    let urgent = changed(agent(), |inputs| inputs.priority = 10);
+    let urgent = changed(agent(), |spec| spec.priority = 10);
     let victims = |residents: &[Pod]| {
         let victims = judge.victims(&site(h200(1, 4), residents), &urgent, |_| true)?;
         Some(victims.iter().map(|victim| victim.name.to_string()).collect::<Vec<_>>().join(" "))
@@ -215,7 +215,7 @@ fn the_victims_are_the_fewest_that_open_the_node() {
     assert_eq!(victims(&[light(), batch(), light()]).unwrap(), "batch");
     assert_eq!(victims(&[batch(), light(), batch()]).unwrap(), "batch batch");
     assert_eq!(victims(&[light(), Pod { terminating: true, ..batch() }]).unwrap(), "");
-    assert_eq!(victims(&[light(), changed(batch(), |inputs| inputs.priority = 10)]), None);
+    assert_eq!(victims(&[light(), changed(batch(), |spec| spec.priority = 10)]), None);
 }
 
 #[test]
@@ -242,8 +242,8 @@ fn a_pod_with_another_image_than_its_profile_is_cautioned() {
     catalog.insert_workload(&profile).unwrap();
     let rules = Rules::new(catalog, [], Settings::default());
     let cautions = |image: &str| {
-        let pod = changed(pod("server", json!({ "class": profile.spec.class })), |inputs| {
-            inputs.containers[0].image = image.into()
+        let pod = changed(pod("server", json!({ "class": profile.spec.class })), |spec| {
+            spec.containers[0].image = image.into()
         });
         crate::caution::cautions(&rules, &pod, std::iter::empty())
     };

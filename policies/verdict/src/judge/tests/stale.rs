@@ -31,7 +31,7 @@ fn budgets() -> Vec<Budget> {
 }
 
 fn running(pod: Pod, image: &str, argument: &str) -> Pod {
-    let pod = changed(pod, |inputs| inputs.containers[0].image = image.into());
+    let pod = changed(pod, |spec| spec.containers[0].image = image.into());
     let commands = vec![("main".into(), CommandDigest::of([argument]))];
     Pod { template: Arc::new(pod.template.edited(|spec| spec.commands = commands)), ..pod }
 }
@@ -71,8 +71,8 @@ fn a_stale_profile_counts_unless_it_must_match() {
 fn nothing_else_gets_a_pod_the_class() {
     let (site, strict) = (beside_an_agent(DRIVER), requiring(&[Repository], 1));
     let unrecorded = running(pod("other", json!({ "class": "encoder", "rate": 1 })), "train:1", "");
-    let with_second = changed(running(light(), "serve:1", ""), |inputs| {
-        inputs.containers.push(Container { image: "train:1".into(), ..inputs.containers[0].clone() });
+    let with_second = changed(running(light(), "serve:1", ""), |spec| {
+        spec.containers.push(Container { image: "train:1".into(), ..spec.containers[0].clone() });
     });
     for pod in [unrecorded, with_second] {
         assert!(Judge::thorough(&requiring(&[], 1), &PREDICTOR).assess(&site, &pod).is_open());
@@ -91,7 +91,7 @@ fn a_profile_that_does_not_count_frees_no_memory() {
 
     for (contexts, seen_gib, counted_gib) in [(1_u32, 50, 100), (1, 120, 120), (2, 80, 100)] {
         let rules = requiring(&[Image], 100 / u64::from(contexts));
-        let pod = changed(pod.clone(), |inputs| inputs.declared.contexts = contexts.try_into().ok());
+        let pod = changed(pod.clone(), |spec| spec.declared.contexts = contexts.try_into().ok());
         let usage = vec![Usage { memory: Memory::from_mib(seen_gib << 10), ..Usage::default() }];
         let pods = [(pod.uid.clone(), PodFacts { usage, ..PodFacts::default() })].into();
         let site = Site { facts: Some(Arc::new(Facts { pods })), ..site.vacated().with(&pod) };

@@ -1,4 +1,4 @@
-//! Which GPUs of a node could take a pod, whatever the budgets say. It needs a node whose GPUs are told apart.
+//! Which GPUs of a node could take a pod, whatever the budgets say.
 
 use itertools::Itertools;
 use tailgate_api::{
@@ -9,15 +9,23 @@ use tailgate_api::{
     units::{Memory, MemoryNeed},
 };
 
-use super::Choice;
 use crate::site::Site;
 
 /// How many sets of GPUs are tried for a pod with several replicas.
 const MOST_SETS: usize = 32;
 /// Stands in for a GPU of unknown size. Shares of it add up, and amounts are left to the check of memory.
 const ANY_SIZE: Memory = Memory::from_mib(1 << 40);
-/// Cores are counted so finely that a pod which books none can count for one part. A full GPU takes no such pod.
+/// Cores are counted so finely that a pod which requests none can count for one part. A full GPU takes no such pod.
 const PARTS_OF_A_PERCENT: u64 = 1000;
+
+/// Where on its node a pod goes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Choice {
+    /// `None` where the kubelet picks.
+    pub gpus: Option<Gpus>,
+    /// How many of them were empty.
+    pub opens: u8,
+}
 
 /// The node's GPUs as one pod finds them.
 struct Vacancy<'a> {
@@ -32,7 +40,7 @@ struct Vacancy<'a> {
     tied_to: Option<Gpus>,
 }
 
-/// What is booked of one GPU.
+/// What pods have requested of one GPU.
 #[derive(Clone, Default)]
 struct Taken<'a> {
     replicas: u32,
@@ -43,8 +51,19 @@ struct Taken<'a> {
     sharing: Vec<&'a Option<Name>>,
 }
 
+impl Site {
+    /// Too few replicas are free for the pod. Its own reservation does not count against it.
+    pub fn lacks_slots(&self, pod: &Pod) -> bool {
+        pod.template.slots.iter().any(|(resource, wanted)| {
+            let own = self.resident(&pod.uid).map_or(0, |own| own.template.slots(resource));
+            let offered = self.node.pool(resource).map_or(0, |pool| pool.slots);
+            (self.taken(resource) - own).saturating_add(*wanted) > offered
+        }) || is_booked_up(self, pod)
+    }
+}
+
 /// The GPUs that have room for the pod, the best first. None for a pod that has its node already.
-pub(super) fn choices(site: &Site, pod: &Pod) -> Vec<Choice> {
+pub(crate) fn choices(site: &Site, pod: &Pod) -> Vec<Choice> {
     let vacancy = Vacancy::of(site, pod).filter(|_| pod.node.as_ref() != Some(&site.node.name));
     vacancy.map(|vacancy| vacancy.choices()).unwrap_or_default()
 }
@@ -89,7 +108,7 @@ impl<'a> Vacancy<'a> {
         free.sort_by_key(|gpu| load(gpu) == 0);
 
         let containers = self.pod.template.containers.iter().filter(|c| self.pool.serves(&c.resource));
-        // Past what can be chosen, the count does not matter.
+        // No GPUs are chosen for more than `Gpus::MOST` replicas, so larger counts are all alike.
         let widths = containers.map(|c| (c.replicas as usize).min(Gpus::MOST + 1)).collect_vec();
         let widest = widths.iter().copied().max().unwrap_or(1);
         // Only the stock plugin gives a container two replicas of one GPU.
@@ -125,7 +144,7 @@ impl<'a> Vacancy<'a> {
             gpu.resource.as_ref() == Some(&self.pool.resource)
                 && gpu_request.allows(&gpu.uuid)
                 && taken.replicas <= self.pool.replicas
-                && taken.memory <= bookable(gpu)
+                && taken.memory <= requestable(gpu)
                 && taken.cores <= 100 * PARTS_OF_A_PERCENT
                 // Pods that want a GPU shared in different ways fail to start. A scheduler does not know that.
                 && (!self.is_steered || taken.sharing.iter().all_equal())
@@ -144,13 +163,13 @@ impl<'a> Taken<'a> {
             return;
         }
         let times = if gpu_request.shares.is_some() { 1 } else { replicas.into() };
-        let all = stack.is_some_and(|stack| stack.books_all).then_some(MemoryNeed::Share(10_000));
-        let memory = gpu_request.memory.or(all).map(|need| need.of(bookable(gpu)).times(times));
+        let all = stack.is_some_and(|stack| stack.gives_all_memory).then_some(MemoryNeed::Share(10_000));
+        let memory = gpu_request.memory.or(all).map(|need| need.of(requestable(gpu)).times(times));
         self.memory = self.memory + memory.unwrap_or_default();
         self.cores += (u64::from(gpu_request.cores.unwrap_or(0)) * times * PARTS_OF_A_PERCENT).max(1);
     }
 }
 
-fn bookable(gpu: &ListedGpu) -> Memory {
+fn requestable(gpu: &ListedGpu) -> Memory {
     gpu.memory.unwrap_or(ANY_SIZE)
 }

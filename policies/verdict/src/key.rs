@@ -16,10 +16,7 @@ use tailgate_api::{
     report::PodFacts,
 };
 
-use crate::{
-    rules::{PodPolicy, Rules},
-    site::Site,
-};
+use crate::{policy::PodPolicy, site::Site};
 
 /// Equal for pods that take the same from a GPU and have the same limits, whatever their names and labels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,7 +89,7 @@ fn limits(budget: &Budget) -> impl Hash {
 pub struct Signature(u64);
 
 impl Signature {
-    pub fn of(rules: &Rules, site: &Site) -> Self {
+    pub(crate) fn of_shapes(site: &Site, shape_of: impl Fn(&Pod) -> Shape) -> Self {
         let Site {
             node,
             residents,
@@ -112,8 +109,8 @@ impl Signature {
             let state = (has_several && *started && gpus.is_none(), has_several && *terminating);
             let seen = facts.as_ref().and_then(|facts| facts.pods.get(uid));
             let seen = seen.map(|PodFacts { devices, usage, name: _ }| (devices, usage));
-            let edit = edits.iter().find(|edit| edit.uid == *uid).map(|edit| rules.shape(edit));
-            let (shape, difference) = (rules.shape(pod).on(gpus), (state, seen, edit));
+            let edit = edits.iter().find(|edit| edit.uid == *uid).map(|edit| shape_of(edit));
+            let (shape, difference) = (shape_of(pod).on(gpus), (state, seen, edit));
             // A pod with no difference has to count as it does in `with`.
             if difference == Default::default() { shape } else { shape.and(difference) }
         };

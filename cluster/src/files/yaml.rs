@@ -1,4 +1,4 @@
-//! Finds the line of a field, by reading its file again with the positions.
+//! The limits under which YAML is read, and the line of a field, which takes a second reading with positions.
 
 use std::fmt;
 
@@ -6,7 +6,20 @@ use itertools::Itertools;
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::Spanned;
 
-use super::document::options;
+/// Limits on aliases and depth stay. Those on size go, because the file's own size is limited.
+pub(super) fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_documents: usize::MAX,
+            max_events: 200_000_000,
+            max_nodes: 100_000_000,
+            max_total_scalar_bytes: 512 << 20,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
 
 /// The line of the deepest step of the path that exists.
 pub(super) fn line_of<'p>(text: &str, path: impl Iterator<Item = &'p str>) -> Option<u64> {

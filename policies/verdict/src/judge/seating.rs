@@ -12,8 +12,8 @@ use tailgate_api::node::{Allocation, Pool};
 use super::load::PodLoad;
 
 /// Pods are named by their index among the loads, once for each of their containers.
-pub(super) struct Sharing {
-    gpus: Vec<Device>,
+pub(super) struct Seating {
+    gpus: Vec<GpuSeats>,
     /// The containers whose GPU is not known.
     unlocated: Vec<usize>,
     /// The most replicas that a GPU can have once it has taken an unlocated container.
@@ -22,11 +22,11 @@ pub(super) struct Sharing {
 
 /// One GPU, or all the GPUs on which nobody is known to be.
 #[derive(Default)]
-struct Device {
+struct GpuSeats {
     tenants: Vec<usize>,
     /// The replicas in use.
     load: u32,
-    /// Those that are not about to be freed.
+    /// The replicas of the pods that are not terminating.
     staying: u32,
 }
 
@@ -37,9 +37,9 @@ pub(super) struct Group {
     pub seats: usize,
 }
 
-impl Sharing {
+impl Seating {
     pub fn new(pool: &Pool, allocation: Allocation, loads: &[PodLoad]) -> Self {
-        let mut known: BTreeMap<&str, Device> = BTreeMap::new();
+        let mut known: BTreeMap<&str, GpuSeats> = BTreeMap::new();
         let (mut unlocated, mut unplaced) = (Vec::new(), 0u32);
         for (index, load) in loads.iter().enumerate() {
             let mut unreported = load.pod.template.replicas_in(pool);
@@ -72,7 +72,7 @@ impl Sharing {
             _ if loads.iter().any(|load| load.pod.template.gpu_request.is_shared()) => {
                 loads.iter().fold(0, |sum: u32, load| sum.saturating_add(load.pod.template.replicas_in(pool)))
             }
-            // One GPU takes all who come, also on a node that holds more pods than it should.
+            // A node's only GPU has all its pods, even if they are more than its replicas.
             1 if pool.replicas > 1 => unplaced,
             _ if packed => pool.replicas,
             _ => {
@@ -84,7 +84,7 @@ impl Sharing {
                 (1..pool.replicas).find(|&level| room(level) >= unplaced.into()).unwrap_or(pool.replicas)
             }
         };
-        gpus.extend((vacant > 0).then(Device::default));
+        gpus.extend((vacant > 0).then(GpuSeats::default));
         Self { gpus, unlocated, level }
     }
 

@@ -5,7 +5,7 @@ use tailgate_api::units::{GpuModel, GpuSetup};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Sharing {
+pub struct PluginConfig {
     /// YAML, for `kubectl apply`.
     pub device_plugin: String,
     /// YAML, for `kubectl apply`.
@@ -13,7 +13,7 @@ pub struct Sharing {
     pub gke: String,
 }
 
-impl Sharing {
+impl PluginConfig {
     /// Under MPS the replicas set the caps, so they are those of the model's profiles, whatever `tenants` is.
     pub(super) fn new(setup: &GpuSetup, tenants: usize) -> Self {
         let (name, key, strategy, replicas) = match setup.sharing.mps_replicas() {
