@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use tailgate_verdict::judge::Fit;
 
-use super::unplaced;
 use crate::{
     allowance::Allowance,
     context::Context,
     nodes::NodeIndex,
     pack::{Layout, Verdicts},
     pods::{ByPod, PodIndex},
-    progress::Progress,
+    progress::{Progress, unplaced},
     queue::Queues,
 };
 
@@ -34,7 +33,7 @@ pub(crate) fn displace_lower(
         let opens = |&node: &NodeIndex| {
             let without = without_lower(layout, node, pod);
             without.admits(node, pod)
-                && matches!(Verdicts::new(allowance).settled(&without, node, pod), Some(Fit::Yes { .. }))
+                && matches!(Verdicts::new(allowance).fit(&without, node, pod), Some(Fit::Yes { .. }))
         };
         if let Some(node) = nodes.find(opens) {
             end_lower_offers(cx, progress, layout, node, pod);
