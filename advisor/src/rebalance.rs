@@ -31,8 +31,7 @@ pub struct Rebalance {
 impl Advisor {
     /// The moves that end breaches, and with `packs` also those that only free GPUs.
     pub fn rebalance(&self, packs: bool, price: Option<Price>) -> Rebalance {
-        let mut goal = self.goal();
-        goal.packs = packs;
+        let goal = Goal { packs, ..self.goal() };
         let Rebalanced { moves, unmended, gpus_in_use: (before, after), nodes_in_use, is_complete, .. } =
             self.moves(&goal);
         Rebalance {
@@ -48,9 +47,7 @@ impl Advisor {
     }
 
     pub(crate) fn goal(&self) -> Goal {
-        let mut goal = Goal::default();
-        goal.namespace = self.namespace.as_deref().map(Name::from);
-        goal
+        Goal { namespace: self.namespace.as_deref().map(Name::from), ..Goal::default() }
     }
 
     pub(crate) fn moves(&self, goal: &Goal) -> Rebalanced {

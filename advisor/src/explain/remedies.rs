@@ -297,7 +297,8 @@ fn one_more_gpu(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
     let newcomer = Pod { node: None, ..pod.clone() };
     // A pod that names its GPUs, or shares a claim, would not go there.
     let gpu_request = &pod.template.gpu_request;
-    let mut sites = world.sites().filter(|_| gpu_request.claim().is_none() && gpu_request.only.is_empty());
+    let mut sites =
+        world.sites().filter(|_| gpu_request.resource_claim().is_none() && gpu_request.only.is_empty());
     let (node, gpus) = sites.find_map(|site| {
         let most = site.node.pools.iter().map(|pool| pool.gpus).max()?;
         Some((

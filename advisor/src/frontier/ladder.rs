@@ -62,7 +62,7 @@ impl<'a> Ladder<'a> {
             let labels = if is_budgeted { budgeted.clone() } else { Labels::new() };
             let spec =
                 TemplateSpec { labels, declared, ..TemplateSpec::one_replica("nvidia.com/gpu".into()) };
-            let pod = Pod::new("".into(), "".into(), Arc::new(spec.into()));
+            let pod = Pod::unnamed(Arc::new(spec.into()));
             Pod { name: shape::label(&rules, &pod).into(), ..pod }
         };
         let pods = mix.into_iter().map(pod).collect();

@@ -62,22 +62,21 @@ impl Advisor {
 
 /// The template without what ties it to the nodes that the cluster has.
 fn unbound(template: &Template) -> Template {
-    let mut scheduling = Scheduling::default();
-    scheduling.apart = template.scheduling().apart.filter(|_| template.owner.is_some());
-    let edited = template.edited(|inputs| {
+    let mut apart = template.scheduling().apart.filter(|_| template.owner.is_some());
+    let edited = template.edited(|spec| {
         let is_whole = |resource: &str| resource.starts_with(SingleGpu::RESOURCE);
         let slots =
-            inputs.slots.iter().filter(|(resource, _)| is_whole(resource)).map(|(_, slots)| slots).sum();
+            spec.slots.iter().filter(|(resource, _)| is_whole(resource)).map(|(_, slots)| slots).sum();
         let used =
-            inputs.containers.iter().filter(|_| template.gpu_request.is_shared()).map(|c| c.replicas).sum();
-        inputs.slots = vec![(SingleGpu::RESOURCE.into(), u32::max(slots, used))];
-        inputs.priority = 0;
-        // Each pod of a DaemonSet has a node of its own.
-        if let Some(owner) = inputs.owner.as_mut().filter(|owner| &*owner.kind == "DaemonSet") {
-            (owner.kind, scheduling.apart) = ("Daemons".into(), Some(Strength::Required));
+            spec.containers.iter().filter(|_| template.gpu_request.is_shared()).map(|c| c.replicas).sum();
+        spec.slots = vec![(SingleGpu::RESOURCE.into(), u32::max(slots, used))];
+        spec.priority = 0;
+        // Each pod of a DaemonSet needs a node of its own. The planner packs no DaemonSet, so it gets another kind.
+        if let Some(owner) = spec.owner.as_mut().filter(|owner| &*owner.kind == "DaemonSet") {
+            (owner.kind, apart) = ("Daemons".into(), Some(Strength::Required));
         }
         let GpuRequest { memory, sharing, lowers_mps_cap, .. } = template.gpu_request.clone();
-        inputs.gpu_request = GpuRequest { memory, sharing, lowers_mps_cap, ..GpuRequest::default() };
+        spec.gpu_request = GpuRequest { memory, sharing, lowers_mps_cap, ..GpuRequest::default() };
     });
-    edited.with_scheduling(Arc::new(scheduling))
+    edited.with_scheduling(Arc::new(Scheduling { apart, ..Scheduling::default() }))
 }

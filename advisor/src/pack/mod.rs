@@ -10,7 +10,7 @@ use std::{
 };
 
 use itertools::Itertools;
-pub use moves::{Move, Relief, Stuck};
+pub use moves::{ManualMove, Relief, Stuck};
 use serde::Serialize;
 use tailgate_api::{list, pod::Pod, units::GpuSetup};
 use tailgate_model::Limit;

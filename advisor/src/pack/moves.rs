@@ -4,7 +4,7 @@ use std::{fmt, iter::repeat_n, sync::Arc};
 
 use serde::Serialize;
 use tailgate_api::{Name, list, node::Node};
-use tailgate_plan::rebalance;
+use tailgate_plan::{Goal, Move, rebalance};
 use tailgate_verdict::{site::Site, world::NodeState};
 
 use crate::Advisor;
@@ -15,12 +15,12 @@ const NEW: &str = "";
 #[derive(Debug, Default, Serialize)]
 pub struct Relief {
     /// In order: each was judged with those before it done.
-    pub moves: Vec<Move>,
+    pub moves: Vec<ManualMove>,
     pub stuck: Vec<Stuck>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Move {
+pub struct ManualMove {
     pub pod: String,
     pub from: Name,
     /// `None` when no node has room for it, so that it takes one more GPU.
@@ -36,7 +36,7 @@ pub struct Stuck {
     pub reason: String,
 }
 
-impl Move {
+impl ManualMove {
     pub const HEADER: [&str; 4] = ["MOVE", "FROM", "TO", "THEN WITHIN LIMITS"];
 
     pub fn cells(&self) -> Vec<String> {
@@ -53,8 +53,7 @@ impl fmt::Display for Stuck {
 
 impl Advisor {
     pub fn relief(&self) -> Relief {
-        let mut goal = self.goal();
-        goal.is_by_hand = true;
+        let goal = Goal { is_by_hand: true, ..self.goal() };
         let (within, mut world) = (self.moves(&goal), self.world.clone());
         // Where no move among the nodes ends a breach, a move to a new, empty node of the same kind may.
         let is_troubled =
@@ -65,7 +64,7 @@ impl Advisor {
         });
         world.nodes = within.nodes.iter().cloned().chain(new).collect();
         let beyond = rebalance(&self.judge(), &world, &goal);
-        let listed = |step: tailgate_plan::Move| Move {
+        let listed = |step: Move| ManualMove {
             pod: step.pod.to_string(),
             from: step.from,
             to: Some(step.to).filter(|to| &**to != NEW),

@@ -123,7 +123,7 @@ fn moves(Relief { moves, stuck }: &Relief) -> Markup {
     html! {
         @if !moves.is_empty() || !stuck.is_empty() { h2 { "Moves that end the breaches" } }
         @if !moves.is_empty() {
-            (folded(moves.len(), "move", table(&crate::pack::Move::HEADER, moves.iter().map(|step| step.cells()))))
+            (folded(moves.len(), "move", table(&crate::pack::ManualMove::HEADER, moves.iter().map(|step| step.cells()))))
         }
         @if !stuck.is_empty() {
             (folded(stuck.len(), "unmovable pod", html! { @for stuck in stuck { p { (stuck) } } }))

@@ -145,7 +145,7 @@ impl Cluster {
                 // Laid over a cluster, it is newer than every pod.
                 let is_over_ledgers = self.index.records().iter().any(|record| record.ledger().is_some());
                 let edited = last_edit(&resource.metadata).or(is_over_ledgers.then_some(Timestamp::MAX));
-                self.index.rulebook_mut().put_budget(budget, edited.unwrap_or_default());
+                self.index.rulebook_mut().put_budget(budget, edited);
             }
             "GpuProfile" => {
                 let catalog = self.index.rulebook_mut().catalog_mut();

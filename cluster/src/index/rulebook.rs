@@ -42,7 +42,7 @@ pub struct BudgetRecord {
     /// Why its latest version is ignored.
     pub problem: Option<String>,
     budget: Option<Budget>,
-    edited: Timestamp,
+    edited: Option<Timestamp>,
 }
 
 /// Takes an object under its key, or with `None` its deletion.
@@ -82,7 +82,7 @@ impl Rulebook {
         // Most events are our own writes to the status.
         self.published &= budget == known;
         if let Some(DynamicObject { mut metadata, data, .. }) = object {
-            let edited = last_edit(&metadata).unwrap_or_default();
+            let edited = last_edit(&metadata);
             (metadata.managed_fields, metadata.annotations) = (None, None);
             let status = BudgetStatus::deserialize(&data["status"]).unwrap_or_default();
             self.budgets.insert(key, BudgetRecord { metadata, status, problem, budget, edited });
@@ -118,7 +118,7 @@ impl Rulebook {
     }
 
     /// Takes a budget that the caller has read and checked.
-    pub(crate) fn put_budget(&mut self, budget: Budget, edited: Timestamp) {
+    pub(crate) fn put_budget(&mut self, budget: Budget, edited: Option<Timestamp>) {
         let key = budget.to_string().into();
         let (metadata, status) = Default::default();
         self.budgets
@@ -166,7 +166,8 @@ impl Rulebook {
         self.published = true;
         let budgets = self.budgets.values().filter_map(|record| record.budget.clone());
         let rules = Rules::new(catalog, budgets, self.settings.clone());
-        let edits = self.budgets.iter().map(|(key, record)| (key.clone(), record.edited)).collect();
+        let edits =
+            self.budgets.iter().filter_map(|(key, record)| Some((key.clone(), record.edited?))).collect();
         Some(rules.with_edits(edits))
     }
 }

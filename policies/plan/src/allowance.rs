@@ -11,13 +11,13 @@ use tailgate_verdict::{judge::Judge, rules::Rules};
 
 /// The verdicts that a namespace may have simulated in one step. Each takes some milliseconds.
 const FOR_EACH: usize = 12;
-/// The same for all namespaces together.
+/// The verdicts that all namespaces together may have simulated in one step.
 const IN_ALL: usize = 96;
 
 pub(crate) struct Allowance<'a> {
     pub rules: &'a Rules,
     predictor: &'a Predictor,
-    /// By namespace. `None` when there is no limit.
+    /// How many verdicts each namespace has had. `None` when there is no limit.
     spent: Option<HashMap<Name, usize>>,
     for_each: usize,
     in_all: usize,
@@ -41,7 +41,7 @@ impl<'a> Allowance<'a> {
         }
     }
 
-    /// So many verdicts, which any one namespace may have.
+    /// An allowance of so many verdicts, all of which one namespace may take.
     pub fn of(rules: &'a Rules, predictor: &'a Predictor, verdicts: usize) -> Self {
         Self { for_each: verdicts, in_all: verdicts, ..Self::for_one_step(rules, predictor) }
     }

@@ -173,7 +173,7 @@ impl<'a> DryRun<'a> {
     pub fn surge_obstacle(&self, pod: &Pod) -> Option<String> {
         let owner = pod.template.owner.clone().map(|owner| Owner { revision: Some("next".into()), ..owner });
         let template = Arc::new(pod.template.edited(|spec| spec.owner = owner));
-        let surge = Pod { uid: "surge".into(), template, node: None, ..pod.clone() };
+        let surge = Pod { template, ..pod.another_replica() };
         let sites = || self.world.sites();
         sites()
             .flat_map(|site| &site.residents)

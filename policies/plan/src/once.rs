@@ -11,10 +11,11 @@ use tailgate_verdict::{
     words::Ruling,
     world::{Attempt, NodeState, WaitingPod},
 };
+use typed_index_collections::TiSlice;
 
 use crate::{
     allowance::Allowance,
-    nodes::{ByNode, NodeView},
+    nodes::{ByNode, NodeIndex, NodeView},
     openings::Openings,
     pack::{Layout, Place, Verdicts, pack},
     pods::{PodIndex, PodView, QueueId},
@@ -78,28 +79,33 @@ pub fn plan_once(judge: &Judge, nodes: &[Arc<NodeState>], waiting: &[WaitingPod]
         let same_words = digest((QueueId::of(view), budgets, refusal(view), has_claim, exists));
         let tell = || {
             let nodes = if has_claim { &before } else { &*after };
-            let nodes =
-                packing.layout.node_of_claim(pod).map_or(nodes.as_slice(), |node| &nodes[node..=node]);
-            let mut openings = Openings::new(view, nodes.len());
-            openings.refresh(nodes, &mut allowance);
-            // A pod that exists is past being rejected.
-            let decision = match openings.decision() {
-                Decision::Hopeless => Decision::Held,
-                decision if exists => decision.once_created(),
-                decision => decision,
-            };
-            let refusal = refusal(view).filter(|attempt| openings.is_explained_by(attempt));
-            let (ruling, explanation) = openings.words(&allowance.free_of_charge(), nodes, decision, refusal);
-            Fate::Waits { ruling, explanation: explanation.into() }
+            let tied_to = packing.layout.node_of_resource_claim(pod);
+            explain(view, tied_to.map_or(nodes.as_slice(), |node| &nodes[node..=node]), &mut allowance)
         };
         told.entry(same_words).or_insert_with(tell).clone()
     };
-    let fates =
-        pods.iter_enumerated().map(|(pod, a)| (a.pod.clone(), placed(pod).unwrap_or_else(|| waits(pod))));
+    let fates = pods
+        .iter_enumerated()
+        .map(|(pod, view)| (view.pod.clone(), placed(pod).unwrap_or_else(|| waits(pod))));
     Planned { pods: fates.collect_vec(), nodes: nodes.clone(), is_optimal: packing.is_optimal }
 }
 
-/// The scheduler has found no node for the pod. If one has room, something else keeps the pod from it.
+/// Says why the pod gets none of these nodes.
+fn explain(view: &PodView, nodes: &TiSlice<NodeIndex, NodeView>, allowance: &mut Allowance) -> Fate {
+    let mut openings = Openings::new(view, nodes.len());
+    openings.refresh(nodes, allowance);
+    let decision = match openings.decision() {
+        Decision::Hopeless => Decision::Held,
+        // A pod that exists can no longer be rejected.
+        decision if view.pod.created.is_some() => decision.once_created(),
+        decision => decision,
+    };
+    let refusal = refusal(view).filter(|attempt| openings.is_explained_by(attempt));
+    let (ruling, explanation) = openings.words(&allowance.free_of_charge(), nodes, decision, refusal);
+    Fate::Waits { ruling, explanation: explanation.into() }
+}
+
+/// The scheduler's answer, if it has found no node for the pod. If one has room, something else keeps the pod from it.
 fn refusal<'a>(view: &PodView<'a>) -> Option<&'a Attempt> {
     view.waiting.attempt.as_ref().filter(|attempt| matches!(attempt, Attempt::Unschedulable(_)))
 }

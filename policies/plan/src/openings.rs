@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(crate) struct Openings {
-    /// It stands for every pod of the kind, so it has no UID.
+    /// It stands for every pod of the kind.
     pod: Pod,
     shape: Shape,
     owner: Option<OwnerId>,
@@ -33,7 +33,7 @@ pub(crate) struct Openings {
     doubly_closed: usize,
 }
 
-/// One node. Every claim there counts as another pod's.
+/// The verdict on one node. Every claim there counts as another pod's.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Cell {
     pub opening: Opening,
@@ -44,7 +44,7 @@ pub(crate) struct Cell {
     /// It is full, and the scheduler's own preemption would make room.
     pub is_preemptible: bool,
     pub excess: f32,
-    /// In seconds; see [`Verdict::patience`](tailgate_verdict::judge::Verdict::patience).
+    /// How many seconds a pod waits before it may harm itself here; see [`Verdict::patience`](tailgate_verdict::judge::Verdict::patience).
     patience: f32,
 }
 
@@ -61,7 +61,7 @@ impl Cell {
 
 impl Openings {
     pub fn new(view: &PodView, nodes: usize) -> Self {
-        Self::unjudged(Pod { uid: "".into(), ..Pod::clone(view.pod) }, view.shape, view.owner, nodes)
+        Self::unjudged(view.pod.another_replica(), view.shape, view.owner, nodes)
     }
 
     fn unjudged(pod: Pod, shape: Shape, owner: Option<OwnerId>, nodes: usize) -> Self {

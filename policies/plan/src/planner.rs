@@ -68,7 +68,7 @@ impl Planner {
         if world.guarding {
             markers.look_again(queues.refresh(cx, progress, allowance));
             answers::end_declined(cx, progress, queues);
-            move_claims = replacements.steer(cx, progress, mover);
+            move_claims = replacements.steer(cx, progress, |uid| mover.is_evicting(uid));
             let mut layout = keep::keep(cx, progress, victims, allowance);
             wake_after = gathering::gather(cx, progress).map_or(wake_after, |left| left.min(wake_after));
             make::make(cx, progress, &mut layout, queues, allowance);

@@ -69,9 +69,9 @@ impl Rules {
         Self { edits, ..self }
     }
 
-    /// The start of the epoch where it is not known.
-    pub fn edited(&self, budget: &Budget) -> Timestamp {
-        self.edits.get(&*budget.to_string()).copied().unwrap_or_default()
+    /// When the budget was last edited, if that is known.
+    pub fn edited(&self, budget: &Budget) -> Option<Timestamp> {
+        self.edits.get(&*budget.to_string()).copied()
     }
 
     pub fn unprotected(&self) -> &HashSet<Name> {

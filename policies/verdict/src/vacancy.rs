@@ -82,7 +82,7 @@ impl<'a> Vacancy<'a> {
         let (listed, stack) = (site.node.gpus()?, site.node.stack());
         let pool = site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool)).exactly_one().ok()?;
         let (mut taken, mut tied_to) = (vec![Taken::default(); listed.len()], None);
-        let claim = pod.template.gpu_request.claim();
+        let claim = pod.template.gpu_request.resource_claim();
         for resident in site.residents.iter().filter(|resident| resident.uid != pod.uid) {
             let (Some(gpus), gpu_request) = (site.gpus_of(resident), &resident.template.gpu_request) else {
                 continue;
@@ -92,7 +92,7 @@ impl<'a> Vacancy<'a> {
                     taken.add(gpu_request, count as u32, &listed[usize::from(gpu)], stack);
                 }
             }
-            tied_to = tied_to.or((claim.is_some() && gpu_request.claim() == claim).then_some(gpus));
+            tied_to = tied_to.or((claim.is_some() && gpu_request.resource_claim() == claim).then_some(gpus));
         }
         Some(Self { pod, pool, gpus: listed, stack, is_steered: site.node.steers(pod), taken, tied_to })
     }
@@ -159,7 +159,7 @@ impl<'a> Taken<'a> {
         self.holders.extend(&gpu_request.holder);
         if !is_held {
             self.replicas = self.replicas.saturating_add(gpu_request.shares.unwrap_or(replicas));
-        } else if gpu_request.claim().is_some() {
+        } else if gpu_request.resource_claim().is_some() {
             return;
         }
         let times = if gpu_request.shares.is_some() { 1 } else { replicas.into() };

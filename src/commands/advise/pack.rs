@@ -1,7 +1,7 @@
 //! `tailgate advise pack`.
 
 use itertools::Itertools;
-use tailgate_advisor::pack::{Move, Plan, Relief, Strategy};
+use tailgate_advisor::pack::{ManualMove, Plan, Relief, Strategy};
 use tailgate_api::list;
 
 use crate::{
@@ -73,7 +73,7 @@ fn describe(Advice { plan, relief }: &Advice) -> String {
         plan.unmet.iter().map(|text| format!("Cannot be met: {text}")).join("\n"),
         match relief.moves.is_empty() {
             true => String::new(),
-            false => output::table(&Move::HEADER, relief.moves.iter().map(Move::cells)),
+            false => output::table(&ManualMove::HEADER, relief.moves.iter().map(ManualMove::cells)),
         },
         relief.stuck.iter().join("\n"),
         plan.notes.join("\n"),

@@ -160,10 +160,8 @@ struct Explained {
 
 impl NodeSearch {
     fn new(pod: &Pod) -> Self {
-        // It stands for every replica, so it must not be taken for one that has a reservation.
-        let pod = Pod { uid: "".into(), ..pod.clone() };
         Self {
-            pod,
+            pod: pod.another_replica(),
             answers: NodeAnswers::default(),
             tally: Tally::default(),
             needs_markers: false,

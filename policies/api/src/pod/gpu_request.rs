@@ -58,7 +58,7 @@ impl GpuRequest {
     }
 
     /// The claim that ties the pod to the GPUs of other pods.
-    pub fn claim(&self) -> Option<&Name> {
+    pub fn resource_claim(&self) -> Option<&Name> {
         if let Some(Holder::Claim(claim)) = &self.holder { Some(claim) } else { None }
     }
 

@@ -59,6 +59,17 @@ impl Pod {
         }
     }
 
+    /// A pod that is only asked about. Like one in a review of its creation, it has no UID yet, so no resident,
+    /// reservation or claim is taken for its own.
+    pub fn unnamed(template: Arc<Template>) -> Self {
+        Self::new(Name::default(), Name::default(), template)
+    }
+
+    /// One more pod like this one, which has no UID yet and no node.
+    pub fn another_replica(&self) -> Self {
+        Self { uid: Name::default(), node: None, ..self.clone() }
+    }
+
     /// The pod once it is bound to the node, with these GPUs chosen for it.
     pub fn on(&self, node: &Node, gpus: Gpus) -> Self {
         Self {

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use itertools::Itertools;
-use jiff::Timestamp;
+
 use tailgate_api::{ledger::Exception, pod::Pod};
 use tailgate_verdict::{
     judge::{Breach, Judge},
@@ -15,17 +15,17 @@ pub(super) fn candidates(judge: &Judge, node: &NodeState, breaches: &[Breach]) -
     let ranked = breaches.iter().flat_map(|breach| {
         let group = breach.group().collect_vec();
         // A budget sets the limit, and may also say what its pods take.
-        let policy = group.iter().map(|pod| judge.rules().policy(&pod.template)).collect_vec();
+        let policies = group.iter().map(|pod| judge.rules().policy(&pod.template)).collect_vec();
         let describing =
-            policy.iter().flat_map(|policy| &policy.budgets).filter(|b| b.spec.workload.is_some());
+            policies.iter().flat_map(|policy| &policy.budgets).filter(|b| b.spec.workload.is_some());
         let newest = describing.chain(breach.budget()).max_by_key(|budget| judge.rules().edited(budget));
-        let edited = newest.map_or_else(Timestamp::default, |budget| judge.rules().edited(budget));
+        let edited = newest.and_then(|budget| judge.rules().edited(budget));
 
         let came_unchecked = |pod: &Pod| {
             let exception = node.site.exception(&pod.uid);
             matches!(exception, Some(Exception::Unchecked | Exception::Unsteered | Exception::Recorded))
         };
-        let came_later = |pod: &Pod| edited == Timestamp::default() || pod.created > Some(edited);
+        let came_later = |pod: &Pod| edited.is_none() || pod.created > edited;
         let is_by_arrival =
             group.iter().any(|pod| came_later(pod) && (came_unchecked(pod) || !node.has_ledger));
         let rank = |pod: &Arc<Pod>| {

@@ -15,7 +15,7 @@ use crate::nodes::NodeIndex;
 /// Pods whose going frees something.
 struct Occupants {
     node: NodeIndex,
-    /// `None` for the whole node.
+    /// `None` if they are those of the whole node.
     gpu: Option<u8>,
     pods: Vec<Arc<Pod>>,
 }
@@ -38,8 +38,8 @@ impl Draft<'_> {
         self.allowance.unanswered += mending_was_cut_short;
     }
 
-    /// Whole nodes by their moves for each GPU, and then single GPUs. Packing fills the first nodes, so ties go to
-    /// the last.
+    /// What could be freed: whole nodes, the fewest moves for each GPU first, and then single GPUs. Packing fills the first
+    /// nodes, so of equal ones the last comes first.
     fn cheapest_first(&self) -> Vec<(NodeIndex, Option<u8>)> {
         let of_node = |node: NodeIndex| {
             let gpus = self.views[node].state.site.node.gpus().map_or(0, <[_]>::len);
@@ -61,7 +61,7 @@ impl Draft<'_> {
             .collect()
     }
 
-    /// `None` unless there are some, and all may move.
+    /// The pods on a node or one of its GPUs. `None` unless there are some, and all may move.
     fn occupants(&self, node: NodeIndex, gpu: Option<u8>) -> Option<Occupants> {
         let site = &self.views[node].state.site;
         let is_there = |pod: &&Arc<Pod>| {
@@ -79,7 +79,8 @@ impl Draft<'_> {
             && self.judge.corrected(&state.site, pod).is_none()
     }
 
-    /// With `cannot_displace`, other pods may make room. It remembers the shapes for which none would.
+    /// Moves all the occupants away, or none. If `cannot_displace` is given, other pods may move to make room, and it
+    /// collects the shapes for which none could.
     fn free(&mut self, occupants: &Occupants, mut cannot_displace: Option<&mut HashSet<Shape>>) -> bool {
         let Occupants { node, gpu, pods } = occupants;
         let (first, name) = (self.moves.len(), self.views[*node].name().clone());

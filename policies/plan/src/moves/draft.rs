@@ -39,11 +39,11 @@ pub(crate) struct Draft<'a> {
 /// Which places a pod may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
-    /// Any that keeps every limit; of those, the one with the least penalties.
+    /// Any place that keeps every limit.
     Anywhere,
-    /// On a node that is in use, and no worse for the pod than where it is.
+    /// A place on a node that is in use, and no worse for the pod than where it is.
     UsedNodes,
-    /// The same, and on a GPU that is in use.
+    /// Such a place whose GPU is in use too.
     UsedGpus,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Draft<'a> {
         !self.allowance.is_spent()
     }
 
-    /// The GPUs, and the nodes.
+    /// How many GPUs and how many nodes are in use.
     pub fn in_use(&self) -> (usize, usize) {
         let gpus = |view: &NodeView| {
             let site = &view.state.site;

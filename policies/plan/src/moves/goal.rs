@@ -7,7 +7,7 @@ use tailgate_api::Name;
 
 #[derive(Debug, Clone, Default)]
 pub struct Goal {
-    /// Also those that free GPUs.
+    /// Besides ending breaches, it frees GPUs.
     pub packs: bool,
     /// A person will see to the pods, so any may move.
     pub is_by_hand: bool,

@@ -15,7 +15,7 @@ use super::{
     blame,
     draft::{Draft, Reach},
 };
-use crate::nodes::NodeIndex;
+use crate::{nodes::NodeIndex, pack::Penalties};
 
 /// A breach that no move ends.
 #[derive(Debug, Clone)]
@@ -78,8 +78,8 @@ impl Draft<'_> {
                 break;
             }
             match (left(self, &set) <= least).then(|| self.try_out(node, &set, &nodes)).flatten() {
-                Some(true) => return self.depart(node, &set, &nodes),
-                Some(false) => smallest = smallest.or(Some(set)),
+                Some(penalties) if !penalties.together => return self.depart(node, &set, &nodes),
+                Some(_) => smallest = smallest.or(Some(set)),
                 None => {}
             }
         }
@@ -96,15 +96,15 @@ impl Draft<'_> {
         blame::candidates(self.judge, &self.views[node].state, breaches)
     }
 
-    /// `Some` if the pods all have somewhere to go; with whether each service is then still on two nodes.
-    fn try_out(&mut self, node: NodeIndex, pods: &[&Arc<Pod>], nodes: &[NodeIndex]) -> Option<bool> {
-        let mut is_spread = None;
+    /// Tries the moves, and takes them back. `None` unless each pod has somewhere to go.
+    fn try_out(&mut self, node: NodeIndex, pods: &[&Arc<Pod>], nodes: &[NodeIndex]) -> Option<Penalties> {
+        let mut worst = None;
         self.attempt(|draft| {
             let mut penalties = pods.iter().map(|pod| draft.relocate(node, pod, Reach::Anywhere, nodes));
-            is_spread = penalties.fold_options(true, |is_spread, penalties| is_spread && !penalties.together);
+            worst = penalties.fold_options(Penalties::default(), Penalties::or);
             false
         });
-        is_spread
+        worst
     }
 
     fn depart(&mut self, node: NodeIndex, pods: &[&Arc<Pod>], nodes: &[NodeIndex]) -> bool {
@@ -126,9 +126,9 @@ impl Draft<'_> {
         self.attempt(|draft| pods.iter().all(|pod| depart(draft, pod).is_some()))
     }
 
-    /// In words for the namespace of `reader`. They name each pod, and call none "this pod".
+    /// Puts the breach into words for the namespace of `reader`. They name each pod, and call none "this pod".
     fn describe(&self, breach: &Breach, reader: &Pod) -> String {
-        Words::new(self.judge, &Pod { uid: Name::default(), ..reader.clone() }).standing_breach(breach)
+        Words::new(self.judge, &reader.another_replica()).standing_breach(breach)
     }
 
     fn unmended(&mut self, node: NodeIndex) -> Vec<Unmended> {

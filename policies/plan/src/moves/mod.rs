@@ -32,12 +32,12 @@ pub use step::Move;
 pub use under_way::{MoveEnd, MoveFailure, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness};
 
 pub struct Rebalanced {
-    /// In order: each was judged with those before it done.
+    /// They are in order: each was judged with those before it done.
     pub moves: Vec<Move>,
     pub unmended: Vec<Unmended>,
     /// The nodes once the moves are done.
     pub nodes: Vec<Arc<NodeState>>,
-    /// Before the moves and after them. Where the kubelet picks the GPU, a node in use counts with all of its own.
+    /// The GPUs before the moves and after them. Where the kubelet picks the GPU, a node in use counts with all of its own.
     pub gpus_in_use: (usize, usize),
     pub nodes_in_use: (usize, usize),
     /// The search has not run out of simulations. Otherwise another, after these moves, may find more.

@@ -38,7 +38,7 @@ impl<'a> Pins<'a> {
                 "is in another namespace",
             ),
             (self.goal.protected.contains(&pod.uid), "is protected by a disruption budget"),
-            (template.gpu_request.claim().is_some(), "would get the GPU of its ResourceClaim again"),
+            (template.gpu_request.resource_claim().is_some(), "would get the GPU of its ResourceClaim again"),
         ];
         // A static pod's owner is its node.
         let unless_by_hand = [
@@ -51,7 +51,7 @@ impl<'a> Pins<'a> {
         reasons.into_iter().chain(unless_by_hand).find_map(|(holds, reason)| holds.then_some(reason))
     }
 
-    /// It may be moved only to save a GPU. It is Ready.
+    /// Whether a Ready pod may be moved for no other reason than to save a GPU.
     pub fn may_pack(&self, pod: &Pod) -> bool {
         let scheduling = pod.template.scheduling();
         let has_ready_sibling = |owner: OwnerId| self.ready.get(&owner.workload).is_some_and(|&all| all > 1);

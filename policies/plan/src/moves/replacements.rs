@@ -9,7 +9,6 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use tailgate_api::{Name, ledger::Claim};
 
-use super::mover::Mover;
 use crate::{
     context::Context,
     nodes::NodeIndex,
@@ -39,8 +38,13 @@ struct Seen {
 }
 
 impl Replacements {
-    /// Returns the claims that are still needed.
-    pub fn steer(&mut self, cx: Context, progress: &mut ByPod<Progress>, mover: &Mover) -> MoveClaims {
+    /// Returns the claims that are still needed. `is_evicting` tells whether the controller is evicting the pod with a UID.
+    pub fn steer(
+        &mut self,
+        cx: Context,
+        progress: &mut ByPod<Progress>,
+        is_evicting: impl Fn(&str) -> bool,
+    ) -> MoveClaims {
         let known = std::mem::take(self).seen;
         let (mut kept, mut steered) = (MoveClaims::new(), Vec::new());
         for (node, claim) in cx.nodes.claims() {
@@ -61,7 +65,7 @@ impl Replacements {
             let taker =
                 candidates.into_iter().find(|&pod| progress[pod].offer().is_none_or(|o| o.node == *name));
             let is_ending = old.is_some_and(|old| old.terminating);
-            if taker.is_some() || is_ending || mover.is_evicting(replaced) {
+            if taker.is_some() || is_ending || is_evicting(replaced) {
                 seen.needed = cx.now;
             }
             self.seen.insert(replaced.into(), Seen { has_left, ..seen });

@@ -18,9 +18,9 @@ pub struct Move {
     pub pod: Arc<Pod>,
     pub from: Name,
     pub to: Name,
-    /// Where tailgate chooses them. Then `to` may be the same node as `from`.
+    /// Its new GPUs, where tailgate chooses them. Then `to` may be the same node as `from`.
     pub gpus: Option<Gpus>,
-    /// In words.
+    /// Why it moves, as words that follow "Moved from A to B:".
     pub reason: String,
     /// The pods that are within their limits once it has left, and the moves before it are done.
     pub relieves: Vec<Arc<Pod>>,

@@ -18,13 +18,25 @@ const MOST_EFFORT: Effort = Effort { work: 2_000, lookups: 200_000 };
 pub struct Exhaustive<'e, 'a, 'r> {
     verdicts: &'e mut Verdicts<'a, 'r>,
     replicas: &'e Replicas,
-    /// Each node with its class. Nodes of one class are alike to every pod.
-    nodes: Vec<(NodeIndex, usize)>,
-    /// Each pod with its group.
-    pods: Vec<(PodIndex, usize)>,
+    nodes: Vec<Candidate>,
+    pods: Vec<Member>,
     limits: Effort,
     /// Nothing has been left untried so far.
-    pub is_complete: bool,
+    is_complete: bool,
+    to_beat: Option<Cost>,
+}
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    node: NodeIndex,
+    /// Nodes of one class are alike to every pod.
+    class: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Member {
+    pod: PodIndex,
+    group: usize,
 }
 
 impl<'e, 'a, 'r> Exhaustive<'e, 'a, 'r> {
@@ -35,10 +47,13 @@ impl<'e, 'a, 'r> Exhaustive<'e, 'a, 'r> {
         groups: &[Group],
         replicas: &'e Replicas,
     ) -> Self {
-        let members =
-            groups.iter().enumerate().flat_map(|(g, group)| group.pods.iter().map(move |&pod| (pod, g)));
+        let members = groups
+            .iter()
+            .enumerate()
+            .flat_map(|(group, members)| members.pods.iter().map(move |&pod| Member { pod, group }));
         let pods: Vec<_> = members.collect();
-        let (mut classes, mut chosen, mut used, mut is_complete) = (Vec::new(), Vec::new(), 0, true);
+        let (mut classes, mut chosen, mut used, mut is_complete) =
+            (Vec::new(), Vec::<Candidate>::new(), 0, true);
         for &node in nodes {
             let to_groups = groups.iter().map(|group| {
                 let is_refused = verdicts.known(layout, node, group.pods[0]) == Some(Fit::No);
@@ -60,19 +75,20 @@ impl<'e, 'a, 'r> Exhaustive<'e, 'a, 'r> {
             }
             let class = classes.iter().position(|known| *known == likeness).unwrap_or(classes.len());
             classes.extend((class == classes.len()).then_some(likeness));
-            if chosen.iter().filter(|(_, other)| *other == class).count() < pods.len() {
-                chosen.push((node, class));
+            if chosen.iter().filter(|other| other.class == class).count() < pods.len() {
+                chosen.push(Candidate { node, class });
             }
         }
         let limits = verdicts.effort.plus(MOST_EFFORT);
-        Self { verdicts, replicas, nodes: chosen, pods, limits, is_complete }
+        Self { verdicts, replicas, nodes: chosen, pods, limits, is_complete, to_beat: None }
     }
 
-    /// The cheapest layout with all the pods, if there is one that costs less than `to_beat`.
-    pub fn run<'l>(&mut self, mut layout: Layout<'l>, to_beat: Option<Cost>) -> Option<Layout<'l>> {
-        let mut best = (to_beat, None);
+    /// Returns the cheapest layout with all the pods, if one costs less than `to_beat`, and whether it has tried all.
+    pub fn run<'l>(mut self, mut layout: Layout<'l>, to_beat: Option<Cost>) -> (Option<Layout<'l>>, bool) {
+        let mut best = None;
+        self.to_beat = to_beat;
         self.descend(&mut layout, 0, 0, &mut best);
-        best.1
+        (best, self.is_complete)
     }
 
     /// Places the pods from position `next` on, the first of them on the node at `from` or a later one.
@@ -81,17 +97,17 @@ impl<'e, 'a, 'r> Exhaustive<'e, 'a, 'r> {
         layout: &mut Layout<'l>,
         next: usize,
         from: usize,
-        best: &mut (Option<Cost>, Option<Layout<'l>>),
+        best: &mut Option<Layout<'l>>,
     ) {
-        let Some(&(pod, group)) = self.pods.get(next) else {
-            *best = (Some(layout.cost()), Some(layout.clone()));
+        let Some(&Member { pod, group }) = self.pods.get(next) else {
+            (self.to_beat, *best) = (Some(layout.cost()), Some(layout.clone()));
             return;
         };
         for position in from..self.nodes.len() {
-            let (node, class) = self.nodes[position];
+            let Candidate { node, class } = self.nodes[position];
             let is_empty = |node| layout.pod_count(node) == 0;
             let has_empty_twin =
-                self.nodes[..position].iter().any(|&(other, c)| c == class && is_empty(other));
+                self.nodes[..position].iter().any(|other| other.class == class && is_empty(other.node));
             if has_empty_twin || !layout.has_space(node, pod) {
                 continue;
             }
@@ -101,9 +117,9 @@ impl<'e, 'a, 'r> Exhaustive<'e, 'a, 'r> {
             // Each pod takes the first GPU that fits, so the other ways to share a node's GPUs stay untried.
             self.is_complete &= place.choice.gpus.is_none();
             // The pods of a group are interchangeable, so they take the nodes in order.
-            let is_twin_next = self.pods.get(next + 1).is_some_and(|&(_, other)| other == group);
+            let is_twin_next = self.pods.get(next + 1).is_some_and(|other| other.group == group);
             layout.put(pod, place);
-            if best.0.is_none_or(|best| layout.cost() < best) {
+            if self.to_beat.is_none_or(|to_beat| layout.cost() < to_beat) {
                 self.descend(layout, next + 1, if is_twin_next { position } else { 0 }, best);
             }
             layout.remove(pod);

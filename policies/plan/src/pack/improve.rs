@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{nodes::NodeIndex, pods::PodIndex};
 
-/// The verdicts that each of its two aims may ask for, beyond those of its first attempt.
+/// The verdicts that it may ask for to place more pods, and again to use fewer GPUs. A first attempt gets twice as many.
 const WORK: usize = 400;
 /// Attempts grow cheap as their verdicts repeat, so they need limits of their own.
 const ATTEMPTS: usize = 400;
@@ -52,8 +52,8 @@ impl<'s, 'a, 'r, 'l> Improver<'s, 'a, 'r, 'l> {
         }
     }
 
-    /// Gives a place to the longest run of `pods`, from the first, that it can. Then it gives up on the kind of
-    /// the pod that ended the run, and goes on with the others. So no pod ever loses its place to a later one.
+    /// Places as many of `pods` as it can, counted from the first, and finds that number by bisection. Then it gives up
+    /// on the kind of the first pod without a place, and goes on with the others. So no pod loses its place to a later one.
     pub fn admit_more(&mut self, mut best: Layout<'l>, pods: &[PodIndex]) -> Layout<'l> {
         self.renew_limits();
         let mut wanted = self.with_a_chance(&best, pods);
@@ -140,13 +140,13 @@ impl<'s, 'a, 'r, 'l> Improver<'s, 'a, 'r, 'l> {
         let mut best = None;
 
         if pods.len() <= exhaustive::MOST_PODS {
-            let mut every_way = Exhaustive::new(&self.base, self.verdicts, &nodes, &groups, &replicas);
-            best = every_way.run(self.base.clone(), to_beat);
-            self.is_exhaustive = every_way.is_complete;
+            let every_way = Exhaustive::new(&self.base, self.verdicts, &nodes, &groups, &replicas);
+            (best, self.is_exhaustive) = every_way.run(self.base.clone(), to_beat);
             if self.is_exhaustive || (best.is_some() && to_beat.is_none()) {
                 return best;
             }
         }
+        let nodes = without_spare_empty_nodes(&self.base, nodes, &groups);
         let most_on_a_node = groups.iter().map(|group| group.most_on_a_node).max().unwrap_or(1);
         for number in 0..if to_beat.is_some() { ATTEMPTS } else { ATTEMPTS_FOR_A_SET } {
             let mut first_fit = FirstFit::new(&self.base, &nodes, pods, &replicas);
@@ -179,6 +179,27 @@ impl<'s, 'a, 'r, 'l> Improver<'s, 'a, 'r, 'l> {
     fn is_spent(&self) -> bool {
         self.verdicts.effort.has_reached(self.limits) || self.verdicts.allowance.is_spent()
     }
+}
+
+/// Of the empty nodes that are alike to the pods, it keeps only as many as there are pods. An attempt then takes no
+/// longer in a large cluster than in a small one.
+fn without_spare_empty_nodes(layout: &Layout, mut nodes: Vec<NodeIndex>, groups: &[Group]) -> Vec<NodeIndex> {
+    let pods: usize = groups.iter().map(|group| group.pods.len()).sum();
+    if nodes.len() <= pods {
+        return nodes;
+    }
+    let mut seen = HashMap::new();
+    nodes.retain(|&node| {
+        let to_group =
+            |group: &Group| (layout.has_space(node, group.pods[0]), layout.dislike(node, group.pods[0]));
+        layout.pod_count(node) > 0 || {
+            let alike =
+                seen.entry((layout.signature(node), groups.iter().map(to_group).collect_vec())).or_insert(0);
+            *alike += 1;
+            *alike <= pods
+        }
+    });
+    nodes
 }
 
 /// One run of first fit. It fails as soon as a pod gets no place, or the layout costs too much.

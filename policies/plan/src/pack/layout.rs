@@ -49,7 +49,7 @@ impl Place {
         Self { node, choice: Choice { gpus, opens: 0 }, penalties: Penalties::default(), is_hopeless: false }
     }
 
-    /// With the GPUs and the further penalties that the verdict tells. `None` if it refuses the pod.
+    /// The place that a verdict gives, with its GPUs and its further penalties. `None` if the verdict refuses the pod.
     pub fn judged(node: NodeIndex, penalties: Penalties, fit: Fit) -> Option<Self> {
         let Fit::Yes { breaks, crowds, choice } = fit else { return None };
         Some(Self { node, choice, penalties: Penalties { breaks, crowds, ..penalties }, is_hopeless: false })
@@ -103,7 +103,7 @@ impl<'a> Layout<'a> {
         self.places[pod]
     }
 
-    /// In the order in which they were put there.
+    /// The pods that have been put on the node, in that order.
     pub fn added(&self, node: NodeIndex) -> &[PodIndex] {
         self.added[node].as_ref().map_or(&[], |added| &added.pods)
     }
@@ -116,7 +116,7 @@ impl<'a> Layout<'a> {
         self.added[node].as_ref().map_or(self.nodes[node].signature, |added| added.signature)
     }
 
-    /// The node once its added pods are bound. They stand for its claims, so it has none.
+    /// The node once its added pods are bound. Each claimed place has its pod then, so no claim is left.
     pub fn site(&self, node: NodeIndex) -> Site {
         let mut site = Site { claims: Vec::new(), ..Site::clone(&self.nodes[node].occupied) };
         let bound = |&pod: &PodIndex| match self.places[pod].and_then(|place| place.choice.gpus) {
@@ -195,7 +195,7 @@ impl<'a> Layout<'a> {
         };
         waiting.pod.template.slots.iter().all(has_slots)
             && site.node.lacks(waiting.pod).is_none()
-            && self.node_of_claim(pod).is_none_or(|tied_to| tied_to == node)
+            && self.node_of_resource_claim(pod).is_none_or(|tied_to| tied_to == node)
             && waiting.pod.constraints.obstacle(&site.node).is_none()
             && free.lacks(&waiting.scheduling.requests).is_none()
             && site.closure().is_none()
@@ -212,13 +212,13 @@ impl<'a> Layout<'a> {
         self.penalties(node, pod, &Replicas::new()).is_none()
     }
 
-    /// Where another pod has been put that has the same ResourceClaim.
-    pub fn node_of_claim(&self, pod: PodIndex) -> Option<NodeIndex> {
-        let claim = self.pods[pod].pod.template.gpu_request.claim()?;
+    /// The node of another pod that has the same ResourceClaim, and so ties this one to it.
+    pub fn node_of_resource_claim(&self, pod: PodIndex) -> Option<NodeIndex> {
+        let claim = self.pods[pod].pod.template.gpu_request.resource_claim()?;
         let mut tied = self
             .pods
             .keys()
-            .filter(|&other| self.pods[other].pod.template.gpu_request.claim() == Some(claim));
+            .filter(|&other| self.pods[other].pod.template.gpu_request.resource_claim() == Some(claim));
         tied.find_map(|other| Some(self.places[other].filter(|_| other != pod)?.node))
     }
 

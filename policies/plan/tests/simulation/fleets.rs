@@ -133,6 +133,7 @@ fn fleets_take_what_the_plan_says_and_no_more_than_first_fit() {
         );
         assert!(waiting == 0 && at_once <= plan + (plan / 10).max(1), "seed {seed}");
         assert!(one_by_one <= first_fit, "seed {seed}");
+        assert_eq!(fleet.planned(3_000).0, plan, "seed {seed}: spare nodes make the plan worse");
         assert_eq!(checked, held, "seed {seed}");
         totals
             .iter_mut()

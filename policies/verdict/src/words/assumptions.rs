@@ -72,13 +72,18 @@ impl Words<'_> {
                 sentences.push(format!("The GPU of {} is not known, so it counts on each.", self.name(pod)));
             } else if has_several && !site.node.steers(self.pod) && !breach.neighbours.is_empty() {
                 let picker = site.node.stack().map_or("the kubelet", |stack| stack.name);
-                sentences.extend((gpu_request.claim().is_none() && gpu_request.only.is_empty()).then(|| {
-                    format!("Of a node's GPUs {picker} picks one, so the worst that it could pick counts.")
-                }));
+                sentences.extend(
+                    (gpu_request.resource_claim().is_none() && gpu_request.only.is_empty()).then(|| {
+                        format!(
+                            "Of a node's GPUs {picker} picks one, so the worst that it could pick counts."
+                        )
+                    }),
+                );
             }
-            let claim = gpu_request.claim();
-            let is_tied =
-                |pod: &Arc<Pod>| pod.uid != self.pod.uid && pod.template.gpu_request.claim() == claim;
+            let claim = gpu_request.resource_claim();
+            let is_tied = |pod: &Arc<Pod>| {
+                pod.uid != self.pod.uid && pod.template.gpu_request.resource_claim() == claim
+            };
             if let Some(claim) = claim.filter(|_| site.residents.iter().any(is_tied)) {
                 own.push(format!("This pod can have only the GPU of the claim {claim}, which others use."));
             } else if self.pod.node.is_none() && !gpu_request.only.is_empty() {

@@ -176,7 +176,7 @@ fn ledger_status(judge: &Judge, site: &Site, over_budget: usize) -> LedgerStatus
     };
     let breaches_of_unprofiled = |pool: &Pool| {
         let spec = TemplateSpec::one_replica(pool.resource.clone());
-        judge.breaches(site, &Pod::new("".into(), "".into(), Arc::new(spec.into())))
+        judge.breaches(site, &Pod::unnamed(Arc::new(spec.into())))
     };
     let with_room = site
         .node
