@@ -119,11 +119,12 @@ fn without_room(cx: Context, view: &PodView, queue: &mut Queue, allowance: &mut 
         *notes = Notes { renewed: Some(cx.now), ..Notes::default() };
     }
     let variant = digest((decision as u8, refusal, &preemption.hindrance));
-    if !notes.by_variant.contains_key(&variant) {
-        let (ruling, text) =
-            openings.words(&allowance.charge(view.namespace())?, cx.nodes, decision, refusal);
-        let text = preemption.hindrance.iter().fold(text, |text, why| format!("{text}\n{why}"));
-        notes.by_variant.insert(variant, Note::new(ruling, text));
+    if let Some(note) = notes.by_variant.get(&variant) {
+        return Some(note.clone());
     }
-    notes.by_variant.get(&variant).cloned()
+    let (ruling, text) = openings.words(&allowance.charge(view.namespace())?, cx.nodes, decision, refusal);
+    let note =
+        Note::new(ruling, preemption.hindrance.iter().fold(text, |text, why| format!("{text}\n{why}")));
+    notes.by_variant.insert(variant, note.clone());
+    Some(note)
 }
