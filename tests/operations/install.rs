@@ -1,14 +1,13 @@
 //! Install, upgrade and uninstall, with Helm and with kustomize.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tailgate_sandbox::{
-    GpuNode, NAMESPACE, Options, Sandbox, TestPod, Tool, assert_says, eventually, output, render_chart,
-    repository,
-};
 use tokio::process::Command;
+use tailgate_sandbox::{Signal, consistently, GpuNode, NAMESPACE, Options, Sandbox, TestPod, Tool, assert_says, eventually, output, render_chart, repository};
 
-use crate::{TAILGATE, hold_a_pod, installed_with, markers_number, review, shows, under_load};
+use crate::{installed, reports, TAILGATE, hold_a_pod, installed_with, markers_number, review, shows, under_load};
 
 const BUDGETS: &str = "crd/degradationbudgets.tailgate.dev";
 const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfiguration", "validatingwebhookconfiguration"];
@@ -26,10 +25,8 @@ async fn lifecycle_on_the_oldest_kubernetes_with_helm_3() -> Result<()> {
 /// Of a server outside the cluster. One inside it needs real nodes.
 async fn lifecycle(options: Options) -> Result<()> {
     let (sandbox, _kubelet) = installed_with(options, json!({})).await?;
-    // An earlier release, whose budgets lacked a field. Helm never touches a CRD again.
-    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/rolloutOverlap";
-    let remove = json!([{"op": "remove", "path": field}]).to_string();
-    sandbox.kubectl(&["patch", BUDGETS, "--type=json", "--patch", &remove]).await?;
+    // Helm never touches a CRD again.
+    make_the_crd_an_earlier_releases(&sandbox).await?;
 
     let _replica = sandbox.serve(TAILGATE).await?;
     shows(&sandbox, &format!("get {BUDGETS} -o yaml"), "rolloutOverlap:").await?;
@@ -43,6 +40,29 @@ async fn lifecycle(options: Options) -> Result<()> {
 
     sandbox.helm(&["uninstall", "tailgate", "--namespace", NAMESPACE]).await?;
     only_budgets_and_profiles_are_left(&sandbox).await
+}
+
+/// Its budgets lacked a field.
+async fn make_the_crd_an_earlier_releases(sandbox: &Sandbox) -> Result<()> {
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/rolloutOverlap";
+    let remove = json!([{"op": "remove", "path": field}]).to_string();
+    sandbox.kubectl(&["patch", BUDGETS, "--type=json", "--patch", &remove]).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_leader_leaves_another_versions_crd_alone_and_the_next_leader_applies_its_own() -> Result<()> {
+    let (sandbox, _kubelet) = installed(json!({})).await?;
+    let leader = sandbox.serve(TAILGATE).await?;
+    reports(&leader, "tailgate_leader 1").await?;
+    let _follower = sandbox.serve(TAILGATE).await?;
+    make_the_crd_an_earlier_releases(&sandbox).await?;
+    consistently(Duration::from_secs(5), "the change stays", || async {
+        ensure!(!sandbox.kubectl(&["get", BUDGETS, "-o=yaml"]).await?.contains("rolloutOverlap:"));
+        Ok(())
+    })
+    .await?;
+    leader.signal(Signal::SIGTERM)?;
+    shows(&sandbox, &format!("get {BUDGETS} -o yaml"), "rolloutOverlap:").await
 }
 
 pub async fn only_budgets_and_profiles_are_left(sandbox: &Sandbox) -> Result<()> {

@@ -41,6 +41,8 @@ async fn an_upgrade_and_a_rollback_lose_nothing_and_fail_no_call() -> Result<()>
     let leader = under_load(&sandbox, upgrade).await?;
     assert_eq!(stored(&sandbox, &profile).await?, whole);
 
+    shows(&sandbox, &format!("get {PROFILE_CRD} -o=yaml"), "busyShare").await?;
+
     // The profile is applied again, as this version's profiler writes it.
     profile.spec = whole.clone();
     profile.annotate_details();
