@@ -42,7 +42,7 @@ pub fn is_job(pod: &Pod) -> bool {
 }
 
 /// The command that profiles the pod's workload. `RATE` stands for a rate that it does not declare.
-pub fn profile_command(rules: &Rules, pod: &Pod, sharing: SharingMode) -> String {
+pub(crate) fn profile_command(rules: &Rules, pod: &Pod, sharing: SharingMode) -> String {
     let owner = pod.template.owner.as_ref();
     let target = match owner.filter(|owner| ["Deployment", "StatefulSet", "Job"].contains(&&*owner.kind)) {
         Some(owner) => match owner.cron_job() {
@@ -63,6 +63,6 @@ pub fn profile_command(rules: &Rules, pod: &Pod, sharing: SharingMode) -> String
 }
 
 /// What `tailgate profile` needs to measure in this mode, with a space before it. Time-slicing is its default.
-pub fn sharing_flag(sharing: SharingMode) -> String {
+pub(crate) fn sharing_flag(sharing: SharingMode) -> String {
     if sharing.is_time_slicing() { String::new() } else { format!(" --sharing {sharing}") }
 }

@@ -29,7 +29,7 @@ impl WhatIf<'_> {
         self.verdict_under(self.advisor.world.rules.settings().clone())
     }
 
-    pub fn passes_with_stale_profiles(&self) -> bool {
+    pub(crate) fn passes_with_stale_profiles(&self) -> bool {
         let mut settings = self.advisor.world.rules.settings().clone();
         settings.profiles_must_match.clear();
         is_clear(&self.verdict_under(settings))
@@ -68,7 +68,7 @@ impl WhatIf<'_> {
 
     /// Where the pod's owner has to make the change: in a budget's description if one sets the field, since that wins
     /// over an annotation.
-    pub fn place_of(&self, key: &str, field: &str, is_set: fn(&Declared) -> bool) -> String {
+    pub(crate) fn place_of(&self, key: &str, field: &str, is_set: fn(&Declared) -> bool) -> String {
         let mut budgets = self.budgets.iter().filter(|budget| budget.selects(&self.pod.template));
         let describing = budgets.find(|budget| budget.spec.workload.as_ref().is_some_and(is_set));
         describing.map_or_else(|| key.into(), |budget| format!("workload.{field} of budget {budget}"))

@@ -108,7 +108,7 @@ impl<'a> Ladder<'a> {
     }
 
     /// The requests a second of the tenants that have no budget. `None` if none of them has requests to count.
-    pub fn batch_throughput(&self, tenants: usize) -> Option<f64> {
+    pub(crate) fn batch_throughput(&self, tenants: usize) -> Option<f64> {
         let (judge, site) = (self.judge(), self.gpu.with(self.pods.iter().cycle().take(tenants)));
         let batch = site.residents.iter().filter(|pod| pod.template.labels.is_empty());
         let forecasts = batch.filter_map(|pod| judge.standing_by(&site, pod, Measure::default()).forecast);

@@ -147,7 +147,7 @@ impl PodRow {
     }
 
     /// `1.4 (up to 1.6)`, `saturated`, or `?`.
-    pub fn df_in_words(&self) -> String {
+    pub(crate) fn df_in_words(&self) -> String {
         match (self.df, self.upper_df) {
             (Some(df), Some(upper)) if upper > df => {
                 format!("{} (up to {})", words::df(df), rounded_up(upper))

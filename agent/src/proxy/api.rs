@@ -1,8 +1,8 @@
 //! The messages of the kubelet's device plugin protocol, `v1beta1`, that the agent reads. Other calls pass unread.
 
 pub const REGISTER: &str = "/v1beta1.Registration/Register";
-pub const LIST_AND_WATCH: &str = "/v1beta1.DevicePlugin/ListAndWatch";
-pub const GET_PREFERRED_ALLOCATION: &str = "/v1beta1.DevicePlugin/GetPreferredAllocation";
+pub(crate) const LIST_AND_WATCH: &str = "/v1beta1.DevicePlugin/ListAndWatch";
+pub(crate) const GET_PREFERRED_ALLOCATION: &str = "/v1beta1.DevicePlugin/GetPreferredAllocation";
 
 #[derive(Clone, prost::Message)]
 pub struct Registration {

@@ -263,7 +263,7 @@ impl Index {
     }
 
     /// Sets what the node agent reports, or takes it away when the report is stale.
-    pub fn set_facts(&mut self, node: &str, facts: Option<Facts>) {
+    pub(crate) fn set_facts(&mut self, node: &str, facts: Option<Facts>) {
         let id = self.id_for(node);
         self.records[id].facts = facts.map(Arc::new);
         self.rebuild(id);

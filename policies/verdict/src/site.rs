@@ -60,10 +60,6 @@ impl Site {
         site
     }
 
-    /// A claim has evicted the resident, whether or not its deletion has been seen yet.
-    pub fn is_evicted(&self, resident: &Pod) -> bool {
-        self.claims.iter().any(|claim| claim.victims.contains(&resident.uid))
-    }
 
     /// A resident's GPUs, where tailgate chooses: those that the agent reports, or else those that were chosen.
     pub fn gpus_of(&self, resident: &Pod) -> Option<Gpus> {

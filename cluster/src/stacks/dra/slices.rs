@@ -19,7 +19,7 @@ use crate::stacks::{GPU, Listing, listing::Device};
 const UNLIMITED: u32 = 64;
 
 impl Dra {
-    pub fn has_slices(&self, node: &str) -> bool {
+    pub(crate) fn has_slices(&self, node: &str) -> bool {
         self.slices_of(node).next().is_some()
     }
 

@@ -119,7 +119,7 @@ impl Breach {
         matches!(&self.harm, Harm::Latency { forecast, .. } if !forecast.settled)
     }
 
-    pub fn is_too_slow_alone(&self) -> bool {
+    pub(crate) fn is_too_slow_alone(&self) -> bool {
         let Harm::Latency { budget, forecast } = &self.harm else { return false };
         forecast.prediction.solo.is_none_or(|solo| budget.spec.max_latency.is_some_and(|most| solo > most.0))
     }
