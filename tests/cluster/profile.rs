@@ -50,5 +50,12 @@ async fn a_failed_run_frees_its_node_and_profiles_can_be_applied() -> Result<()>
     let own =
         ["get", "workloadprofiles", "-l", "!tailgate.dev/shipped", "-o", "jsonpath={.items[*].spec.class}"];
     assert_eq!(sandbox.kubectl(&own).await?, "decode fft gemm gemm8k search");
+
+    // The chart's description of a node wins over its labels: its four slots are four GPUs, and none is shared.
+    sandbox
+        .install(json!({"nodes": [{"matchLabels": {"kubernetes.io/hostname": "gpu-1"}, "gpus": 4}]}))
+        .await?;
+    let error = profile(&["fft", "--node", "gpu-1"]).await.err().context("it ran")?;
+    assert!(format!("{error:#}").contains("and the node offers 1"), "{error:#}");
     Ok(())
 }

@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use tailgate_sandbox::{
+    GpuNode, NAMESPACE, Options, Sandbox, Signal, TestPod, Tool, assert_says, consistently, eventually,
+    output, render_chart, repository,
+};
 use tokio::process::Command;
-use tailgate_sandbox::{Signal, consistently, GpuNode, NAMESPACE, Options, Sandbox, TestPod, Tool, assert_says, eventually, output, render_chart, repository};
 
-use crate::{installed, reports, TAILGATE, hold_a_pod, installed_with, markers_number, review, shows, under_load};
+use crate::{
+    TAILGATE, hold_a_pod, installed, installed_with, markers_number, reports, review, shows, under_load,
+};
 
 const BUDGETS: &str = "crd/degradationbudgets.tailgate.dev";
 const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfiguration", "validatingwebhookconfiguration"];

@@ -60,7 +60,6 @@ impl Site {
         site
     }
 
-
     /// A resident's GPUs, where tailgate chooses: those that the agent reports, or else those that were chosen.
     pub fn gpus_of(&self, resident: &Pod) -> Option<Gpus> {
         let listed = self.node.gpus()?;
