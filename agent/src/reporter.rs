@@ -123,7 +123,7 @@ impl Reporter {
         let facts = pods.into_iter().map(|NodePod { uid, name, .. }| {
             let devices = self.devices.get(&uid).cloned().unwrap_or_default();
             let usage = usage.remove(&uid).unwrap_or_default();
-            (uid, PodFacts { name, devices, usage })
+            (uid, PodFacts { name, devices, usage, library: None })
         });
         facts.filter(|(_, pod)| !pod.devices.is_empty() || !pod.usage.is_empty()).collect()
     }

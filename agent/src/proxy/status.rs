@@ -66,7 +66,7 @@ impl ProxyStatus {
         } else {
             (ChoosingState::Working, "")
         };
-        Choosing { state, reason: reason.into(), gpus }
+        Choosing { state, reason: reason.into(), gpus, lends: false }
     }
 }
 

@@ -12,6 +12,8 @@ pub const CONTEXTS: &str = "tailgate.dev/contexts";
 pub const DECLARED: [&str; 5] = [CLASS, RATE, BURST, GPU_MEMORY, CONTEXTS];
 /// With the value `true`, the pod is never moved.
 pub const DO_NOT_DISRUPT: &str = "tailgate.dev/do-not-disrupt";
+/// With the value `true`, this label makes a pod yield. On a node in a file, it says that pods can yield there.
+pub const YIELD: &str = "tailgate.dev/yield";
 
 // Written on a pod, for people. No decision reads them.
 pub const VERDICT: &str = "tailgate.dev/verdict";

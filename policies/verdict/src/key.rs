@@ -108,7 +108,7 @@ impl Signature {
             // On a node's only GPU, neither changes whom the pod can meet.
             let state = (has_several && *started && gpus.is_none(), has_several && *terminating);
             let seen = facts.as_ref().and_then(|facts| facts.pods.get(uid));
-            let seen = seen.map(|PodFacts { devices, usage, name: _ }| (devices, usage));
+            let seen = seen.map(|PodFacts { devices, usage, library: _, name: _ }| (devices, usage));
             let edit = edits.iter().find(|edit| edit.uid == *uid).map(|edit| shape_of(edit));
             let (shape, difference) = (shape_of(pod).on(gpus), (state, seen, edit));
             // A pod with no difference has to count as it does in `with`.

@@ -8,6 +8,7 @@ mod engine;
 mod gpu_request;
 mod gpus;
 mod on_node;
+mod role;
 mod scheduling;
 mod template;
 
@@ -19,6 +20,7 @@ pub use engine::Engines;
 pub use gpu_request::{GpuRequest, Holder};
 pub use gpus::Gpus;
 use jiff::Timestamp;
+pub use role::Role;
 pub use scheduling::{Dislike, Scheduling, Strength};
 pub use template::{Container, Owner, Template, TemplateSpec};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Declared, Engines, GpuRequest, Gpus, Scheduling};
+use super::{Declared, Engines, GpuRequest, Gpus, Role, Scheduling};
 use crate::{Labels, Name, node::Pool, profile::CommandDigest};
 
 /// What a verdict reads of a pod's spec. Ledgers store it.
@@ -76,6 +76,9 @@ pub struct Template {
     gpus: Option<Gpus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     devices: Option<Arc<[Name]>>,
+    /// Like the GPUs, it comes from the ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    role: Option<Role>,
     /// No verdict reads it, so the ledger does not store it.
     #[serde(skip)]
     scheduling: Arc<Scheduling>,
@@ -106,6 +109,15 @@ impl Template {
         Self { gpus, ..self.clone() }
     }
 
+    /// The role that the pod was bound with.
+    pub fn role(&self) -> Option<Role> {
+        self.role
+    }
+
+    pub fn with_role(self, role: Option<Role>) -> Self {
+        Self { role, ..self }
+    }
+
     /// The GPU of each replica, by the name under which a stack has given it. Empty where none has.
     pub fn devices(&self) -> &[Name] {
         self.devices.as_deref().unwrap_or_default()
@@ -117,7 +129,8 @@ impl Template {
 
     /// The same, on the GPUs that `other` has.
     pub fn placed_as(&self, other: &Self) -> Self {
-        let placed = Self { gpus: other.gpus, devices: other.devices.clone(), ..self.clone() };
+        let placed =
+            Self { gpus: other.gpus, devices: other.devices.clone(), role: other.role, ..self.clone() };
         if other.gpu_request.is_loan { placed.borrowing() } else { placed }
     }
 
@@ -224,7 +237,7 @@ impl std::ops::Deref for Template {
 
 impl From<TemplateSpec> for Template {
     fn from(spec: TemplateSpec) -> Self {
-        Self { spec: spec.into(), gpus: None, devices: None, scheduling: Arc::default() }
+        Self { spec: spec.into(), gpus: None, devices: None, role: None, scheduling: Arc::default() }
     }
 }
 

@@ -14,6 +14,9 @@ pub struct Choosing {
     /// By NVML's index, which is the number in a pod's annotation.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<ReportedGpu>,
+    /// The agent gives tailgate's library to the pods that have a role.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lends: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

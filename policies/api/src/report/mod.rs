@@ -1,11 +1,13 @@
 //! What the node agent has seen, where otherwise the worst case is assumed or a declaration is trusted.
 
 mod choosing;
+mod library;
 mod resource;
 
 use std::collections::BTreeMap;
 
 pub use choosing::{Choosing, ChoosingState, ReportedGpu};
+pub use library::{Lapse, LibraryFacts};
 pub use resource::{GpuReport, ReportSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,7 +25,7 @@ impl Facts {
     /// meet any other, and usage only ever makes a pod count for more.
     pub fn stale(mut self) -> Self {
         self.pods.values_mut().for_each(|pod| pod.devices.clear());
-        self.pods.retain(|_, pod| !pod.usage.is_empty());
+        self.pods.retain(|_, pod| !pod.usage.is_empty() || pod.library.is_some());
         self
     }
 }
@@ -39,6 +41,9 @@ pub struct PodFacts {
     /// What each of its containers takes of each GPU.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub usage: Vec<Usage>,
+    /// Absent for a pod that has no role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library: Option<LibraryFacts>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]

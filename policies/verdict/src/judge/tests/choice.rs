@@ -18,7 +18,8 @@ fn choosing(gpus: u32, state: ChoosingState, all_healthy: bool) -> Site {
         ReportedGpu { uuid: format!("GPU-{index}").into(), resource }
     };
     let mut site = site(h200(gpus, 4), &[]);
-    let choosing = Choosing { state, reason: String::new(), gpus: (0..gpus).map(gpu).collect() };
+    let choosing =
+        Choosing { state, reason: String::new(), gpus: (0..gpus).map(gpu).collect(), lends: false };
     Arc::make_mut(&mut site.node).picker = Picker::reported(&choosing);
     site
 }
