@@ -8,13 +8,15 @@ use tailgate_api::{
     units::{Burst, Class, Rate},
 };
 
-/// `CLASS[@RATE][,burst=N][,contexts=N]`.
+/// `CLASS[@RATE][,burst=N][,contexts=N][,yield]`.
 #[derive(Debug, Clone)]
 pub struct Named {
     pub class: Class,
     pub rate: Option<Rate>,
     pub burst: Option<Burst>,
     pub contexts: Option<Contexts>,
+    /// The other tenants are then its servers.
+    pub yields: bool,
 }
 
 impl FromStr for Named {
@@ -29,12 +31,14 @@ impl FromStr for Named {
             rate: rate.map(str::parse).transpose()?,
             burst: None,
             contexts: None,
+            yields: false,
         };
         for option in parts {
             match option.trim().split_once('=') {
                 Some(("burst", burst)) => named.burst = Some(burst.parse()?),
                 Some(("contexts", count)) => named.contexts = Some(count.parse()?),
-                _ => bail!("{option:?} is not burst=N or contexts=N; put a space between tenants"),
+                None if option.trim() == "yield" => named.yields = true,
+                _ => bail!("{option:?} is not burst=N, contexts=N or yield; put a space between tenants"),
             }
         }
         Ok(named)

@@ -9,7 +9,7 @@ use tailgate_api::units::{
     Class, GpuSetup, Measure, Metric, Percentile, Rate, SharingMode, milliseconds, rounded, rounded_up,
 };
 use tailgate_cluster::Cluster;
-use tailgate_model::{Catalog, Gpu, Predictor, Tenant};
+use tailgate_model::{Catalog, Gpu, Predictor, Tenant, speed};
 
 use crate::{
     args::{Named, gpu_profile},
@@ -18,13 +18,14 @@ use crate::{
 
 const MAX_CONTEXTS: usize = 128;
 
-/// Predict each tenant's latency in a mix on one GPU
+/// Predict each server's latency and each batch tenant's speed in a mix on one GPU
 #[derive(clap::Args)]
 #[command(
     after_help = "Example: tailgate predict --gpu 'NVIDIA H200' fft@200 fft@50,burst=4 gemm8k@max unknown"
 )]
 pub struct Args {
-    /// CLASS[@RATE][,burst=N][,contexts=N], or `unknown` for one that is always busy. RATE is requests a second, or max
+    /// CLASS[@RATE][,burst=N][,contexts=N][,yield], or `unknown` for one that is always busy. RATE is requests a
+    /// second, or max. With `,yield` it is batch work that yields the GPU to the other tenants
     #[arg(required = true, value_name = "TENANT")]
     tenants: Vec<Named>,
     /// Profiles, besides the shipped ones: files, folders or -
@@ -59,6 +60,10 @@ struct Row {
     saturated: bool,
     /// Requests answered each second by each context. `None` for a tenant that has no such latency.
     throughput: Option<f64>,
+    /// Its throughput ÷ its throughput alone. `None` for a server.
+    speed: Option<f64>,
+    /// `None` unless it yields.
+    time_to_yield_ms: Option<f64>,
     /// For a saturated tenant.
     sustainable_rate: Option<Rate>,
 }
@@ -69,12 +74,15 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let sharing = args.sharing.unwrap_or(args.gpu.sharing);
     let gpu = gpu_profile(&catalog, &product.under(sharing))?;
     let measure = Measure { metric: args.metric, percentile: args.percentile };
-    let tenants: Vec<_> =
-        args.tenants.iter().map(|named| resolve(&catalog, gpu, named, measure)).try_collect()?;
+    ensure!(
+        sharing.is_time_slicing() || !args.tenants.iter().any(|named| named.yields),
+        "no tenant can yield under {sharing}; leave out `,yield` or --sharing"
+    );
+    let tenants: Vec<_> = args.tenants.iter().map(|named| resolve(&catalog, gpu, named)).try_collect()?;
     let contexts = tenants
         .iter()
         .zip(&args.tenants)
-        .flat_map(|(found, named)| iter::repeat_n(&found.tenant, named.contexts()));
+        .flat_map(|(tenant, named)| iter::repeat_n(tenant, named.contexts()));
     let contexts = contexts.collect_vec();
     ensure!(
         contexts.len() <= MAX_CONTEXTS,
@@ -88,29 +96,31 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         contexts.len()
     );
     ensure!(
-        measure.metric == Metric::Response || tenants.iter().any(|found| found.has_latency),
+        measure.metric == Metric::Response || tenants.iter().any(|tenant| tenant.has(measure.metric)),
         "no tenant streams its answers, so none has a {measure}"
     );
 
     let predictor = Predictor::default();
-    let row = |(found, named): (&Resolved, &Named)| {
-        let own = contexts.iter().position(|context| **context == found.tenant);
+    let row = |(tenant, named): (&Tenant, &Named)| {
+        let own = contexts.iter().position(|context| *context == tenant);
         let others = contexts.iter().enumerate().filter(|&(index, _)| Some(index) != own);
         let neighbours = others.map(|(_, &context)| context.clone()).collect_vec();
-        let prediction = predictor.predict(gpu, &found.tenant, &neighbours, measure);
-        let saturated = found.has_latency && prediction.shared.is_none();
+        let prediction = predictor.predict(gpu, tenant, &neighbours, measure);
+        let saturated = tenant.has(measure.metric) && prediction.shared.is_none();
         Row {
             class: named.class.clone(),
-            rate: found.rate,
+            rate: tenant.rate(),
             solo_ms: prediction.solo.map(milliseconds),
             shared_ms: prediction.shared.map(|shared| milliseconds(shared.estimate)),
             upper_ms: prediction.shared.map(|shared| milliseconds(shared.upper)),
             df: prediction.df(),
             upper_df: prediction.upper_df(),
             saturated,
-            throughput: found.has_latency.then_some(prediction.throughput),
+            throughput: tenant.has(measure.metric).then_some(prediction.throughput),
+            speed: speed(Some(gpu), tenant, &neighbours),
+            time_to_yield_ms: tenant.time_to_yield().map(milliseconds),
             sustainable_rate: saturated
-                .then(|| predictor.sustainable_rate(gpu, &found.tenant, &neighbours))
+                .then(|| predictor.sustainable_rate(gpu, tenant, &neighbours))
                 .flatten(),
         }
     };
@@ -124,34 +134,32 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-struct Resolved {
-    tenant: Tenant,
-    rate: Rate,
-    has_latency: bool,
-}
-
-fn resolve(catalog: &Catalog, gpu: &Gpu, named: &Named, measure: Measure) -> anyhow::Result<Resolved> {
-    let Some(workload) = named.profile(catalog, gpu.setup())? else {
-        return Ok(Resolved { tenant: Tenant::busy(), rate: Rate::MAX, has_latency: false });
-    };
-    let rate = named.rate.unwrap_or(workload.default_rate());
-    let tenant = Tenant::profiled(workload.clone(), rate, named.burst.unwrap_or(workload.default_burst()));
-    Ok(Resolved { tenant, rate, has_latency: workload.has(measure.metric) })
+fn resolve(catalog: &Catalog, gpu: &Gpu, named: &Named) -> anyhow::Result<Tenant> {
+    let tenant = named.profile(catalog, gpu.setup())?.map_or_else(Tenant::busy, |workload| {
+        let rate = named.rate.unwrap_or(workload.default_rate());
+        Tenant::profiled(workload.clone(), rate, named.burst.unwrap_or(workload.default_burst()))
+    });
+    Ok(if named.yields { tenant.yielding(None) } else { tenant.signalling() })
 }
 
 fn table(rows: &[Row], setup: &GpuSetup, measure: Measure) -> String {
     let cells = rows.iter().map(|row| {
         let estimates = [row.solo_ms, row.shared_ms, row.upper_ms, row.df].map(|figure| figure.map(rounded));
-        let figures =
-            estimates.into_iter().chain([row.upper_df.map(rounded_up), row.throughput.map(rounded)]);
-        let mut cells = vec![row.class.to_string(), row.rate.to_string()];
+        let figures = estimates.into_iter().chain([
+            row.upper_df.map(rounded_up),
+            row.throughput.map(rounded),
+            row.speed.map(|speed| format!("{speed:.2}")),
+        ]);
+        let option = if row.time_to_yield_ms.is_some() { ",yield" } else { "" };
+        let mut cells = vec![row.class.to_string(), format!("{}{option}", row.rate)];
         cells.extend(figures.map(|figure| figure.unwrap_or("-".into())));
         if row.saturated {
             cells[3] = "saturated".into();
         }
         cells
     });
-    let header = ["CLASS", "RATE", "SOLO-MS", "SHARED-MS", "UPPER-MS", "DF", "UPPER-DF", "REQUESTS/S"];
+    let header =
+        ["CLASS", "RATE", "SOLO-MS", "SHARED-MS", "UPPER-MS", "DF", "UPPER-DF", "REQUESTS/S", "SPEED"];
     let notes = rows.iter().filter(|row| row.saturated).map(|row| {
         let place = if row.solo_ms.is_some() { "in this mix" } else { "even alone" };
         let remedy = row.sustainable_rate.map(|rate| format!("; it could keep up here at {rate} a second"));

@@ -50,6 +50,25 @@ fn contexts_bursts_percentiles_and_unknown_tenants_all_count() {
 }
 
 #[test]
+fn batch_tenants_have_a_speed_and_servers_have_none() {
+    let mix = tenants("fft@100 gemm8k@max unknown", &[]);
+    assert!(mix[0]["speed"].is_null());
+    assert!(mix[1..].iter().all(|batch| (0.4..0.5).contains(&batch["speed"].as_f64().unwrap())), "{mix:?}");
+    let under_mps = tenants("--sharing mps:2 builtin-gemm8k@max unknown", &[]);
+    assert!(under_mps.iter().all(|batch| (0.6..0.9).contains(&batch["speed"].as_f64().unwrap())));
+}
+
+#[test]
+fn a_job_that_yields_costs_its_server_little_and_gets_the_idle_time() {
+    let [sliced, yielding] =
+        ["", ",yield"].map(|option| tenants(&format!("decode@25 train@max{option}"), &[]));
+    assert!(df(&sliced[0]) > 4.0 && df(&yielding[0]) < 1.3, "{sliced:?} {yielding:?}");
+    assert!((0.7..0.85).contains(&yielding[1]["speed"].as_f64().unwrap()), "{yielding:?}");
+    assert_eq!(yielding[1]["timeToYieldMs"], 2.0);
+    assert_eq!(tenants("decode@25 unknown,yield", &[])[0], yielding[0]);
+}
+
+#[test]
 fn a_users_profile_replaces_the_shipped_one() {
     let capture = small_capture();
     let profiles = tailgate("fit", &[capture.path()]).ok();
@@ -71,6 +90,8 @@ fn a_mistake_is_refused_with_what_to_write() {
         ("--gpu nvidia-h200 ftt", "class ftt has no profile for NVIDIA-H200; did you mean fft?"),
         ("--gpu nvidia-h200 fft@200/s", "\"200/s\" is not a rate"),
         ("--gpu nvidia-h200 fft@200,gemm8k", "put a space between tenants"),
+        ("--gpu nvidia-h200 fft,yeild", "is not burst=N, contexts=N or yield"),
+        ("--gpu nvidia-h200 --sharing mps:2 unknown,yield", "no tenant can yield under mps:2"),
         ("--gpu nvidia-h200 fft --metric ttft", "no tenant streams its answers"),
         ("--gpu nvidia-h200 fft,contexts=64 fft,contexts=64 fft", "the limit is 128"),
         ("--gpu h200 fft", "there is no GpuProfile for H200; did you mean NVIDIA-H200?"),

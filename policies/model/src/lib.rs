@@ -15,14 +15,17 @@ mod prediction;
 mod predictor;
 mod search;
 mod simulation;
+mod speed;
 mod tenant;
 mod workload;
+mod yielding;
 
 pub use catalog::Catalog;
 pub use gpu::Gpu;
 pub use prediction::{Latency, Limit, Prediction};
 pub use predictor::Predictor;
 pub use search::{Crowd, Effort, Worst};
+pub use speed::speed;
 pub use tenant::Tenant;
 pub use workload::Workload;
 

@@ -3,7 +3,7 @@
 use std::{slice, sync::Arc, time::Duration};
 
 use quick_cache::sync::Cache;
-use tailgate_api::units::{Measure, Rate};
+use tailgate_api::units::{Measure, Metric, Rate};
 
 use super::{
     Gpu, Latency, Prediction, Tenant,
@@ -96,14 +96,14 @@ impl Predictor {
 
     /// A rate that the subject could keep up with beside these neighbours. `None` if it serves no requests.
     pub fn sustainable_rate(&self, gpu: &Gpu, subject: &Tenant, neighbours: &[Tenant]) -> Option<Rate> {
-        let workload = subject.workload.clone().filter(|workload| !workload.spec.batch)?;
+        let workload = subject.workload.clone().filter(|_| subject.has(Metric::Response))?;
         let key = question(gpu, subject, neighbours.iter().map(|tenant| tenant.digest), Measure::default());
         let capacity = remember(&self.capacities, key, || {
             let seats: Vec<_> = neighbours.iter().map(slice::from_ref).collect();
             let capacity = |tenant| Simulation::new(gpu, tenant, &seats, Case::Worst).capacity();
             // Doubt grows with the rate, so it is judged at about the rate that will be the answer.
             let Some(rate) = Rate::paced(capacity(subject)) else { return 0.0 };
-            let paced = Tenant::profiled(workload, rate, subject.burst);
+            let paced = Tenant { role: subject.role, ..Tenant::profiled(workload, rate, subject.burst) };
             Simulation::new(gpu, &paced, &seats, Case::Worst).capacity()
         });
         Rate::paced(two_digits(capacity * SUSTAINABLE_LOAD)?)
@@ -141,7 +141,7 @@ impl Predictor {
     }
 
     fn run(&self, gpu: &Gpu, subject: &Tenant, neighbours: &[&Tenant], measure: Measure, case: Case) -> Run {
-        if !subject.workload.as_ref().is_some_and(|workload| workload.has(measure.metric)) {
+        if !subject.has(measure.metric) {
             return Run { latency_ms: None, ceiling_ms: None, throughput: 0.0, steps: 0 };
         }
         let digests = neighbours.iter().map(|tenant| tenant.digest);

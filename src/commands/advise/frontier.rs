@@ -94,7 +94,7 @@ impl MixArgs {
             self.tenants.iter().map(|named| named.profile(catalog, model)).try_collect()?;
         let has_latency = profiles.iter().flatten().any(|profile| profile.has(self.metric));
         ensure!(has_latency, "no tenant has a {measure} to hold to a budget");
-        let declare = |Named { class, rate, burst, contexts }| Declared {
+        let declare = |Named { class, rate, burst, contexts, .. }| Declared {
             class: Some(class),
             rate,
             burst,

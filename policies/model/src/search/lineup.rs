@@ -1,6 +1,7 @@
 //! The candidates in a row, the most harmful first, and the branches that cover every choice from them.
 
 use itertools::Itertools;
+use tailgate_api::units::milliseconds;
 
 use super::digest_of;
 use crate::{Gpu, Tenant};
@@ -90,7 +91,7 @@ impl<'a> Lineup<'a> {
 /// Leaves out each tenant that another one covers, being the same at a higher rate.
 fn busiest<'a>(tenants: impl Iterator<Item = &'a Tenant>) -> Vec<Tenant> {
     let kind = |tenant: &Tenant| {
-        (tenant.workload.as_ref().map(|w| w.digest), tenant.burst, tenant.rate.per_second().is_some())
+        (tenant.workload.as_ref().map(|w| w.digest), tenant.burst, tenant.is_always_busy(), tenant.role)
     };
     let by_kind = tenants.into_grouping_map_by(|tenant| kind(tenant));
     let busiest = by_kind.reduce(|a, _, b| if b.rate > a.rate { b } else { a });
@@ -100,6 +101,9 @@ fn busiest<'a>(tenants: impl Iterator<Item = &'a Tenant>) -> Vec<Tenant> {
 /// Roughly what a tenant adds to a round. It only orders the search, so an error here costs time and not safety.
 fn delay_ms(gpu: &Gpu, tenant: &Tenant, seats: usize) -> f64 {
     let (quantum_ms, switch_ms) = (gpu.spec.quantum_ms, gpu.spec.switch_ms);
+    if let Some(time) = tenant.time_to_yield() {
+        return milliseconds(time).min(quantum_ms) / 2.0 + switch_ms;
+    }
     let Some(workload) = &tenant.workload else { return 2.0 * (quantum_ms + switch_ms) };
 
     let turns = workload.per_request(|pass| pass.turns(quantum_ms));

@@ -6,13 +6,16 @@
 
 use tailgate_api::profile::Interference;
 
-use super::{Case, Seat};
+use super::Case;
 use crate::{Tenant, Workload};
 
 /// At its power limit the GPU's clock dips, for this share of the passes.
 pub(super) const DIP_SHARE: f64 = 0.03;
 /// The neighbours' arithmetic, as a share of what antagonists would do, from which the GPU is at that limit.
 const AT_POWER_LIMIT: f64 = 0.6;
+
+/// What antagonists do to a tenant that was not measured beside them. It is the median of the shipped profiles.
+const UNKNOWN_SLOWDOWN: f64 = 1.6;
 
 /// What a tenant's passes are multiplied by.
 #[derive(Debug, Clone, Copy)]
@@ -51,7 +54,12 @@ struct Pressure {
 
 /// `None` when the caps add up to more than the GPU: a client may then wait for whole kernels of another, and nothing
 /// in a profile bounds those.
-pub(super) fn slowdown(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], case: Case) -> Option<Slowdown> {
+pub(super) fn slowdown(
+    replicas: u32,
+    subject: &Tenant,
+    seats: &[Vec<&Tenant>],
+    case: Case,
+) -> Option<Slowdown> {
     let others = f64::from(replicas - 1);
     if seats.len() as f64 > others {
         return None;
@@ -60,7 +68,7 @@ pub(super) fn slowdown(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], case
     let assumed = if case == Case::Worst { WORST } else { LIKELY };
     let [memory, arithmetic] = [0, 1].map(|resource| {
         // A seat that stands for several tenants presses as hard as any of them.
-        let of_seat = |seat: &Seat<'_>| {
+        let of_seat = |seat: &Vec<&Tenant>| {
             let each = seat.iter().map(|tenant| Pressure::of(tenant, resource, pass_ms(workload), &assumed));
             each.fold(Pressure::default(), |a, b| a.join(b, f64::max))
         };
@@ -73,6 +81,20 @@ pub(super) fn slowdown(replicas: u32, subject: &Tenant, seats: &[Seat<'_>], case
         usual: 1.0 + assumed.factor * added(own.memory, memory).max(added(own.arithmetic, arithmetic)),
         dip: 1.0 + assumed.dip * (arithmetic / AT_POWER_LIMIT).min(1.0).powi(2),
     })
+}
+
+/// What the neighbours multiply the time of batch work by, on average. Past the replicas, the caps no longer hold, and
+/// the clients share what the replicas would have had.
+pub(crate) fn mean_slowdown(replicas: u32, subject: &Tenant, neighbours: &[&Tenant]) -> f64 {
+    let (others, own) =
+        (f64::from(replicas - 1), subject.workload.as_ref().and_then(|own| own.spec.contention));
+    let added = |resource: usize| {
+        let pressure: f64 =
+            neighbours.iter().map(|tenant| Pressure::of(tenant, resource, 0.0, &LIKELY).mean).sum();
+        let load = pressure / others.max(neighbours.len() as f64);
+        (own.map_or(UNKNOWN_SLOWDOWN, |own| own.both()[resource].slowdown) - 1.0) * load * load
+    };
+    (1.0 + added(0).max(added(1))) * ((neighbours.len() + 1) as f64 / f64::from(replicas)).max(1.0)
 }
 
 impl Pressure {

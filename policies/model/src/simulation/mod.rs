@@ -13,15 +13,17 @@
 //! | Stream (`queue`) | One pass for each token. A prefill holds up the other requests' tokens, or shares a pass with them | The same |
 //! | Batch command (`demand`) | Repeats the turns and idle time of its heaviest phase. If another run shows a heavier phase, it is always busy | The probe, in windows of 200 ms; the GPU's utilisation alone |
 //! | Unknown tenant (`demand`) | Takes every quantum in full | |
+//! | Yielding job (`jobs`) | Has no seat in the round. It finishes a stretch of work when a server returns | Its time to yield |
 //! | MPS (`contention`) | No turns: neighbours make each pass longer | Runs beside antagonists |
 //!
 //! A seldom subject is sampled (`watch`), and the quiet time of rare neighbours is skipped (`rare`). So the cost of a
 //! simulation does not depend on the rates.
 
 mod arrivals;
-mod contention;
+pub(super) mod contention;
 mod demand;
 mod float;
+mod jobs;
 mod queue;
 mod rare;
 mod scheduler;
@@ -30,16 +32,17 @@ mod tally;
 mod watch;
 mod worker;
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
 use arrivals::{Arrivals, Paced};
 use contention::Slowdown;
 pub(super) use demand::Case;
 use demand::{Demand, Scale};
 use itertools::Itertools;
+use jobs::Jobs;
 use queue::Log;
 use scheduler::Scheduler;
-use tailgate_api::units::{Measure, Metric};
+use tailgate_api::units::{Measure, Metric, milliseconds};
 use tally::LatencyCounts;
 use watch::Watch;
 use worker::Worker;
@@ -47,6 +50,7 @@ use worker::Worker;
 use super::{
     Gpu, Tenant,
     doubt::{near_saturation, upper_fraction, upper_ms},
+    tenant::Role,
 };
 
 /// A simulation runs in stretches of this many steps, until its error is small or the usual number is spent.
@@ -73,6 +77,8 @@ pub(super) struct Simulation<'a> {
     /// The subject, then the neighbours of each seat.
     tenants: Vec<(&'a Tenant, Demand)>,
     seats: Vec<Range<usize>>,
+    /// Of each neighbour that yields to the subject.
+    times_to_yield_ms: Vec<f64>,
     shrink: f64,
     /// False where MPS clients may wait for each other's kernels. The subject then counts as answering nothing.
     is_bounded: bool,
@@ -107,19 +113,20 @@ pub(super) struct Enough {
 impl<'a> Simulation<'a> {
     pub fn new(gpu: &'a Gpu, subject: &'a Tenant, neighbours: &[Seat<'a>], case: Case) -> Self {
         let shrink = subject.workload.as_ref().map_or(1.0, |workload| Demand::shrink_for(workload, gpu));
+        let (neighbours, times_to_yield_ms) = seats_and_jobs(gpu, subject, neighbours);
         let (slowdown, neighbours) = match gpu.spec.setup.sharing.mps_replicas() {
-            Some(replicas) => (contention::slowdown(replicas, subject, neighbours, case), &[][..]),
+            Some(replicas) => (contention::slowdown(replicas, subject, &neighbours, case), Vec::new()),
             None => (Some(Slowdown::NONE), neighbours),
         };
         let scale = Scale { shrink, slowdown: slowdown.unwrap_or(Slowdown::NONE) };
         let mut tenants = vec![(subject, Demand::of(subject, case, scale))];
         let mut seats = Vec::from([Range { start: 0, end: 1 }]);
-        // The seats are sorted, so that the caller's order does not change the result.
-        for seat in neighbours.iter().sorted_by_key(|seat| seat.iter().map(|t| t.digest).collect_vec()) {
+        for seat in neighbours {
             seats.push(tenants.len()..tenants.len() + seat.len());
-            tenants.extend(seat.iter().map(|tenant| (tenant, Demand::of(tenant, case, Scale::NONE))));
+            tenants.extend(seat.into_iter().map(|tenant| (tenant, Demand::of(tenant, case, Scale::NONE))));
         }
-        Self { gpu, case, tenants, seats, shrink, is_bounded: slowdown.is_some(), steps: 0, ceiling_ms: None }
+        let is_bounded = slowdown.is_some();
+        Self { gpu, case, tenants, seats, times_to_yield_ms, shrink, is_bounded, steps: 0, ceiling_ms: None }
     }
 
     /// The most requests a second that the subject can answer, or answers back to back if that is its rate.
@@ -242,6 +249,31 @@ impl<'a> Simulation<'a> {
         }
         let mut scheduler = Scheduler::new(self.gpu, workers, &self.seats);
         scheduler.unlucky = self.case == Case::Worst;
+        let signals =
+            |seat: &Range<usize>| self.tenants[seat.clone()].iter().any(|t| t.0.role == Role::Signals);
+        scheduler.jobs = (!self.times_to_yield_ms.is_empty())
+            .then(|| Jobs::new(&self.times_to_yield_ms, self.seats.iter().map(signals).collect(), self.case));
         scheduler
     }
+}
+
+/// Parts the neighbours that take turns with the subject from the times to yield of those that stop for it. Both are
+/// sorted, so that the caller's order does not change the result.
+///
+/// A seat that may hold either kind counts as both. Where a job does not stop for the subject, it counts as unknown: it
+/// may stop for others, but that is not relied on.
+fn seats_and_jobs<'a>(gpu: &Gpu, subject: &Tenant, seats: &[Seat<'a>]) -> (Vec<Vec<&'a Tenant>>, Vec<f64>) {
+    static UNKNOWN: LazyLock<Tenant> = LazyLock::new(Tenant::busy);
+    let jobs_stop = subject.role == Role::Signals && gpu.spec.setup.sharing.is_time_slicing();
+    let taking_turns = |tenant: &'a Tenant| match tenant.role {
+        Role::Yields(_) => (!jobs_stop).then_some(&*UNKNOWN),
+        Role::Plain | Role::Signals => Some(tenant),
+    };
+    let turns = seats.iter().map(|seat| seat.iter().filter_map(taking_turns).collect_vec());
+    let order = |seat: &Vec<&Tenant>| seat.iter().map(|tenant| (tenant.load, tenant.digest)).collect_vec();
+    let times = seats.iter().filter_map(|seat| seat.iter().filter_map(Tenant::time_to_yield).max());
+    (
+        turns.filter(|seat| !seat.is_empty()).sorted_by_key(order).collect(),
+        times.filter(|_| jobs_stop).sorted().rev().map(milliseconds).collect(),
+    )
 }

@@ -7,6 +7,7 @@ use std::{hint::select_unpredictable, ops::Range};
 
 use super::{
     float::{greater, lesser},
+    jobs::{Jobs, Turn},
     queue::Log,
     worker::Worker,
 };
@@ -32,14 +33,24 @@ pub(super) struct Scheduler<'a> {
     pub now_ms: f64,
     /// Keeps the subject from settling into a lucky phase with its neighbours.
     pub unlucky: bool,
+    pub jobs: Option<Jobs<'a>>,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn new(gpu: &'a Gpu, workers: Vec<Worker<'a>>, seats: &'a [Range<usize>]) -> Self {
         let ready_ms = vec![f64::INFINITY; seats.len().next_multiple_of(LANES)];
         let places = (0..seats.len() as u64).cycle().take(seats.len() + ready_ms.len()).collect();
-        let mut scheduler =
-            Self { gpu, workers, seats, ready_ms, places, holder: 0, now_ms: 0.0, unlucky: false };
+        let mut scheduler = Self {
+            gpu,
+            workers,
+            seats,
+            ready_ms,
+            places,
+            holder: 0,
+            now_ms: 0.0,
+            unlucky: false,
+            jobs: None,
+        };
         scheduler.refresh();
         scheduler
     }
@@ -61,6 +72,7 @@ impl<'a> Scheduler<'a> {
         self.workers[1..].clone_from_slice(&other.workers[1..]);
         self.ready_ms.copy_from_slice(&other.ready_ms);
         (self.holder, self.now_ms) = (other.holder, other.now_ms);
+        self.jobs.clone_from(&other.jobs);
         let subject = &mut self.workers[0];
         subject.hasten(subject.ready_ms() - ready_ms);
         self.ready_ms[0] = subject.ready_ms();
@@ -80,8 +92,25 @@ impl<'a> Scheduler<'a> {
     pub fn step(&mut self, log: &mut Log) {
         let (seat, ready_ms) = (self.next_seat(), self.ready_ms.as_mut_slice());
         let asked_ms = greater(ready_ms[seat], self.now_ms);
-        let start_ms = asked_ms + select_unpredictable(seat == self.holder, 0.0, self.gpu.spec.switch_ms);
-        let rival_ms = || earliest(ready_ms[..seat].iter().chain(&ready_ms[seat + 1..]).copied());
+        let mut start_ms = asked_ms + select_unpredictable(seat == self.holder, 0.0, self.gpu.spec.switch_ms);
+        let mut job_ms = f64::INFINITY;
+        if let Some(jobs) = &mut self.jobs {
+            let workers = self.workers[self.seats[seat].clone()].iter_mut();
+            let quiet_ms =
+                workers.filter(|w| w.ready_ms() <= start_ms).map(Worker::take_quiet_ms).fold(0.0, greater);
+            let turn = Turn {
+                seat,
+                asked_ms,
+                idle_ms: asked_ms - self.now_ms,
+                quiet_ms,
+                is_new_round: seat <= self.holder,
+            };
+            start_ms = greater(start_ms, asked_ms + jobs.delay_ms(self.gpu, turn));
+            job_ms = if jobs.have_stopped() { f64::INFINITY } else { start_ms };
+            log.steps += jobs.steps();
+        }
+        let rival_ms =
+            || lesser(job_ms, earliest(ready_ms[..seat].iter().chain(&ready_ms[seat + 1..]).copied()));
 
         let (mut end_ms, mut next_ms) = (start_ms, f64::INFINITY);
         for worker in &mut self.workers[self.seats[seat].clone()] {
@@ -93,6 +122,9 @@ impl<'a> Scheduler<'a> {
                 }
             }
             next_ms = lesser(next_ms, worker.ready_ms());
+        }
+        if let Some(jobs) = &mut self.jobs {
+            jobs.turn_ended(seat, end_ms);
         }
         ready_ms[seat] = next_ms;
         (self.holder, self.now_ms) = (seat, end_ms);

@@ -73,6 +73,7 @@ impl<'a> Watch<'a> {
         let Self { scheduler, sampling, rare, log } = self;
         let end = log.steps + steps;
         if let [subject] = &mut scheduler.workers[..]
+            && scheduler.jobs.is_none()
             && subject.demand.is_plain()
             && matches!(subject.queue.arrivals, Arrivals::Paced(_))
         {
@@ -131,6 +132,9 @@ impl<'a> Sampling<'a> {
         self.neighbours.run_without_subject(self.moment_ms, log.steps + 100_000, log);
         scheduler.rejoin(&self.neighbours, self.moment_ms);
         log.steps += 2 * scheduler.workers.len() as u64;
+        if let Some(jobs) = &mut scheduler.jobs {
+            jobs.reseed(&mut self.random);
+        }
         self.weight = rare.skip(&mut self.neighbours, self.moment_ms, true, log);
     }
 }

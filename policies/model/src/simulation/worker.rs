@@ -54,6 +54,8 @@ struct Segment {
     launch_ms: f64,
     /// Its host time, while that is still to come and follows the context's own turn.
     host_ms: f64,
+    /// How long the context had nothing queued before it, until its first turn.
+    quiet_ms: f64,
 }
 
 impl<'a> Worker<'a> {
@@ -84,6 +86,11 @@ impl<'a> Worker<'a> {
             Arrivals::Paced(paced) => greater(self.pass.start_ms - paced.peek(), 0.0),
             Arrivals::BackToBack | Arrivals::Flood => 0.0,
         }
+    }
+
+    /// How long it had nothing queued before the turn that is about to begin.
+    pub fn take_quiet_ms(&mut self) -> f64 {
+        std::mem::take(&mut self.segment.quiet_ms)
     }
 
     /// Makes everything that it will do happen this much sooner.
@@ -173,6 +180,7 @@ impl<'a> Worker<'a> {
         self.pass.launching_ms *= if one_launch { f64::from(segments) } else { 1.0 };
         self.start_segment(job.start_ms, longest_ms, demand.wake_up.after(pause_ms));
         self.pass.launching_ms *= f64::from(u8::from(!one_launch));
+        self.segment.quiet_ms += job.start_ms - now_ms;
         // A Poisson arrival has a random phase already.
         self.segment.host_ms *= f64::from(u8::from(!self.pass.after_pause));
     }
@@ -190,6 +198,7 @@ impl<'a> Worker<'a> {
             work_ms,
             launch_ms: launching_ms + work_ms + 1e-9,
             host_ms: gap_ms + launching_ms,
+            quiet_ms: gap_ms,
         };
     }
 }

@@ -5,7 +5,9 @@ mod catalog;
 mod properties;
 mod search;
 mod serving;
+mod speed;
 mod theory;
+mod yielding;
 
 use std::sync::{Arc, LazyLock};
 
