@@ -61,7 +61,7 @@ async fn main() -> Result<()> {
 /// Five workloads of 2 to 12 pods, of which the first two are batch jobs.
 fn random_fleet(seed: u64, as_pods: bool) -> String {
     const SERVERS: [(&str, &str); 4] =
-        [("fft", "200"), ("search", "100"), ("encoder", "100"), ("resnet-eager", "30")];
+        [("fft", "200"), ("builtin-search", "100"), ("gemm", "100"), ("resnet-eager", "30")];
     let (mut random, mut objects) = (Xoshiro256PlusPlus::seed_from_u64(seed), Vec::new());
     for number in 0..5 {
         let name = format!("w{number}");

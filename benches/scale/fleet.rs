@@ -12,8 +12,14 @@ pub const GPU_PODS_PER_NODE: usize = 8;
 pub const OTHER_PODS_PER_NODE: usize = 20;
 const NODES_PER_BUDGET: usize = 10;
 const NAMESPACES: usize = 50;
-const LIGHT: [(&str, &str); 6] =
-    [("fft", "200"), ("fft", "100"), ("fft", "60"), ("fft", "20"), ("encoder", "20"), ("encoder", "10")];
+const LIGHT: [(&str, &str); 6] = [
+    ("fft", "200"),
+    ("fft", "100"),
+    ("fft", "60"),
+    ("fft", "20"),
+    ("builtin-search", "20"),
+    ("builtin-search", "10"),
+];
 const MAX_DF: u32 = 3;
 
 pub struct Fleet {
@@ -66,7 +72,7 @@ impl Fleet {
         let ((class, rate), app) = match arrivals {
             Arrivals::Light => (LIGHT[service % LIGHT.len()], format!("service-{service}")),
             Arrivals::Heavy => {
-                ((["gemm8k", "gemm4k", "train"][workload % 3], "max"), format!("batch-{workload}"))
+                ((["gemm8k", "gemm4k", "bf16-8k"][workload % 3], "max"), format!("batch-{workload}"))
             }
         };
         let pod =

@@ -8,16 +8,19 @@ use tailgate_api::{
     Name, keys,
     node::Node,
     pod::Pod,
+    profile::WorkloadProfile,
     settings::{Exempt, Settings},
 };
 use tailgate_verdict::{rules::Rules, site::Site, world::World};
 
-use crate::{ManifestWorkload, index::Index};
+use crate::{ManifestWorkload, index::Index, shipped};
 
 pub struct Cluster {
     pub(crate) index: Index,
     /// By PriorityClass. The default class is also under the empty name.
     pub(crate) priorities: HashMap<Name, i32>,
+    /// The profiles among the files that are not [for pods](shipped::is_for_pods).
+    pub(crate) test_workloads: Vec<WorkloadProfile>,
     /// `tailgate pause` is in force.
     pub paused: bool,
     /// The workloads among the manifests that ask for a GPU.
@@ -39,9 +42,33 @@ impl Cluster {
         let mut index = Index::new(namespace);
         let exempt =
             Exempt { namespaces: vec![keys::NAME.into(), "kube-system".into()], workloads: Vec::new() };
-        index.rulebook_mut().put_settings(Settings { exempt, ..Settings::default() });
+        // Whoever gives the files has seen every name in them.
+        index.rulebook_mut().put_settings(Settings {
+            exempt,
+            hide_other_namespaces: false,
+            ..Settings::default()
+        });
         index.publish_rules();
-        Self { index, priorities: HashMap::new(), paused: false, workloads: Vec::new(), warnings: Vec::new() }
+        let (priorities, test_workloads, workloads, warnings) = Default::default();
+        Self { index, priorities, test_workloads, paused: false, workloads, warnings }
+    }
+
+    /// The same with every shipped profile, for a question about tenants that are typed on the command line.
+    pub fn with_test_workloads(mut self) -> Self {
+        let catalog = self.index.rulebook_mut().catalog_mut();
+        let built_in = shipped::profiles().workloads.iter().filter(|profile| !shipped::is_for_pods(profile));
+        built_in.chain(&self.test_workloads).for_each(|profile| drop(catalog.insert_workload(profile)));
+        self.index.publish_rules();
+        self
+    }
+
+    /// The same, with explanations that name the pods of every namespace. It is for a reader who may list them all, and
+    /// for words that no team gets to see.
+    pub fn naming_every_pod(mut self) -> Self {
+        let settings = Settings { hide_other_namespaces: false, ..self.rules().settings().clone() };
+        self.index.rulebook_mut().put_settings(settings);
+        self.index.publish_rules();
+        self
     }
 
     /// The server's world. A pod whose binding is under way counts as bound here, and does not wait.

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
+use kube::ResourceExt;
 use serde::Deserialize;
 use tailgate_api::{
-    profile::{GpuProfile, WorkloadProfile},
+    profile::{GpuProfile, SHIPPED_LABEL, WorkloadProfile},
     units::{Class, GpuSetup},
 };
 use tailgate_model::Catalog;
@@ -15,6 +16,9 @@ use tailgate_model::Catalog;
 /// plain `fft` was measured with a PyTorch program.
 pub const BUILTIN: &str = "builtin-";
 
+/// People give these names to workloads of their own, which are nothing like the test workloads that were measured.
+const EVERYDAY_NAMES: [&str; 4] = ["decode", "encoder", "search", "train"];
+
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../profiles");
 
 #[derive(Default)]
@@ -22,6 +26,8 @@ pub struct Shipped {
     pub gpus: Vec<GpuProfile>,
     pub workloads: Vec<WorkloadProfile>,
     pub catalog: Catalog,
+    /// The catalog without the profiles that are not [for pods](is_for_pods).
+    pub(crate) for_pods: Catalog,
 }
 
 pub fn profiles() -> &'static Shipped {
@@ -29,11 +35,18 @@ pub fn profiles() -> &'static Shipped {
     &SHIPPED
 }
 
+/// Whether the profile may describe a pod. The others serve only tenants that are typed on a command line. This goes by
+/// the label, because a cluster may still hold the shipped profiles of an earlier release.
+pub fn is_for_pods(profile: &WorkloadProfile) -> bool {
+    let is_shipped = profile.labels().get(SHIPPED_LABEL).is_some_and(|value| value == "true");
+    !(is_shipped && EVERYDAY_NAMES.contains(&profile.spec.class.as_str()))
+}
+
 impl Shipped {
     /// A warning, if a user's profile takes the place of a shipped one.
     pub fn replaced_by(&self, profile: &WorkloadProfile) -> Option<String> {
         let (class, setup) = (&profile.spec.class, &profile.spec.setup);
-        self.catalog.workload(class, setup)?;
+        self.for_pods.workload(class, setup)?;
         let other = if self.is_misnamed(class, setup) { ", which is of a PyTorch program" } else { "" };
         Some(format!(
             "once applied, the profile of {class} replaces the shipped one for {setup}{other}. That changes the \
@@ -87,8 +100,19 @@ fn read() -> Result<Shipped, Box<dyn std::error::Error>> {
     }
     let mut catalog = Catalog::default();
     gpus.values().try_for_each(|profile| catalog.insert_gpu(profile))?;
-    workloads.values().try_for_each(|profile| catalog.insert_workload(profile))?;
-    Ok(Shipped { gpus: gpus.into_values().collect(), workloads: workloads.into_values().collect(), catalog })
+    let mut for_pods = catalog.clone();
+    for profile in workloads.values() {
+        catalog.insert_workload(profile)?;
+        if is_for_pods(profile) {
+            for_pods.insert_workload(profile)?;
+        }
+    }
+    Ok(Shipped {
+        gpus: gpus.into_values().collect(),
+        workloads: workloads.into_values().collect(),
+        catalog,
+        for_pods,
+    })
 }
 
 #[cfg(test)]

@@ -32,15 +32,16 @@ exempt:
 #   "*": {maxDF: 1.5, maxLatency: 2ms}
 strictestBudget: {}
 # What a namespace may declare and close, by name or "*". For example:
-#   batch: {classes: [gemm8k, train], leastRate: 50, closedGpus: 2}
+#   batch: {classes: [gemm8k, batch.finetune], leastRate: 50, closedGpus: 2}
 namespaceBounds: {}
 # A pod that differs from what its profile was measured with in one of these counts as having no profile:
-# Repository (the image without its tag), Image, Command (with its arguments) and Driver.
+# Repository (the image without its tag), Image, Command (with its arguments) and Driver. Where a profile records an image,
+# its Repository always has to match.
 profilesMustMatch: []
 # Lets every user list the GpuProfiles and WorkloadProfiles.
 openProfiles: false
-# Leaves the names of other namespaces' pods and budgets out of explanations.
-hideOtherNamespaces: false
+# Leaves other namespaces' names, latencies and budgets out of a pod's explanation and events.
+hideOtherNamespaces: true
 
 # Whether tailgate gets the rights and webhooks for GPUs that DRA hands out: Auto where the cluster serves
 # resource.k8s.io/v1, Always or Never. HAMi and KAI need none of their own.

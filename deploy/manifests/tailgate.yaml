@@ -403,6 +403,9 @@ spec:
                       - uuid
                       type: object
                     type: array
+                  lends:
+                    description: The agent gives tailgate's library to the pods that have a role.
+                    type: boolean
                   reason:
                     description: Why it does not work.
                     type: string
@@ -424,6 +427,40 @@ spec:
                           type: string
                         type: array
                       description: By container name, the GPU of each of its replicas.
+                      type: object
+                    library:
+                      description: Absent for a pod that has no role.
+                      nullable: true
+                      properties:
+                        busyPercent:
+                          description: >-
+                            The share of the last minute in which a server had work in flight, or a job had
+                            to wait.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        held:
+                          description: The agent keeps the job off the GPU altogether.
+                          type: boolean
+                        lapse:
+                          description: >-
+                            How a pod fails its role. A server then does not signal, and a job does not
+                            yield.
+                          enum:
+                          - NotGiven
+                          - NotLoaded
+                          - Unsupported
+                          - OverMemory
+                          nullable: true
+                          type: string
+                        timeToYield:
+                          description: >-
+                            The longest that a job has lately taken to leave the GPU. Absent until it is
+                            measured.
+                          maxLength: 32
+                          nullable: true
+                          type: string
                       type: object
                     name:
                       default: ""
@@ -1184,6 +1221,15 @@ spec:
                 - token
                 - tokens
                 type: object
+              timeToYieldMs:
+                description: >-
+                  The longest that it runs before it can yield the GPU. Known where it was
+                  profiled with `,yield`.
+                format: double
+                maximum: 3600000.0
+                minimum: 0.0
+                nullable: true
+                type: number
               wakeUp:
                 description: >-
                   How much slower a request is after a pause. Absent when no paced run was
@@ -1281,7 +1327,7 @@ data:
       - tailgate
       - kube-system
       workloads: []
-    hideOtherNamespaces: false
+    hideOtherNamespaces: true
     markers:
       args:
       - idle
@@ -1686,6 +1732,8 @@ webhooks:
           || [object, oldObject].exists(pod, pod.metadata.?labels.orValue({}).exists(key,
             key != 'hami.io/vgpu-node' && !key.startsWith('runai-gpu-group')
             && object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
+          || (object.spec.containers + object.spec.?initContainers.orValue([])).map(container, container.image)
+            != (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).map(container, container.image)
           || ['gpu-fraction', 'gpu-memory'].exists(key,
             object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
           || ['class', 'rate', 'burst', 'gpu-memory', 'contexts'].exists(name,
@@ -1732,6 +1780,8 @@ webhooks:
           || [object, oldObject].exists(pod, pod.metadata.?labels.orValue({}).exists(key,
             key != 'hami.io/vgpu-node' && !key.startsWith('runai-gpu-group')
             && object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
+          || (object.spec.containers + object.spec.?initContainers.orValue([])).map(container, container.image)
+            != (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).map(container, container.image)
           || ['gpu-fraction', 'gpu-memory'].exists(key,
             object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
           || ['class', 'rate', 'burst', 'gpu-memory', 'contexts'].exists(name,

@@ -29,7 +29,7 @@ spec:
     matchLabels: {app: retriever}
   template:
     metadata:
-      labels: {app: retriever, tailgate.dev/class: search}
+      labels: {app: retriever, tailgate.dev/class: builtin-search}
       annotations: {tailgate.dev/rate: "100", tailgate.dev/gpu-memory: 6Gi}
     spec:
       containers:

@@ -6,7 +6,7 @@ spec:
   parallelism: 6
   template:
     metadata:
-      labels: {app: finetune, tailgate.dev/class: train}
+      labels: {app: finetune, tailgate.dev/class: example-train}
       annotations: {tailgate.dev/rate: "max", tailgate.dev/gpu-memory: 24Gi}
     spec:
       restartPolicy: Never

@@ -65,7 +65,7 @@ impl SourceArgs {
 
     /// For a command that needs only profiles: with no cluster at hand, the shipped ones do.
     pub fn read_profiles(&self) -> anyhow::Result<Reading> {
-        self.read().or_else(|error| {
+        let reading = self.read().or_else(|error| {
             if self.names_cluster() || !self.files.is_empty() {
                 return Err(error);
             }
@@ -73,11 +73,17 @@ impl SourceArgs {
                 "note: using the shipped profiles, since no cluster was read ({error:#})"
             ));
             Ok(Reading { cluster: Cluster::default(), live: None })
-        })
+        })?;
+        Ok(Reading { cluster: reading.cluster.with_test_workloads(), ..reading })
+    }
+
+    /// The cluster under the server's own settings, for a command whose words go into a team's events.
+    pub fn read_as_server(&self) -> anyhow::Result<Cluster> {
+        block_on(async { Ok(Cluster::live(&self.cluster.connect().await?).await?) })
     }
 
     fn over_cluster(&self) -> anyhow::Result<Reading> {
-        let live = block_on(async { Ok(Cluster::live(&self.cluster.connect().await?).await?) })?;
+        let live = self.read_as_server()?.naming_every_pod();
         let before = Some(live.pods().map(|pod| pod.uid.clone()).collect());
         Ok(Reading {
             cluster: if self.files.is_empty() { live } else { live.overlay(&self.files)? },

@@ -69,7 +69,7 @@ struct Row {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let catalog = Cluster::read(&args.files)?.rules().catalog().clone();
+    let catalog = Cluster::read(&args.files)?.with_test_workloads().rules().catalog().clone();
     let product = &args.gpu.model;
     let sharing = args.sharing.unwrap_or(args.gpu.sharing);
     let gpu = gpu_profile(&catalog, &product.under(sharing))?;

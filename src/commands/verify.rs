@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         profiles.notes.iter().for_each(|note| output::aside(format_args!("note: {note}")));
         profiles.catalog()
     } else {
-        Cluster::read(&args.files)?.rules().catalog().clone()
+        Cluster::read(&args.files)?.with_test_workloads().rules().catalog().clone()
     };
     gpu_profile(&catalog, &model)?;
     let classes = capture.runs_of(Kind::Mix).flat_map(|run| &run.tenants).map(|tenant| &tenant.class);

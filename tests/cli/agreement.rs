@@ -131,8 +131,13 @@ fn cpu_soft_taints_and_preferences_come_before_packing() {
 
 #[test]
 fn top_refines_a_first_bound_and_shows_where_a_waiting_pod_goes() {
-    let residents =
-        [("search", "100"), ("resnet-eager", "20"), ("decode", "5"), ("search", "50"), ("fft", "100")];
+    let residents = [
+        ("builtin-search", "100"),
+        ("resnet-eager", "20"),
+        ("builtin-decode", "5"),
+        ("builtin-search", "50"),
+        ("fft", "100"),
+    ];
     let resident = |(number, (class, rate))| {
         taking(&format!("r{number}"), "2Gi").class(class, rate).spec("nodeName", "a").0
     };

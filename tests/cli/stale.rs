@@ -119,3 +119,23 @@ fn a_profile_that_would_replace_a_shipped_one_is_warned_of() {
         assert_eq!(warnings.matches("replaces the shipped").count(), 1, "{warnings}");
     }
 }
+
+#[test]
+fn an_image_of_another_repository_never_gets_the_class() {
+    let checked = ask(&["check"], &cluster(json!([]), "team/train:1", "--small"))["pods"][0].take();
+    assert_eq!(checked["verdict"], "held");
+    assert_says(&checked["explanation"], &["(not team/train:1), so its profile does not count."]);
+}
+
+#[test]
+fn an_everyday_name_gives_a_pod_no_shipped_profile() {
+    let stored: Vec<Value> = serde_saphyr::from_multiple(include_str!("../../profiles/h200.yaml")).unwrap();
+    for class in ["decode", "encoder", "search", "train"] {
+        // An earlier release has left its shipped profiles in the cluster.
+        let manifests = [&stored[..], &[node("gpu"), TestPod::gpu("llm").class(class, "5").0]].concat();
+        let checked = run(&["check", "--strict"], &manifests);
+        assert_says(&checked.stdout, &[&format!("class \"{class}\" has no profile")]);
+        assert_eq!((checked.code, run(&["doctor"], &manifests).code), (1, 1), "{class}");
+        assert_says(run(&["predict", class, H200], &[]).ok(), &[class]);
+    }
+}

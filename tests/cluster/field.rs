@@ -47,7 +47,10 @@ async fn the_validator_counts_for_nothing(cluster: &Cluster) -> Result<()> {
     let mut again = validator.clone();
     again.0["metadata"]["name"] = "again".into();
     cluster.create(&again).await?;
-    assert_says(cluster.refusal(&validator.namespace("team")).await?, &["rejected", "default/router"]);
+    assert_says(
+        cluster.refusal(&validator.namespace("team")).await?,
+        &["rejected", "a pod of another namespace"],
+    );
     cluster.explained("router", "has a GPU to itself").await.map(drop)
 }
 

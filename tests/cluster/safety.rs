@@ -169,8 +169,7 @@ async fn the_server_has_little_power_and_refuses_bad_requests_quickly() -> Resul
 
 #[tokio::test]
 async fn the_administrator_can_audit_exempt_bound_and_hide() -> Result<()> {
-    let cluster =
-        guarded(json!({ "hideOtherNamespaces": true, "exempt": { "namespaces": ["free"] } })).await?;
+    let cluster = guarded(json!({ "exempt": { "namespaces": ["free"] } })).await?;
     for namespace in ["other", "free"] {
         cluster.add_namespace(namespace).await?;
     }
@@ -180,11 +179,12 @@ async fn the_administrator_can_audit_exempt_bound_and_hide() -> Result<()> {
         .metadata
         .annotations
         .unwrap_or_default();
-    assert_says(
-        &held["tailgate.dev/explanation"],
-        &["would take a pod of another namespace", "its budget allows 3"],
+    let explanation = &held["tailgate.dev/explanation"];
+    assert_says(explanation, &["would take a pod of another namespace over its budget."]);
+    assert!(
+        ["agent", "p99", "DF", "allows"].iter().all(|secret| !explanation.contains(secret)),
+        "{explanation}"
     );
-    assert!(!held["tailgate.dev/explanation"].contains("agent"));
     cluster.pods("other").delete("batch", &Default::default()).await?;
 
     cluster.place(&TestPod::batch("batch").namespace("free")).await?;

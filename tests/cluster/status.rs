@@ -84,7 +84,7 @@ async fn verdicts_follow_the_nodes() -> Result<()> {
 
 #[tokio::test]
 async fn a_stale_profile_shows_and_counts_only_if_it_need_not_match() -> Result<()> {
-    let cluster = Cluster::start(1, json!({ "profilesMustMatch": ["Repository"] })).await?;
+    let cluster = Cluster::start(1, json!({})).await?;
     cluster.apply(&server_profile("serve:1").to_string()).await?;
     cluster.set_budget("agent", json!({ "maxDF": 3 })).await?;
     let server = |pod: TestPod, image| pod.class("server", "50").running(image, &["--small"]);

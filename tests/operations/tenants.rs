@@ -63,7 +63,7 @@ async fn a_team_reads_its_own_namespace(sandbox: &Sandbox, replica: &Replica) ->
     let binding = "-n team create rolebinding admin --clusterrole=admin --serviceaccount=team:default";
     sandbox.kubectl(&binding.split(' ').collect::<Vec<_>>()).await?;
     sandbox.create(&TestPod::gpu("liar").namespace("team").class("fft", "1").only_on("gpu-1")).await?;
-    shows(sandbox, "-n team get pod liar -o yaml", "default/running").await?;
+    shows(sandbox, "-n team get pod liar -o yaml", "another namespace").await?;
 
     let config = sandbox.kubeconfig_of("team", "default").await?;
     let as_team = ["-n", "team", "--kubeconfig", &config.to_string_lossy()];

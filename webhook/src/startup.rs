@@ -76,7 +76,7 @@ pub async fn apply_shipped_profiles(client: &Client) {
     for profile in &shipped::profiles().gpus {
         apply_or_warn(client, &as_shipped(profile)).await;
     }
-    for profile in &shipped::profiles().workloads {
+    for profile in shipped::profiles().workloads.iter().filter(|profile| shipped::is_for_pods(profile)) {
         apply_or_warn(client, &as_shipped(profile)).await;
     }
 }

@@ -25,7 +25,8 @@ pub fn fleet(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<Item =
 }
 
 pub fn advisor(manifests: &[Value]) -> Advisor {
-    Advisor::new(Cluster::parse("fleet", &json!(manifests).to_string()).expect("the fleet is valid"), None)
+    let cluster = Cluster::parse("fleet", &json!(manifests).to_string()).expect("the fleet is valid");
+    Advisor::new(cluster.with_test_workloads(), None)
 }
 
 pub fn manifests(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<Item = usize>) -> Vec<Value> {

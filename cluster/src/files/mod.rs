@@ -37,6 +37,7 @@ use crate::{
     Cluster,
     install::{SETTINGS, parse_settings},
     object::{NodeObject, last_edit},
+    shipped,
 };
 
 /// A mistake in the input, with the file, the line and the field where they are known.
@@ -122,9 +123,10 @@ impl Cluster {
             ["DegradationBudget", "GpuProfile", "WorkloadProfile", "GpuLedger", "GpuReport"];
         if document.is("", "ConfigMap") && document.name() == keys::NAME {
             if let Some(text) = document.value["data"][SETTINGS].as_str() {
-                self.index
-                    .rulebook_mut()
-                    .put_settings(parse_settings(text).map_err(|e| document.error(&["data"], e))?);
+                let mut settings = parse_settings(text).map_err(|e| document.error(&["data"], e))?;
+                // As with no ConfigMap, names are shown unless the files ask to hide them.
+                settings.hide_other_namespaces &= text.contains("hideOtherNamespaces");
+                self.index.rulebook_mut().put_settings(settings);
             }
             return Ok(());
         }
@@ -152,8 +154,12 @@ impl Cluster {
                 catalog.insert_gpu(&document.read()?).map_err(|e| document.error(&[], e))?
             }
             "WorkloadProfile" => {
-                let catalog = self.index.rulebook_mut().catalog_mut();
-                catalog.insert_workload(&document.read()?).map_err(|e| document.error(&[], e))?
+                let (catalog, profile) = (self.index.rulebook_mut().catalog_mut(), document.read()?);
+                if shipped::is_for_pods(&profile) {
+                    catalog.insert_workload(&profile).map_err(|e| document.error(&[], e))?
+                } else {
+                    self.test_workloads.push(profile);
+                }
             }
             _ if KINDS.contains(&kind) => {}
             _ => {

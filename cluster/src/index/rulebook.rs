@@ -130,10 +130,11 @@ impl Rulebook {
     pub(crate) fn catalog_mut(&mut self) -> &mut Catalog {
         self.published = false;
         self.catalog.get_or_insert_with(|| {
-            let mut catalog = shipped::profiles().catalog.clone();
+            let mut catalog = shipped::profiles().for_pods.clone();
             // Each was checked when it came.
             oldest_first(&self.gpus).for_each(|profile| drop(catalog.insert_gpu(profile)));
-            oldest_first(&self.workloads).for_each(|profile| drop(catalog.insert_workload(profile)));
+            let workloads = oldest_first(&self.workloads).filter(|profile| shipped::is_for_pods(profile));
+            workloads.for_each(|profile| drop(catalog.insert_workload(profile)));
             catalog
         })
     }

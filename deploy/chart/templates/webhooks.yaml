@@ -134,10 +134,8 @@ webhooks:
           || [object, oldObject].exists(pod, pod.metadata.?labels.orValue({}).exists(key,
             key != 'hami.io/vgpu-node' && !key.startsWith('runai-gpu-group')
             && object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]))
-          {{- if $.Values.profilesMustMatch }}
           || (object.spec.containers + object.spec.?initContainers.orValue([])).map(container, container.image)
             != (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).map(container, container.image)
-          {{- end }}
           || ['gpu-fraction', 'gpu-memory'].exists(key,
             object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
           || ['class', 'rate', 'burst', 'gpu-memory', 'contexts'].exists(name,

@@ -20,7 +20,7 @@ pub struct Settings {
     pub exempt: Exempt,
     /// By namespace, or `*` for the others: no budget counts as stricter than this.
     pub strictest_budget: BTreeMap<String, Strictest>,
-    /// Explanations do not name the pods and budgets of other namespaces.
+    /// Explanations leave out the names, latencies and budgets of other namespaces.
     pub hide_other_namespaces: bool,
     pub nodes: Vec<NodeDescription>,
     pub allocation: Allocation,
@@ -46,7 +46,7 @@ impl Default for Settings {
             preemption: false,
             exempt: Exempt::default(),
             strictest_budget: BTreeMap::new(),
-            hide_other_namespaces: false,
+            hide_other_namespaces: true,
             nodes: Vec::new(),
             allocation: Allocation::Distributed,
             markers: Markers::default(),

@@ -149,10 +149,17 @@ impl Rules {
 
     /// Every container counts as the class, so every one has to match.
     pub(crate) fn matches(&self, profile: &Workload, template: &Template, driver: Option<&str>) -> bool {
-        let differs = |&aspect: &Aspect| {
+        let differs = |aspect: Aspect| {
             template.containers.iter().any(|c| difference(aspect, profile, template, c, driver).is_some())
         };
-        !self.settings().profiles_must_match.iter().any(differs)
+        !self.must_match(profile).any(differs)
+    }
+
+    /// The aspects in which a pod has to be like the profile. Another repository is another program, so a profile that
+    /// records an image always asks for that.
+    pub(crate) fn must_match(&self, profile: &Workload) -> impl Iterator<Item = Aspect> {
+        let recorded = profile.image().map(|_| Aspect::Repository);
+        self.settings.profiles_must_match.iter().copied().chain(recorded)
     }
 
     fn read(&self, template: &Template) -> (Arc<PodPolicy>, Shape) {

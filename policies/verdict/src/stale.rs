@@ -1,5 +1,5 @@
-//! A profile is stale for a pod that is not what it was measured with. It still counts, unless the administrator says
-//! that it must match.
+//! A profile is stale for a pod that is not what it was measured with. It still counts, unless the pod's image is of
+//! another repository, or the administrator says that it must match.
 
 use std::sync::Arc;
 
@@ -69,7 +69,7 @@ impl Rules {
         setup: &GpuSetup,
         driver: Option<&str>,
     ) -> Option<Staleness> {
-        let is_required = |found: &Difference| self.settings().profiles_must_match.contains(&found.aspect);
+        let is_required = |found: &Difference| self.must_match(profile).contains(&found.aspect);
         let of_container = |container| {
             let aspects = [Aspect::Repository, Aspect::Image, Aspect::Command, Aspect::Driver].into_iter();
             let found = aspects.filter_map(|aspect| difference(aspect, profile, template, container, driver));

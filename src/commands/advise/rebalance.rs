@@ -7,7 +7,7 @@ use tailgate_plan::Move;
 use tailgate_webhook::moves::{MoveError, Mover};
 
 use crate::{
-    args::{SourceArgs, block_on},
+    args::{Reading, SourceArgs, block_on},
     output::{self, Format, Outcome},
 };
 
@@ -37,7 +37,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         !args.apply || args.source.files.is_empty(),
         "--apply moves the cluster's pods as the cluster is, so it takes no -f; apply the files first"
     );
-    let advisor = args.source.advisor(args.source.read_with_nodes()?);
+    let advisor = args.source.advisor(match args.apply {
+        true => Reading { cluster: args.source.read_as_server()?, live: None },
+        false => args.source.read_with_nodes()?,
+    });
     let advice = advisor.rebalance(!args.breaches_only, args.price);
     match args.output {
         Format::Json => output::json(&advice)?,

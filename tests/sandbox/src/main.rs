@@ -80,7 +80,9 @@ async fn main() -> Result<()> {
     );
     println!("    kubectl get nodes\n");
     println!("To change the chart's values:\n");
-    println!("    helm upgrade tailgate deploy/chart -n {NAMESPACE} --reuse-values --set mode=Audit\n");
+    println!(
+        "    helm upgrade tailgate deploy/chart -n {NAMESPACE} --reset-then-reuse-values --set mode=Audit\n"
+    );
     println!("Metrics: http://{}/metrics", server.probes);
     println!("Logs: {}", sandbox.supervisor().folder().display());
     println!("Ctrl-C stops everything and removes it.");

@@ -62,6 +62,9 @@ impl Words<'_> {
         }
         let (victim, is_own) = (self.name(&breach.victim), breach.victim.uid == self.pod.uid);
         match &breach.harm {
+            Harm::Latency { budget, .. } if self.is_hidden(&budget.namespace) => {
+                format!("would take {victim} over its budget.")
+            }
             Harm::Latency { budget, forecast } if breach.is_too_slow_alone() && is_own => {
                 format!("this pod {} even alone; {}.", alone(forecast), self.allowance(budget))
             }
@@ -92,6 +95,12 @@ impl Words<'_> {
     pub fn standing_breach(&self, breach: &Breach) -> String {
         let victim = self.name(&breach.victim);
         match &breach.harm {
+            Harm::Latency { budget, .. } if self.is_hidden(&budget.namespace) => {
+                format!("{victim} is over its budget.")
+            }
+            Harm::Unpredictable { budget, .. } if self.is_hidden(&budget.namespace) => {
+                format!("{victim} needs a GPU to itself.")
+            }
             Harm::Latency { budget, forecast } if breach.is_too_slow_alone() => {
                 format!("{victim} {} even alone; {}.", alone(forecast), self.allowance(budget))
             }
@@ -163,7 +172,14 @@ impl Words<'_> {
     }
 
     fn names(&self, pods: &[Arc<Pod>]) -> String {
-        list(&pods.iter().map(|pod| self.name(pod)).unique().collect_vec())
+        let pods = pods.iter().unique_by(|pod| (&pod.uid, &pod.name));
+        let (hidden, shown): (Vec<_>, Vec<_>) = pods.partition(|pod| self.is_hidden(pod.namespace()));
+        let hidden = match hidden[..] {
+            [] => None,
+            [only] => Some(self.name(only)),
+            _ => Some(format!("{} pods of other namespaces", hidden.len())),
+        };
+        list(&shown.into_iter().map(|pod| self.name(pod)).chain(hidden).unique().collect_vec())
     }
 
     fn together(&self, neighbours: &[Arc<Pod>]) -> String {

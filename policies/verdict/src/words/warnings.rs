@@ -120,7 +120,10 @@ impl fmt::Display for Staleness {
         let Self { class, setup, differences, counts_as_unknown } = self;
         write!(f, "class {class} was measured on {setup} with {}", differences.iter().format(" and "))?;
         if *counts_as_unknown {
-            write!(f, ", so its profile does not count (profilesMustMatch)")?;
+            let is_other_program =
+                |found: &Difference| found.aspect == Aspect::Repository && found.profiled.is_some();
+            let rule = if differences.iter().any(is_other_program) { "" } else { " (profilesMustMatch)" };
+            write!(f, ", so its profile does not count{rule}")?;
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ fn a_stale_profile_counts_unless_it_must_match() {
         let judge = Judge::thorough(&rules, &PREDICTOR);
         for (image, argument, driver, differing) in cases {
             let (site, pod) = (beside_an_agent(driver), running(light(), image, argument));
-            let counts = !required.iter().any(|aspect| differing.contains(aspect));
+            let counts = !required.iter().chain(&[Repository]).any(|aspect| differing.contains(aspect));
             let case = format!("{required:?} {image} {argument} {driver}");
             assert_eq!(judge.assess(&site, &pod).is_open(), counts, "{case}");
             assert_eq!(judge.opening(&site, &pod).open, counts, "{case}");
@@ -74,8 +74,11 @@ fn nothing_else_gets_a_pod_the_class() {
     let with_second = changed(running(light(), "serve:1", ""), |spec| {
         spec.containers.push(Container { image: "train:1".into(), ..spec.containers[0].clone() });
     });
-    for pod in [unrecorded, with_second] {
-        assert!(Judge::thorough(&requiring(&[], 1), &PREDICTOR).assess(&site, &pod).is_open());
+    for (pod, counts_by_default) in [(unrecorded, true), (with_second, false)] {
+        assert_eq!(
+            Judge::thorough(&requiring(&[], 1), &PREDICTOR).assess(&site, &pod).is_open(),
+            counts_by_default
+        );
         assert!(!Judge::thorough(&strict, &PREDICTOR).assess(&site, &pod).is_open());
         assert!(strict.staleness(&pod, None).unwrap().counts_as_unknown);
     }
