@@ -3,7 +3,9 @@
 //! The advisor has no rules of its own. It makes up situations (a lower rate, one more GPU, ten copies of a
 //! pod) and asks the server's [`Judge`] and planner about each, so advice and admission cannot disagree.
 
+mod deciding;
 pub mod doctor;
+pub mod drain;
 pub mod explain;
 pub mod frontier;
 pub mod pack;
@@ -14,6 +16,7 @@ mod shape;
 mod single_gpu;
 pub mod top;
 
+pub use deciding::{Deciding, Unit};
 use itertools::Itertools;
 use rayon::prelude::*;
 use tailgate_api::{

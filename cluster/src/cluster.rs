@@ -21,6 +21,8 @@ pub struct Cluster {
     pub(crate) priorities: HashMap<Name, i32>,
     /// The profiles among the files that are not [for pods](shipped::is_for_pods).
     pub(crate) test_workloads: Vec<WorkloadProfile>,
+    /// See [`Cluster::list_workloads`].
+    pub(crate) live_workloads: Vec<serde_json::Value>,
     /// `tailgate pause` is in force.
     pub paused: bool,
     /// The workloads among the manifests that ask for a GPU.
@@ -49,8 +51,8 @@ impl Cluster {
             ..Settings::default()
         });
         index.publish_rules();
-        let (priorities, test_workloads, workloads, warnings) = Default::default();
-        Self { index, priorities, test_workloads, paused: false, workloads, warnings }
+        let (priorities, test_workloads, live_workloads, workloads, warnings) = Default::default();
+        Self { index, priorities, test_workloads, live_workloads, paused: false, workloads, warnings }
     }
 
     /// The same with every shipped profile, for a question about tenants that are typed on the command line.
@@ -88,6 +90,11 @@ impl Cluster {
     /// The GPU nodes, by name.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
         self.index.sites().map(|site| &*site.node)
+    }
+
+    /// Whether there is a node of this name, with GPUs or without.
+    pub fn has_node(&self, name: &str) -> bool {
+        self.index.site(name).is_some() || self.index.is_other_node(name)
     }
 
     /// The GPU pods that have not finished: those of the API server by age, and then those of files in input order.

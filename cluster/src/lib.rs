@@ -27,7 +27,7 @@ pub mod written;
 pub use cluster::Cluster;
 pub use connect::{ConnectError, configure, connect, describe_error};
 pub use doubts::IdleBudget;
-pub use files::{ManifestWorkload, ReadError};
+pub use files::{Demand, ManifestWorkload, ReadError};
 pub use install::Install;
 pub use live::{LiveError, each};
 pub use workload_kind::WorkloadKind;

@@ -5,14 +5,14 @@ use std::fmt::Debug;
 use jiff::Timestamp;
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
     core::DeserializeGuard,
 };
 use serde::de::DeserializeOwned;
 use tailgate_api::{Name, ledger::GpuLedger, report::GpuReport};
 
 use crate::{
-    Cluster, Install,
+    Cluster, Demand, Install,
     index::{Rulebook, key_of},
     object::PodObject,
     report_age,
@@ -74,6 +74,36 @@ impl Cluster {
         cluster.index.drop_ended_reservations(Timestamp::now());
         cluster.index.renew_bounds();
         Ok(cluster)
+    }
+
+    /// Lists the objects that stand for pods which do not exist yet. The next [`Cluster::overlay`] expands them, together
+    /// with its files.
+    pub async fn list_workloads(&mut self, client: &Client, demand: Demand) {
+        for (group, version, kind, is_wanted) in [
+            ("batch", "v1", "Job", demand.suspended),
+            ("autoscaling", "v2", "HorizontalPodAutoscaler", demand.at_peak),
+            ("apps", "v1", "Deployment", demand.at_peak),
+            ("apps", "v1", "StatefulSet", demand.at_peak),
+        ] {
+            if !is_wanted {
+                continue;
+            }
+            let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+            let keep = |DynamicObject { mut metadata, data, .. }| {
+                // A Job that runs has its pods.
+                if kind != "Job" || data["spec"]["suspend"] == true {
+                    metadata.managed_fields = None;
+                    self.live_workloads.push(serde_json::json!({
+                        "apiVersion": resource.api_version, "kind": kind, "metadata": metadata,
+                        "spec": data["spec"], "status": data["status"],
+                    }));
+                }
+            };
+            if let Err(error) = each(Api::all_with(client.clone(), &resource), keep).await {
+                let error = LiveError::new(&resource.plural, error);
+                self.warnings.push(format!("{error}; the pods that they would add are left out"));
+            }
+        }
     }
 
     async fn with_settings(client: &Client) -> Self {

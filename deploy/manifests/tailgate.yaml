@@ -1432,6 +1432,10 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
+  # `advise pack` counts the Jobs that are queued, and with --at-peak the pods that autoscalers would add.
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 ---
 # Source: tailgate/templates/rbac.yaml
 # What `tailgate profile KIND/NAME` takes, beside the role `edit` in the workload's namespace. Whoever writes ledgers,

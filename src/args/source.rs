@@ -5,7 +5,7 @@ use std::{collections::HashSet, path::PathBuf};
 use anyhow::{Context, ensure};
 use tailgate_advisor::Advisor;
 use tailgate_api::Name;
-use tailgate_cluster::Cluster;
+use tailgate_cluster::{Cluster, Demand};
 
 use super::{ClusterArgs, block_on};
 use crate::output;
@@ -42,10 +42,14 @@ impl SourceArgs {
     }
 
     pub fn read(&self) -> anyhow::Result<Reading> {
+        self.read_with(Demand::default())
+    }
+
+    pub fn read_with(&self, demand: Demand) -> anyhow::Result<Reading> {
         if self.is_live() {
-            return self.over_cluster();
+            return self.over_cluster(demand);
         }
-        Ok(Reading { cluster: Cluster::read(&self.files)?, live: None })
+        Ok(Reading { cluster: Cluster::default().overlay(&self.files, demand)?, live: None })
     }
 
     /// For a command that is about nodes: files without any are laid over the cluster.
@@ -60,7 +64,7 @@ impl SourceArgs {
             can_be_reread,
             "the input has no GPU node; add some, or give --live to lay it over the cluster"
         );
-        self.over_cluster().context("the files have no GPU node, so they need a cluster")
+        self.over_cluster(Demand::default()).context("the files have no GPU node, so they need a cluster")
     }
 
     /// For a command that needs only profiles: with no cluster at hand, the shipped ones do.
@@ -82,19 +86,23 @@ impl SourceArgs {
         block_on(async { Ok(Cluster::live(&self.cluster.connect().await?).await?) })
     }
 
-    fn over_cluster(&self) -> anyhow::Result<Reading> {
-        let live = self.read_as_server()?.naming_every_pod();
+    fn over_cluster(&self, demand: Demand) -> anyhow::Result<Reading> {
+        let live = block_on(async {
+            let client = self.cluster.connect().await?;
+            let mut live = Cluster::live(&client).await?;
+            live.list_workloads(&client, demand).await;
+            Ok(live.naming_every_pod())
+        })?;
         let before = Some(live.pods().map(|pod| pod.uid.clone()).collect());
-        Ok(Reading {
-            cluster: if self.files.is_empty() { live } else { live.overlay(&self.files)? },
-            live: before,
-        })
+        Ok(Reading { cluster: live.overlay(&self.files, demand)?, live: before })
     }
 
     /// Also tells the user what was doubtful in the input.
     pub fn advisor(&self, reading: Reading) -> Advisor {
         let cluster = &reading.cluster;
-        cluster.warnings.iter().for_each(|warning| output::aside(format_args!("warning: {warning}")));
+        for warning in output::folded(&cluster.warnings) {
+            output::aside(format_args!("warning: {warning}"));
+        }
         cluster.suspension().inspect(|why| output::aside(format_args!("note: {why}")));
         Advisor::new(reading.cluster, self.namespace.clone())
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use tailgate_cluster::{Cluster, ManifestWorkload};
+use tailgate_cluster::{Cluster, Demand, ManifestWorkload};
 use tailgate_model::Predictor;
 use tailgate_plan::{DryRun, Placement};
 use tailgate_verdict::{judge::Judge, words::Ruling};
@@ -38,8 +38,8 @@ struct Report {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let read = if args.at_peak { Cluster::read_at_peak } else { Cluster::read };
-    let report = check(&read(&args.files)?);
+    let demand = Demand { at_peak: args.at_peak, suspended: false };
+    let report = check(&Cluster::default().overlay(&args.files, demand)?);
     match args.output {
         Format::Json => output::json(&report)?,
         Format::Table => print(&report)?,
@@ -75,15 +75,12 @@ fn cannot_roll(ManifestWorkload { kind, name, pod, .. }: &ManifestWorkload, clos
 }
 
 fn print(Report { pods, warnings }: &Report) -> std::io::Result<()> {
-    for pod in pods {
-        output::line(format_args!(
-            "{}/{}\n  {}\n",
-            pod.namespace,
-            pod.name,
-            pod.explanation.replace('\n', "\n  ")
-        ))?;
+    for (names, explanation) in
+        output::alike(pods.iter().map(|pod| (format!("{}/{}", pod.namespace, pod.name), &pod.explanation)))
+    {
+        output::line(format_args!("{names}\n  {}\n", explanation.replace('\n', "\n  ")))?;
     }
-    for warning in warnings {
+    for warning in output::folded(warnings) {
         output::line(format_args!("warning: {}\n", warning.replace('\n', "\n  ")))?;
     }
     let counts = pods.iter().map(|pod| pod.verdict.as_str()).sorted().dedup_with_count();

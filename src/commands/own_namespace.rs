@@ -75,6 +75,8 @@ pub fn explain(
             "tailgate has written nothing on {namespace}/{name}; it may be exempt, or tailgate may not run"
         );
     };
+    // This user cannot have the search for remedies, so nothing may promise it.
+    let explanation = explanation.replace(ASK_EXPLAIN, "");
     let verdicts = pods.iter().filter_map(|pod| pod.verdict.as_deref()).sorted().dedup_with_count();
     let replicas = verdicts.map(|(pods, verdict)| json!({ "verdict": verdict, "pods": pods })).collect_vec();
     match format {
@@ -82,9 +84,7 @@ pub fn explain(
             "namespace": namespace, "name": name, "verdict": verdict, "node": node, "explanation": explanation,
             "replicas": replicas, "nodes": [], "suggestions": [], "warnings": [],
         }] }))?,
-        Format::Table => {
-            output::line(format_args!("{namespace}/{name}\n{}", explanation.replace(ASK_EXPLAIN, "")))?
-        }
+        Format::Table => output::line(format_args!("{namespace}/{name}\n{explanation}"))?,
     }
     Ok(Outcome::fine_if(verdict == admitted))
 }

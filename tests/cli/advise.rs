@@ -77,6 +77,15 @@ fn a_looser_budget_never_costs_more() {
 }
 
 #[test]
+fn budgets_in_milliseconds_are_priced_too() {
+    let advice = ask(&["advise", "budget", H200, "--pods=40", "--max-latency=0.1ms,2ms", "fft@200"], &[]);
+    let [unreachable, two] = items(&advice["budgets"]) else { panic!("{advice:#}") };
+    assert_eq!((&unreachable["tenants"], &unreachable["gpus"]), (&json!(0), &Value::Null));
+    assert_eq!(two["maxLatency"], "2ms");
+    assert_eq!(two["tenants"], replicas(&["--max-latency=2ms", "fft@200"])["replicas"]);
+}
+
+#[test]
 fn check_shows_whom_a_changed_budget_would_affect() {
     let running = [
         node("gpu-1"),

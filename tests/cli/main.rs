@@ -7,6 +7,7 @@ mod advise;
 mod agreement;
 mod check;
 mod connect;
+mod drain;
 mod explain;
 mod field;
 mod fit;

@@ -1,7 +1,7 @@
 //! The bounds on namespaces, and what each namespace takes.
 
 use serde_json::{Value, json};
-use tailgate_sandbox::{TestPod, assert_says, find};
+use tailgate_sandbox::{GpuNode, TestPod, assert_says, find, items};
 
 use crate::harness::{ask, budget, node, on, run};
 
@@ -58,8 +58,22 @@ fn budgets_close_no_more_gpus_than_the_bound_and_are_charged_for_those() {
     assert_eq!(find(&ask(&["check"], &bounded)["pods"], "name", "newcomer")["node"], "gpu-2");
     assert_eq!(
         takes(&bounded),
-        json!({"namespace": "default", "slots": 2.0, "closedSlots": 3.0, "gpus": 1.25})
+        json!({"namespace": "default", "slots": 2.0, "closedSlots": 3.0, "gpus": 2.0})
     );
     assert_says(run(&["explain", "second"], &bounded).stdout, &["may close only 1 of the GPUs"]);
-    assert_says(run(&["top"], &bounded).stdout, &["CLOSED SLOTS", "1.25"]);
+    assert_says(run(&["top"], &bounded).stdout, &["CLOSED SLOTS"]);
+}
+
+#[test]
+fn a_gpu_in_use_is_charged_whole_to_those_on_it() {
+    let big = GpuNode { gpus: 8, replicas: 10, ..GpuNode::new("big") }.manifest();
+    let mut manifests = vec![big, node("shared"), node("closed"), node("empty"), budget("agent", 2)];
+    manifests.extend((0..5).map(|number| on("big", TestPod::batch(&format!("job-{number}")).namespace("a"))));
+    let light = |name, namespace| TestPod::gpu(name).namespace(namespace).class("fft", "1");
+    manifests.extend([on("shared", light("one", "a")), on("shared", light("two", "b"))]);
+    // The budget closes two slots, so its namespace pays for three of the four.
+    manifests.extend([on("closed", TestPod::agent("agent")), on("closed", light("three", "b"))]);
+    let top = ask(&["top"], &manifests);
+    let gpus: Vec<_> = items(&top["namespaces"]).iter().map(|usage| &usage["gpus"]).collect();
+    assert_eq!(gpus, [5.5, 0.75, 0.75], "{:#}", top["namespaces"]);
 }

@@ -90,3 +90,32 @@ fn a_cordon_and_audit_mode_are_pointed_out() {
     assert_says(ran.stdout, &["none: cordoned", "Their budgets evict nothing"]);
     assert_says(ran.stderr, &["audit mode"]);
 }
+
+#[test]
+fn a_limit_in_milliseconds_stands_beside_the_bound_in_milliseconds() {
+    let budget = tailgate_sandbox::budget("agent", json!({"maxDF": 100, "maxLatency": "5ms"}));
+    let manifests =
+        [node("gpu-1"), budget, on("gpu-1", TestPod::agent("router")), on("gpu-1", TestPod::batch("job"))];
+    let top = ask(&["top"], &manifests);
+    let deciding = &find(&top["nodes"][0]["tenants"], "state", "over-budget")["deciding"];
+    assert_eq!((&deciding["unit"], &deciding["limit"]), (&json!("ms"), &json!(5.0)));
+    assert!(deciding["upper"].as_f64() > Some(5.0));
+    for command in [&["top"][..], &["explain", "router"]] {
+        assert_says(run(command, &manifests).stdout, &[" ms (up to "]);
+    }
+}
+
+#[test]
+fn twelve_like_findings_take_one_line() {
+    let nodes =
+        (0..12).map(|number| GpuNode::new(format!("gpu-{number}")).label("nvidia.com/gpu.replicas", "1"));
+    let pods = tailgate_sandbox::deployment(TestPod::gpu("lost").label("app", "lost").only_on("nowhere"), 12);
+    let manifests: Vec<_> = nodes.map(|node| node.manifest()).chain([pods]).collect();
+    let printed = run(&["check"], &manifests).stdout;
+    assert_eq!(
+        (printed.matches("the capacity is 4").count(), printed.matches("held: ").count()),
+        (1, 1),
+        "{printed}"
+    );
+    assert_says(printed, &["default/lost-2 and 9 more", "12 held"]);
+}

@@ -14,6 +14,7 @@ fn workloads_are_ranked_by_what_a_profile_could_save() {
     let app = |name| TestPod::gpu(name).label("app", name);
     let manifests = [
         l4("gpu-1", 8),
+        l4("gpu-2", 8),
         deployment(app("chat").running("vllm/vllm-openai:v0.10.0", &["--gpu-memory-utilization=0.9"]), 6),
         deployment(app("embed").annotate("tailgate.dev/rate", "80"), 2),
         deployment(app("router").namespace("agents"), 4),
@@ -32,6 +33,20 @@ fn workloads_are_ranked_by_what_a_profile_could_save() {
     );
     assert_says(run(&["top", "-n", "agents"], &manifests).stdout, &["3 (slots)", "deployment/router@RATE"]);
     assert_eq!(ask(&["top"], &[node("gpu-1"), TestPod::agent("profiled").0])["unprofiled"], json!([]));
+}
+
+#[test]
+fn no_more_gpus_are_saved_than_there_are() {
+    let saved = |manifests: &[Value]| -> f64 {
+        let top = ask(&["top"], manifests);
+        items(&top["unprofiled"]).iter().map(|one| one["savesAtMostGpus"].as_f64().unwrap()).sum()
+    };
+    let running = |pods: usize| (0..pods).map(|number| on("gpu-1", TestPod::gpu(&format!("pod-{number}"))));
+    let on_eight = |pods: Vec<Value>| saved(&[vec![l4("gpu-1", 8)], pods].concat());
+    // Each pod needs a quarter of a GPU, for its slot.
+    assert_eq!(on_eight(running(16).collect()), 4.0);
+    assert_eq!(on_eight(running(32).collect()), 0.0);
+    assert_eq!(on_eight(vec![deployment(TestPod::gpu("many").label("app", "many"), 16)]), 4.0);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use tailgate_verdict::{
     words,
 };
 
-use crate::allowance;
+use crate::{Deciding, allowance};
 
 /// One budget of one pod that the explained pod could meet, or of that pod itself.
 #[derive(Debug, Serialize)]
@@ -30,6 +30,7 @@ pub struct Stake {
     pub df_without: Option<String>,
     pub df: Option<String>,
     pub upper_df: Option<String>,
+    pub deciding: Option<Deciding>,
     pub broken: bool,
 }
 
@@ -61,6 +62,7 @@ pub fn budgets(judge: &Judge, site: &Site, pod: &Pod, verdict: &Verdict) -> Vec<
             df_without: before.map(words::df),
             df: forecast.map(Forecast::df).or(standing.df()).map(words::df),
             upper_df: forecast.and_then(|forecast| forecast.prediction.upper_df()).map(rounded_up),
+            deciding: forecast.and_then(|forecast| Deciding::of(Limit::of(budget), &forecast.prediction)),
             broken: breach.is_some(),
         }
     };

@@ -11,7 +11,7 @@ pub use plugin_config::PluginConfig;
 use serde::Serialize;
 use tailgate_api::{
     pod::{Declared, Pod},
-    units::{Df, GpuModel, GpuSetup, Measure, Memory, rounded, rounded_up},
+    units::{Df, GpuModel, GpuSetup, Measure, Memory, Span, rounded, rounded_up},
 };
 use tailgate_model::Limit;
 
@@ -83,16 +83,19 @@ pub enum Bottleneck {
     Memory,
 }
 
-/// What one maxDF costs.
+/// What one limit costs.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
-    #[serde(rename = "maxDF")]
-    pub max_df: Df,
+    #[serde(rename = "maxDF", skip_serializing_if = "Option::is_none")]
+    pub max_df: Option<Df>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_latency: Option<Span>,
+    /// It is 0 where not even a whole GPU keeps the limit.
     pub tenants: usize,
     pub shared_ms: Option<f64>,
     pub df: Option<f64>,
-    pub gpus: usize,
+    pub gpus: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_per_month: Option<f64>,
     /// What stops one more tenant. `None` where it is the replica count.
@@ -135,27 +138,34 @@ impl Advisor {
         }
     }
 
-    /// What each maxDF costs for so many pods, with at most `replicas` on a GPU; and the notes on that.
+    /// What each limit costs for so many pods, with at most `replicas` on a GPU; and the notes on that.
     pub fn costs(
         &self,
         question: &Question,
-        budgets: &[Df],
+        limits: &[Limit],
         (pods, replicas): (usize, usize),
         price: Option<Price>,
     ) -> (Vec<Cost>, Vec<String>) {
         let replicas = replicas.min(question.hardware.mps_replicas().map_or(replicas, |most| most as usize));
-        let cost = |&max_df: &Df| {
-            let question =
-                Question { limit: Limit { df: Some(max_df), ..question.limit }, ..question.clone() };
+        let cost = |&limit: &Limit| {
+            let question = Question { limit, ..question.clone() };
             let ladder = Ladder::new(self, &question);
-            let rungs = (2..=replicas).map(|tenants| ladder.rung(tenants));
-            let stop = rungs.into_iter().find(|rung| rung.limited_by.is_some());
-            let Rung { tenants, shared_ms, df, .. } =
-                ladder.rung(stop.as_ref().map_or(replicas, |r| r.tenants - 1));
-            let gpus = pods.div_ceil(tenants);
-            let (cost_per_month, limited_by) =
-                (price.map(|p| p.per_month(gpus)), stop.and_then(|r| r.limited_by));
-            Cost { max_df, tenants, shared_ms, df, gpus, cost_per_month, limited_by }
+            // A DF is 1 alone, so only a latency can be out of reach.
+            let mut rungs = (if limit.latency.is_some() { 1 } else { 2 }..=replicas).map(|n| ladder.rung(n));
+            let stop = rungs.find(|rung| rung.limited_by.is_some());
+            let tenants = stop.as_ref().map_or(replicas, |rung| rung.tenants - 1);
+            let Rung { shared_ms, df, .. } = ladder.rung(tenants.max(1));
+            let gpus = (tenants > 0).then(|| pods.div_ceil(tenants));
+            Cost {
+                max_df: limit.df,
+                max_latency: limit.latency.map(Span),
+                tenants,
+                shared_ms,
+                df,
+                gpus,
+                cost_per_month: price.zip(gpus).map(|(price, gpus)| price.per_month(gpus)),
+                limited_by: stop.and_then(|rung| rung.limited_by),
+            }
         };
         let ladder = Ladder::new(self, question);
         let alone = ladder.rung(1);
@@ -163,7 +173,7 @@ impl Advisor {
             if question.hardware.mps_replicas().is_some() { "under its cap" } else { "on a whole GPU" };
         let unfit =
             alone.limited_by.map(|_| format!("Not even one fits {place}. {}", alone.reason(question)));
-        (in_parallel(budgets, cost), unfit.into_iter().chain(ladder.notes()).collect())
+        (in_parallel(limits, cost), unfit.into_iter().chain(ladder.notes()).collect())
     }
 
     /// How many of the cluster's pods have the class, and the rate if one is given.

@@ -25,7 +25,7 @@ pub fn section(top: &Top, modes: &Modes) -> Markup {
                     @if !is_dense { b { (row.name) } small { (row.hardware_and_mode(modes)) } }
                     div.slots {
                         @for (slot, tenant) in row.slots() {
-                            i class=(class(slot)) title=[tenant.map(|tenant| format!("{}: {}, DF {}", row.name, tenant.pod, tenant.df_in_words()))] {}
+                            i class=(class(slot)) title=[tenant.map(|tenant| format!("{}: {}, {}", row.name, tenant.pod, tenant.predicted()))] {}
                         }
                     }
                     @if !is_dense { small { "Room: " (row.room_in_words()) } }

@@ -20,7 +20,7 @@ use tailgate_verdict::{judge::Standing, site::Site};
 pub use unprofiled::{AssumedWait, Limiter, Unprofiled};
 pub use view::{Modes, PodRow, PoolRow, Room, Slot, Top, Totals};
 
-use crate::{Advisor, allowance, in_parallel, shape};
+use crate::{Advisor, Deciding, allowance, in_parallel, shape};
 
 /// The replicas that are assumed for a GPU which is not shared yet.
 pub const ASSUMED_REPLICAS: u32 = 10;
@@ -107,40 +107,31 @@ impl Advisor {
 
     fn tenant(&self, site: &Site, pool: &Pool, pod: &Pod, standing: &Standing) -> PodRow {
         let (judge, policy) = (self.judge(), self.world.rules.policy(&pod.template));
-        let is_tight = |budget: &Budget| {
-            let prediction = judge.standing_by(site, pod, budget.measure()).forecast?.prediction;
-            let limit = Limit::of(budget);
-            let by_df = limit.df.zip(prediction.upper_df()).map(|(most, df)| df / most.get());
-            let by_latency =
-                limit.latency.zip(prediction.shared).map(|(most, is)| is.upper.div_duration_f64(most));
-            Some(by_df.into_iter().chain(by_latency).any(|share| share >= TIGHT))
+        let held_to = |budget: &Budget| {
+            let own = standing.forecast.clone().filter(|forecast| forecast.measure == budget.measure());
+            let forecast = own.or_else(|| judge.standing_by(site, pod, budget.measure()).forecast)?;
+            Deciding::of(Limit::of(budget), &forecast.prediction)
         };
+        let deciding = policy.budgets.iter().filter_map(|budget| held_to(budget));
+        let deciding = deciding.max_by(|a, b| a.share().total_cmp(&b.share()));
         let state = if !standing.breaches.is_empty() {
             Slot::OverBudget
         } else if policy.budgets.is_empty() {
             Slot::NoBudget
-        } else if policy.budgets.iter().any(|budget| is_tight(budget) == Some(true)) {
+        } else if deciding.is_some_and(|deciding| deciding.share() >= TIGHT) {
             Slot::Tight
         } else {
             Slot::WithinBudget
         };
-        let reported = site.facts.iter().filter_map(|facts| facts.pods.get(&pod.uid));
-        let chosen = site.gpus_of(pod).into_iter().flat_map(|gpus| gpus.indexes().to_vec());
-        let chosen = chosen.filter_map(|index| Some(site.node.gpus()?.get(usize::from(index))?.uuid.clone()));
-        let given = pod.template.devices();
         let mut budgets = policy.budgets.iter().map(|budget| allowance(Limit::of(budget)));
         PodRow {
             pod: pod.to_string(),
             class: shape::label(&self.world.rules, pod),
             slots: pod.template.replicas_in(pool).min(pool.slots),
-            devices: reported
-                .flat_map(|facts| facts.devices.values().flatten().cloned())
-                .chain(given.iter().cloned())
-                .chain(chosen.filter(|_| given.is_empty()))
-                .unique()
-                .collect(),
+            devices: site.devices_of(pod),
             df: standing.df().filter(|df| df.is_finite()),
             upper_df: standing.forecast.as_ref().and_then(|forecast| forecast.prediction.upper_df()),
+            deciding,
             saturated: standing.df() == Some(f64::INFINITY),
             budget: Some(budgets.join("; ")).filter(|budgets| !budgets.is_empty()),
             memory: judge.footprint(site, pod),

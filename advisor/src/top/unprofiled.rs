@@ -20,7 +20,7 @@ pub struct Unprofiled {
     pub workload: String,
     pub model: Option<GpuSetup>,
     pub pods: usize,
-    /// Against a GPU for each pod, if it proves so light that only slots and memory limit it.
+    /// Of the GPUs that its pods have, or can get, if it proves so light that only slots and memory limit it.
     pub saves_at_most_gpus: f64,
     pub limited_by: Limiter,
     /// The worst of its pods that have neighbours.
@@ -55,8 +55,18 @@ struct Located<'a> {
     pool: &'a Pool,
 }
 
+impl Located<'_> {
+    /// Its part of the GPUs that it is on. `None` while it waits.
+    fn gpus(&self) -> Option<f64> {
+        self.site.resident(&self.pod.uid)?;
+        let gpus = self.site.occupancy(self.pool).into_iter();
+        let own = gpus.filter(|pods| pods.iter().any(|pod| pod.uid == self.pod.uid));
+        Some(own.map(|pods| 1.0 / pods.len() as f64).sum())
+    }
+}
+
 impl Advisor {
-    /// Sorted by what a profile could save. Batch jobs are left out: they count as always busy with a profile too.
+    /// Sorted by what a profile could save, and then by their pods. Batch jobs are left out: they count as always busy with a profile too.
     pub fn unprofiled(&self) -> Vec<Unprofiled> {
         let pods = self.shown_pods().filter(|pod| !pod.terminating);
         let servers = pods.filter(|pod| self.role(pod) != Some(Role::Batch));
@@ -65,25 +75,34 @@ impl Advisor {
             pool.setups().next().and_then(counts).is_none()
         });
         let groups = lacking.into_group_map_by(|one| (shape::workload(one.pod), one.pool.setups().next()));
+        let for_waiting_pod = self.gpus_for_a_waiting_pod();
         let mut found = in_parallel(groups, |((workload, model), pods)| {
             let (shares, limiters): (Vec<_>, Vec<_>) = pods.iter().map(|one| self.least_share(one)).unzip();
             let waits = pods.iter().filter_map(|one| self.assumed_wait(one));
+            let has: f64 = pods.iter().map(|one| one.gpus().unwrap_or(for_waiting_pod)).sum();
+            let saves = (has - shares.iter().sum::<f64>()).max(0.0);
             Unprofiled {
                 workload,
                 model,
                 pods: pods.len(),
-                saves_at_most_gpus: (shares.iter().map(|share| 1.0 - share).sum::<f64>() * 100.0).round()
-                    / 100.0,
+                saves_at_most_gpus: (saves * 100.0 + 1e-6).floor() / 100.0,
                 limited_by: limiters[0],
                 assumed_wait: waits.max_by_key(|wait| wait.neighbours),
                 command: shape::profile_command(&self.world.rules, pods[0].pod, pods[0].pool.sharing()),
             }
         });
         found.sort_by(|a, b| {
-            let by_name = (&a.workload, &a.model).cmp(&(&b.workload, &b.model));
+            let by_name = (b.pods, &a.workload, &a.model).cmp(&(a.pods, &b.workload, &b.model));
             b.saves_at_most_gpus.total_cmp(&a.saves_at_most_gpus).then(by_name)
         });
         found
+    }
+
+    /// A waiting pod can get a GPU to itself, unless too few are empty for all that wait.
+    fn gpus_for_a_waiting_pod(&self) -> f64 {
+        let gpus =
+            self.world.sites().flat_map(|site| site.node.pools.iter().flat_map(|pool| site.occupancy(pool)));
+        (gpus.filter(Vec::is_empty).count() as f64 / self.world.waiting.len().max(1) as f64).min(1.0)
     }
 
     /// `None` for a pod on MIG, since instances cannot be profiled.
@@ -120,7 +139,7 @@ impl Advisor {
             }
             None => 0.0,
         };
-        (memory.max(slots).min(1.0), if memory > slots { Limiter::Memory } else { limiter })
+        (memory.max(slots), if memory > slots { Limiter::Memory } else { limiter })
     }
 
     fn assumed_wait(&self, Located { pod, site, pool }: &Located) -> Option<AssumedWait> {

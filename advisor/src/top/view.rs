@@ -6,12 +6,12 @@ use itertools::Itertools;
 use serde::Serialize;
 use tailgate_api::{
     Name, list,
-    units::{GpuModel, Memory, SharingMode, rounded_up},
+    units::{GpuModel, Memory, SharingMode},
 };
 use tailgate_verdict::words;
 
 use super::Exposure;
-use crate::counted;
+use crate::{Deciding, counted};
 
 /// Enough for 8 GPUs of 64 replicas.
 const MOST_CELLS: usize = 512;
@@ -73,6 +73,8 @@ pub struct PodRow {
     /// Its DF in the worst group that it can be in. `None` when it is saturated, or is not predicted.
     pub df: Option<f64>,
     pub upper_df: Option<f64>,
+    /// What its tightest budget is held against.
+    pub deciding: Option<Deciding>,
     pub saturated: bool,
     /// What its budgets allow.
     pub budget: Option<String>,
@@ -130,7 +132,7 @@ impl Slot {
 }
 
 impl PodRow {
-    pub const HEADER: [&str; 7] = ["NODE", "POD", "CLASS", "DF", "BUDGET", "MEMORY", "STATE"];
+    pub const HEADER: [&str; 7] = ["NODE", "POD", "CLASS", "PREDICTED", "BUDGET", "MEMORY", "STATE"];
 
     pub fn cells(&self, row: &PoolRow) -> Vec<String> {
         // The first block of a GPU's UUID tells the GPUs of a node apart.
@@ -139,22 +141,20 @@ impl PodRow {
             format!("{}{devices}", row.name),
             self.pod.clone(),
             self.class.clone(),
-            self.df_in_words(),
+            self.predicted(),
             self.budget.clone().unwrap_or_else(|| "-".into()),
             self.memory.map_or("?".into(), |memory| memory.to_string()),
             self.state.meaning().into(),
         ]
     }
 
-    /// `1.4 (up to 1.6)`, `saturated`, or `?`.
-    pub(crate) fn df_in_words(&self) -> String {
-        match (self.df, self.upper_df) {
-            (Some(df), Some(upper)) if upper > df => {
-                format!("{} (up to {})", words::df(df), rounded_up(upper))
-            }
-            (Some(df), _) => words::df(df),
-            (None, _) if self.saturated => words::df(f64::INFINITY),
-            (None, _) => "?".into(),
+    /// The figure that matters to the pod: `DF 1.4 (up to 1.6)`, `12 ms (up to 15)`, `saturated`, or `?`.
+    pub(crate) fn predicted(&self) -> String {
+        match (self.deciding, self.df) {
+            (Some(deciding), _) => deciding.to_string(),
+            (None, Some(df)) => format!("DF {}", words::df(df)),
+            (None, None) if self.saturated => words::df(f64::INFINITY),
+            (None, None) => "?".into(),
         }
     }
 }

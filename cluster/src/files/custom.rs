@@ -86,7 +86,7 @@ impl Cluster {
         children: &mut Children,
         room: usize,
     ) -> Result<Vec<Pod>, ReadError> {
-        if children.has_workload(document, kind) || is_idle(&document.value) {
+        if children.has_workload(document, kind) || has_ended(&document.value) {
             return Ok(Vec::new());
         }
         let Named { metadata } = document.read()?;
@@ -98,6 +98,10 @@ impl Cluster {
         let (mut scaled, mut pods) = (None, Vec::new());
         for group in &groups {
             let Some(pod) = self.pod_of(document, group, &metadata)? else { continue };
+            if is_suspended(&document.value) && !scalers.counts_suspended(document, &mut self.warnings) {
+                break;
+            }
+            self.warnings.extend(scalers.underrated(document, &pod, self.index.rules()));
             let replicas = *scaled.get_or_insert_with(|| scalers.replicas(document, own, &mut self.warnings));
             let count = match (replicas == own, group.count.checked_div(own)) {
                 (true, _) => scalers.within(&pod, group.count, group.peak, &mut self.warnings),
@@ -142,14 +146,17 @@ impl Cluster {
     }
 }
 
-/// Whether the workload is suspended, or has ended.
-fn is_idle(object: &Value) -> bool {
-    let (spec, status) = (&object["spec"], &object["status"]);
+fn is_suspended(object: &Value) -> bool {
+    object["spec"]["suspend"] == true || object["spec"]["runPolicy"]["suspend"] == true
+}
+
+fn has_ended(object: &Value) -> bool {
+    let status = &object["status"];
     let is_end =
         |state: &Value| matches!(state.as_str(), Some("Succeeded" | "Complete" | "Completed" | "Failed"));
     // A Rollout is `Completed` whenever it is not in the middle of an update.
     let can_end = object["kind"].as_str().is_some_and(|kind| kind.contains("Job") || kind == "Workflow");
     let conditions = status["conditions"].as_array().into_iter().flatten().filter(|c| c["status"] == "True");
     let mut states = conditions.map(|c| &c["type"]).chain([&status["phase"], &status["jobDeploymentStatus"]]);
-    spec["suspend"] == true || spec["runPolicy"]["suspend"] == true || (can_end && states.any(is_end))
+    can_end && states.any(is_end)
 }

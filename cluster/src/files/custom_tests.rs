@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{Scale, source::SourceFile};
+use super::{Demand, source::SourceFile};
 use crate::Cluster;
 
 const GPU: &str = "resources: {limits: {nvidia.com/gpu: 1}}";
@@ -11,8 +11,8 @@ fn object(version: &str, kind: &str, spec: &str) -> String {
     format!("---\napiVersion: {version}\nkind: {kind}\nmetadata: {{name: w}}\nspec: {spec}\n")
 }
 
-fn read(text: &str, scale: Scale) -> Cluster {
-    Cluster::default().add(&[SourceFile { name: "in.yaml".into(), text: text.into() }], scale).unwrap()
+fn read(text: &str, demand: Demand) -> Cluster {
+    Cluster::default().add(&[SourceFile { name: "in.yaml".into(), text: text.into() }], demand).unwrap()
 }
 
 /// Each role with its number of pods.
@@ -69,9 +69,19 @@ fn each_kind_makes_its_pods_as_written_and_at_its_peak() {
         (object("jobset.x-k8s.io/v1alpha2", "JobSet", "{replicatedJobs: [{name: j, replicas: 2, template: {spec: {parallelism: 2, template: POD}}}]}"), "4 w-j", "4 w-j"),
     ];
     for (text, written, peak) in cases {
-        let [as_written, at_peak] = [Scale::AsWritten, Scale::Peak].map(|scale| read(&text, scale));
+        let [as_written, at_peak] =
+            [false, true].map(|at_peak| read(&text, Demand { at_peak, suspended: false }));
         assert_eq!((roles(&as_written).as_str(), roles(&at_peak).as_str()), (written, peak), "{text}");
-        assert_eq!((as_written.warnings.is_empty(), &at_peak.warnings), (written == peak, &vec![]), "{text}");
+        if text.contains("spec: {suspend: true") {
+            assert!(as_written.warnings[0].contains("it is suspended"));
+            assert_eq!(roles(&read(&text, Demand { at_peak: false, suspended: true })), "1 w-head");
+        } else {
+            assert_eq!(
+                (as_written.warnings.is_empty(), &at_peak.warnings),
+                (written == peak, &vec![]),
+                "{text}"
+            );
+        }
     }
 }
 
@@ -80,7 +90,7 @@ fn a_pod_that_is_put_together_has_all_its_parts() {
     let spec = "{predictor: {labels: {app: a}, nodeSelector: {pool: p}, model: {args: [--gpu_memory_utilization=0.4], GPU}}}";
     let text = object("serving.kserve.io/v1beta1", "InferenceService", spec)
         .replace("{name: w}", "{name: w, namespace: n, annotations: {tailgate.dev/rate: '5'}}");
-    let pod = read(&text, Scale::AsWritten).pods().next().unwrap().clone();
+    let pod = read(&text, Demand::default()).pods().next().unwrap().clone();
     let labels = pod.template.labels.iter().map(|(key, value)| format!("{key}={value}")).join(" ");
     assert_eq!(labels, "app=a component=predictor serving.kserve.io/inferenceservice=w");
     assert_eq!((pod.namespace(), &*pod.constraints.node_selector["pool"]), ("n", "p"));
@@ -98,12 +108,12 @@ fn a_dump_of_a_cluster_counts_each_pod_once() {
     let service = object("serving.kserve.io/v1beta1", "InferenceService", "{predictor: {model: {GPU}}}");
     let made = object("apps/v1", "Deployment", "{template: POD}")
         .replace("name: w", &format!("name: d, {}", owned("InferenceService")));
-    assert_eq!(roles(&read(&(service + &made), Scale::AsWritten)), "1 d");
+    assert_eq!(roles(&read(&(service + &made), Demand::default())), "1 d");
 
     let job = object("kubeflow.org/v1", "TFJob", "{tfReplicaSpecs: {Worker: {replicas: 3, template: POD}}}");
     let pod = object("v1", "Pod", "{containers: [{GPU}]}")
         .replace("name: w", &format!("name: p-0, {}", owned("TFJob")));
-    assert_eq!(roles(&read(&(job + &pod), Scale::AsWritten)), "2 w-worker, 1 p");
+    assert_eq!(roles(&read(&(job + &pod), Demand::default())), "2 w-worker, 1 p");
 }
 
 #[test]
@@ -114,10 +124,10 @@ fn users_extend_the_table() {
              - {{group: example.com, kinds: {{Model: spec}}, pods: [{pods}]}}\n"
         ) + &object("example.com/v1", "Model", "{copies: 2, server: POD}")
     };
-    let cluster = read(&table("{template: server, count: [copies | 1]}"), Scale::AsWritten);
+    let cluster = read(&table("{template: server, count: [copies | 1]}"), Demand::default());
     assert_eq!((roles(&cluster).as_str(), cluster.warnings), ("2 w", vec![]));
     assert_eq!(
-        read(&table("{template: sever}"), Scale::AsWritten).warnings,
+        read(&table("{template: sever}"), Demand::default()).warnings,
         [
             "Model w seems to ask for a GPU in spec.server.spec.containers[0].resources.limits.nvidia.com/gpu, and that is skipped"
         ]
@@ -159,7 +169,7 @@ fn a_pod_has_the_label_that_its_controller_gives_to_its_role() {
         (object("ray.io/v1", "RayCluster", ray), "ray.io/group", "g"),
         (object("kubeflow.org/v1", "PyTorchJob", torch), "training.kubeflow.org/replica-type", "master"),
     ] {
-        assert_eq!(read(&text, Scale::AsWritten).pods().next().unwrap().template.labels[label], value);
+        assert_eq!(read(&text, Demand::default()).pods().next().unwrap().template.labels[label], value);
     }
 }
 
@@ -176,7 +186,7 @@ fn whatever_else_seems_to_ask_for_a_gpu_is_named() {
         ("Model", "{tolerations: [{key: nvidia.com/gpu}], nodeSelector: {gpu: '1'}}", false),
         ("NodePool", "{limits: {nvidia.com/gpu: 8}}", false),
     ] {
-        let warnings = read(&object("example.com/v1", kind, spec), Scale::AsWritten).warnings;
+        let warnings = read(&object("example.com/v1", kind, spec), Demand::default()).warnings;
         assert_eq!(warnings.len(), usize::from(is_named), "{spec}");
     }
 }

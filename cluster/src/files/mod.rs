@@ -13,6 +13,7 @@ mod priorities;
 mod requests;
 mod scalers;
 mod source;
+mod targets;
 mod unrendered;
 mod warnings;
 mod workload;
@@ -21,18 +22,15 @@ mod yaml;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+pub use scalers::Demand;
+use serde_json::Value;
 use tailgate_api::{
     budget::{Budget, DegradationBudget},
     keys, nearest,
 };
 pub use workload::ManifestWorkload;
 
-use self::{
-    document::Document,
-    kinds::Kinds,
-    scalers::{Scale, Scalers},
-    source::SourceFile,
-};
+use self::{document::Document, kinds::Kinds, scalers::Scalers, source::SourceFile};
 use crate::{
     Cluster,
     install::{SETTINGS, parse_settings},
@@ -51,25 +49,25 @@ pub struct ReadError {
 impl Cluster {
     /// Reads files, folders and `-`. Kinds that tailgate does not know are skipped.
     pub fn read(paths: &[PathBuf]) -> Result<Self, ReadError> {
-        Self::default().overlay(paths)
-    }
-
-    /// The same, with each workload that has an autoscaler at its most replicas.
-    pub fn read_at_peak(paths: &[PathBuf]) -> Result<Self, ReadError> {
-        Self::default().add(&find::sources(paths)?, Scale::Peak)
+        Self::default().overlay(paths, Demand::default())
     }
 
     /// Adds manifests to what is there. An object replaces an earlier one of its name, as with `kubectl apply`.
-    pub fn overlay(self, paths: &[PathBuf]) -> Result<Self, ReadError> {
-        self.add(&find::sources(paths)?, Scale::AsWritten)
+    pub fn overlay(mut self, paths: &[PathBuf], demand: Demand) -> Result<Self, ReadError> {
+        let mut sources = find::sources(paths)?;
+        if !self.live_workloads.is_empty() {
+            let text = Value::Array(std::mem::take(&mut self.live_workloads)).to_string();
+            sources.insert(0, SourceFile { name: "the cluster".into(), text });
+        }
+        if sources.is_empty() { Ok(self) } else { self.add(&sources, demand) }
     }
 
     /// Reads manifests from text, which errors call `name`.
     pub fn parse(name: &str, text: &str) -> Result<Self, ReadError> {
-        Self::default().add(&[SourceFile { name: name.into(), text: text.into() }], Scale::AsWritten)
+        Self::default().add(&[SourceFile { name: name.into(), text: text.into() }], Demand::default())
     }
 
-    fn add(mut self, sources: &[SourceFile], scale: Scale) -> Result<Self, ReadError> {
+    fn add(mut self, sources: &[SourceFile], demand: Demand) -> Result<Self, ReadError> {
         let mut documents = Vec::new();
         for source in sources {
             let found = Document::all(source)?;
@@ -91,7 +89,7 @@ impl Cluster {
         }
         self.index.publish_rules();
         self.add_nodes(&documents)?;
-        self.add_pods(&documents, &kinds, &Scalers::among(&documents, scale)?)?;
+        self.add_pods(&documents, &kinds, &Scalers::among(&documents, demand)?)?;
         self.index.renew_bounds();
         Ok(self)
     }

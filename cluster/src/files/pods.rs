@@ -95,7 +95,11 @@ impl Cluster {
         let workload = ManifestWorkload::new(document.kind(), &object, pod);
         let key = (workload.pod.template.namespace.clone(), workload.kind.clone(), workload.name.clone());
         let existing = existing.get(&key).map_or(&[][..], Vec::as_slice);
+        self.warnings.extend(scalers.underrated(document, &workload.pod, self.index.rules()));
         let replicas = match document.kind() {
+            _ if object.is_suspended() && !scalers.counts_suspended(document, &mut self.warnings) => {
+                Some(Vec::new())
+            }
             "DaemonSet" => workload.daemons(self.nodes(), existing, room),
             _ => workload.replicas(
                 scalers.replicas(document, object.replicas(), &mut self.warnings),

@@ -3,30 +3,45 @@
 use std::collections::HashMap;
 
 use tailgate_api::pod::Pod;
+use tailgate_verdict::rules::Rules;
 
-use super::{ReadError, document::Document, field::Field};
+use super::{ReadError, document::Document, field::Field, targets};
 
-/// The replicas at which a workload that has an autoscaler is read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scale {
-    AsWritten,
-    Peak,
+/// Kueue keeps a workload with this label suspended until its turn comes.
+const QUEUE: &str = "kueue.x-k8s.io/queue-name";
+
+/// Which pods count, beyond those that the workloads would have now.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// Each workload that has an autoscaler is at its most replicas.
+    pub at_peak: bool,
+    /// Every suspended Job runs. Those in a queue always count.
+    pub suspended: bool,
+}
+
+struct Autoscaler {
+    /// Its kind and name.
+    title: String,
+    least: usize,
+    most: usize,
+    /// The requests a second to each pod at which it adds another.
+    target: Option<f64>,
 }
 
 /// The kind in lower case, the namespace and the name of a workload.
 type WorkloadKey = (String, String, String);
 
 pub(super) struct Scalers {
-    scale: Scale,
-    /// By target: the autoscaler in words, and its least and most replicas.
-    autoscalers: HashMap<WorkloadKey, (String, usize, usize)>,
+    demand: Demand,
+    /// By the workload that each scales.
+    autoscalers: HashMap<WorkloadKey, Autoscaler>,
     /// By Deployment: the Rollout that runs its template, and at how many replicas.
     rollouts: HashMap<WorkloadKey, (WorkloadKey, usize)>,
 }
 
 impl Scalers {
-    pub fn among(documents: &[Document], scale: Scale) -> Result<Self, ReadError> {
-        let mut scalers = Self { scale, autoscalers: HashMap::new(), rollouts: HashMap::new() };
+    pub fn among(documents: &[Document], demand: Demand) -> Result<Self, ReadError> {
+        let mut scalers = Self { demand, autoscalers: HashMap::new(), rollouts: HashMap::new() };
         for document in documents {
             let (target, replicas, default) = match (document.group(), document.kind()) {
                 ("autoscaling", "HorizontalPodAutoscaler") => ("scaleTargetRef", "maxReplicas", None),
@@ -53,7 +68,8 @@ impl Scalers {
                 scalers.rollouts.insert(key, (identity(document), count));
             } else {
                 let least = number(&replicas.replace("max", "min"))?.unwrap_or(0);
-                scalers.autoscalers.insert(key, (document.to_string(), least, count));
+                let (title, target) = (document.to_string(), targets::rate(&document.value));
+                scalers.autoscalers.insert(key, Autoscaler { title, least, most: count, target });
             }
         }
         Ok(scalers)
@@ -66,13 +82,13 @@ impl Scalers {
             Some((rollout, replicas)) => (rollout, own.max(*replicas)),
             None => (&identity, own),
         };
-        match (self.autoscalers.get(scaled), self.scale) {
-            (None, _) => written,
-            (Some((.., most)), Scale::Peak) => *most,
-            (Some((autoscaler, least, most)), Scale::AsWritten) => {
+        match self.autoscalers.get(scaled) {
+            None => written,
+            Some(autoscaler) if self.demand.at_peak => autoscaler.most,
+            Some(Autoscaler { title, least, most, .. }) => {
                 // An autoscaler leaves a workload at 0 alone.
                 let count = if written == 0 { 0 } else { written.max(*least) };
-                warnings.push(grows(format!("{workload}: {autoscaler}"), count, *most));
+                warnings.push(grows(format!("{workload}: {title}"), count, *most));
                 count
             }
         }
@@ -80,11 +96,40 @@ impl Scalers {
 
     /// The number of pods of a kind that scales them itself, from `count` up to `peak`.
     pub fn within(&self, pod: &Pod, count: usize, peak: usize, warnings: &mut Vec<String>) -> usize {
-        if self.scale == Scale::Peak {
+        if self.demand.at_peak {
             return peak;
         }
         warnings.extend((peak > count).then(|| grows(format!("{pod}: its autoscaler"), count, peak)));
         count
+    }
+
+    /// Whether the pods of a suspended workload count. A schedule that is suspended is switched off, and never does.
+    pub fn counts_suspended(&self, workload: &Document, warnings: &mut Vec<String>) -> bool {
+        if workload.kind().starts_with("Cron") {
+            return false;
+        }
+        let counts = self.demand.suspended || !workload.value["metadata"]["labels"][QUEUE].is_null();
+        let left_out = || format!("{workload}: it is suspended, so only `advise pack` counts its pods");
+        warnings.extend((!counts).then(left_out));
+        counts
+    }
+
+    /// A warning, if an autoscaler lets a pod get more requests than its verdicts allow for.
+    pub fn underrated(&self, workload: &Document, pod: &Pod, rules: &Rules) -> Option<String> {
+        let identity = identity(workload);
+        let scaled = self.rollouts.get(&identity).map_or(&identity, |(rollout, _)| rollout);
+        let target = self.autoscalers.get(scaled).and_then(|autoscaler| autoscaler.target);
+        let target = target.or_else(|| targets::rate(&workload.value))?;
+        let declared = &rules.policy(&pod.template).declared;
+        let profiles = rules.catalog().profiles(declared.class.as_ref()?);
+        let rates = profiles.map(|(_, profile)| declared.rate.unwrap_or_else(|| profile.default_rate()));
+        let counted = rates.filter_map(|rate| rate.per_second()).reduce(f64::min)?;
+        (target > counted).then(|| {
+            format!(
+                "{workload}: its autoscaler aims at {target} requests a second for each pod, and each counts at \
+                 {counted}; raise its rate, or lower the target"
+            )
+        })
     }
 }
 
@@ -94,5 +139,5 @@ fn identity(document: &Document) -> WorkloadKey {
 }
 
 fn grows(who: String, count: usize, most: usize) -> String {
-    format!("{who} may take it to {most} replicas, and it counts as {count}; `check --at-peak` checks {most}")
+    format!("{who} may take it to {most} replicas, and it counts as {count}; --at-peak counts {most}")
 }

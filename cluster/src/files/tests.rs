@@ -29,6 +29,7 @@ fn workloads_expand_into_their_replicas() {
         (workload("DaemonSet", ""), "w-0 w-1"),
         (workload("Job", "parallelism: 3, completions: 2,"), "w-0 w-1"),
         (workload("Job", "suspend: true,"), ""),
+        (workload("Job", "suspend: true,").replace("name: w", "name: w, labels: {kueue.x-k8s.io/queue-name: q}"), "w-0"),
         (workload("CronJob", "parallelism: 2,"), "w-0 w-1"),
         (workload("Deployment", "replicas: 2,") + &running, "w-0 w-abc-x"),
         (workload("Deployment", "replicas: 3,") + "---\n" + &workload("Deployment", ""), "w-0"),
@@ -36,6 +37,35 @@ fn workloads_expand_into_their_replicas() {
     ] {
         let cluster = Cluster::parse("in.yaml", &format!("{NODES}{text}")).unwrap();
         assert_eq!(cluster.pods().map(|pod| &pod.name).join(" "), names, "{text}");
+    }
+}
+
+#[test]
+fn an_autoscaler_that_aims_above_the_counted_rate_is_a_warning() {
+    let declared = "template: {metadata: {annotations: {tailgate.dev/class: fft, tailgate.dev/rate: '50'}}, ";
+    let server = workload("Deployment", "").replace("template: {", declared);
+    let scaler = |version: &str, kind: &str, rules: String| {
+        let spec = format!("{{scaleTargetRef: {{name: w}}, maxReplicas: 1, {rules}}}");
+        format!("---\napiVersion: {version}\nkind: {kind}\nmetadata: {{name: s}}\nspec: {spec}\n")
+    };
+    let by_metric = |name: &str, target: &str| {
+        let rule = format!("{{pods: {{metric: {{name: {name}}}, target: {{averageValue: {target}}}}}}}");
+        scaler("autoscaling/v2", "HorizontalPodAutoscaler", format!("metrics: [{rule}]"))
+    };
+    let trigger = "triggers: [{metadata: {query: 'sum(rate(http_requests_total[1m]))', threshold: '80'}}]";
+    for (scaler, warns) in [
+        (by_metric("http_requests_per_second", "80"), true),
+        (by_metric("rps", "80000m"), true),
+        (by_metric("rps", "50"), false),
+        (by_metric("num_requests_waiting", "80"), false),
+        (scaler("keda.sh/v1alpha1", "ScaledObject", trigger.into()), true),
+    ] {
+        let warnings = Cluster::parse("in.yaml", &format!("{server}{scaler}")).unwrap().warnings.join("\n");
+        assert_eq!(
+            warnings.contains("aims at 80 requests a second for each pod, and each counts at 50"),
+            warns,
+            "{scaler}"
+        );
     }
 }
 

@@ -84,13 +84,17 @@ impl WorkloadObject {
         Some((path, template))
     }
 
-    /// How many pods run at once. A CronJob counts as one of its Jobs.
+    /// It is suspended, and would have pods otherwise.
+    pub fn is_suspended(&self) -> bool {
+        self.spec.suspend == Some(true) && self.replicas() > 0
+    }
+
+    /// How many pods run at once, unless it is suspended. A CronJob counts as one of its Jobs.
     pub fn replicas(&self) -> usize {
-        let Spec { job_template, replicas, parallelism, completions, suspend, .. } = &self.spec;
+        let Spec { job_template, replicas, parallelism, completions, .. } = &self.spec;
         let has_ended =
             |c: &Value| (c["type"] == "Complete" || c["type"] == "Failed") && c["status"] == "True";
-        if *suspend == Some(true) || self.status["conditions"].as_array().into_iter().flatten().any(has_ended)
-        {
+        if self.status["conditions"].as_array().into_iter().flatten().any(has_ended) {
             return 0;
         }
         let own = || replicas.or(*parallelism).unwrap_or(1).min(completions.unwrap_or(usize::MAX));

@@ -132,6 +132,10 @@ metadata:
     {{- include "tailgate.labels" . | nindent 4 }}
 rules:
   {{- include "tailgate.advisorRules" . | nindent 2 }}
+  # `advise pack` counts the Jobs that are queued, and with --at-peak the pods that autoscalers would add.
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 ---
 # What `tailgate profile KIND/NAME` takes, beside the role `edit` in the workload's namespace. Whoever writes ledgers,
 # bindings or profiles can get past any budget, so it is bound to nobody.

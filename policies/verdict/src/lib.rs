@@ -9,6 +9,7 @@ pub mod excess;
 pub mod judge;
 mod key;
 mod memo;
+mod occupancy;
 mod policy;
 pub mod rules;
 pub mod site;

@@ -45,13 +45,16 @@ enum Installer {
     Gke,
 }
 
-/// Shows what each maxDF costs in GPUs.
+/// Shows what each maxDF, or each maxLatency, costs in GPUs.
 #[derive(clap::Args)]
 #[command(after_help = "Example: tailgate advise budget --gpu 'NVIDIA H200' --pods 40 --price 3.50 fft@200")]
 pub struct BudgetArgs {
     /// The budgets to compare.
     #[arg(long, value_name = "DF,DF", value_delimiter = ',', default_value = "1,1.25,1.5,2,3,5,10")]
     max_df: Vec<Df>,
+    /// The latencies to compare in their place, such as 5ms,10ms,20ms.
+    #[arg(long, value_name = "TIME,TIME", value_delimiter = ',', conflicts_with = "max_df")]
+    max_latency: Vec<Span>,
     /// How many pods there are. By default those of the class in the input, or else 100.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pods: Option<u32>,
@@ -192,8 +195,14 @@ pub fn budget(args: &BudgetArgs) -> anyhow::Result<Outcome> {
     let present =
         Some(question.mix.iter().unique().map(|like| advisor.pods_like(like)).sum()).filter(|&pods| pods > 0);
     let pods = args.pods.map(|pods| pods as usize).or(present).unwrap_or(100);
+    let (title, limits) = match &args.max_latency[..] {
+        [] => ("MAX-DF", args.max_df.iter().map(|&df| Limit { df: Some(df), latency: None }).collect_vec()),
+        spans => {
+            ("MAX-LATENCY", spans.iter().map(|span| Limit { df: None, latency: Some(span.0) }).collect())
+        }
+    };
     let (costs, notes) =
-        advisor.costs(&question, &args.max_df, (pods, args.fleet.replicas as usize), args.fleet.price);
+        advisor.costs(&question, &limits, (pods, args.fleet.replicas as usize), args.fleet.price);
     let gpu = &question.hardware.setup;
     if args.mix.output == Format::Json {
         output::json(
@@ -201,10 +210,15 @@ pub fn budget(args: &BudgetArgs) -> anyhow::Result<Outcome> {
         )?;
         return Ok(Outcome::Fine);
     }
-    let header = ["MAX-DF", "PODS/GPU", "GPUS", "LATENCY-MS", "DF", "LIMIT", "COST/MONTH"];
+    let header = [title, "PODS/GPU", "GPUS", "LATENCY-MS", "DF", "LIMIT", "COST/MONTH"];
     let header = &header[..header.len() - usize::from(args.fleet.price.is_none())];
     let row = |cost: &Cost| {
-        let mut cells = vec![cost.max_df.to_string(), cost.tenants.to_string(), cost.gpus.to_string()];
+        let limit = cost.max_df.iter().map(Df::to_string).chain(cost.max_latency.iter().map(Span::to_string));
+        let mut cells = limit.collect_vec();
+        cells.extend([
+            cost.tenants.to_string(),
+            cost.gpus.map_or("out of reach".into(), |gpus| gpus.to_string()),
+        ]);
         cells.extend([cost.shared_ms, cost.df].map(|figure| figure.map_or("saturated".into(), rounded)));
         let is_full = question.hardware.mps_replicas() == Some(cost.tenants as u32);
         let flag = if is_full { "--sharing" } else { "--replicas" };

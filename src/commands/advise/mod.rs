@@ -1,5 +1,6 @@
 //! `tailgate advise`: how far to share, what a budget costs, and where to put things.
 
+mod drain;
 mod frontier;
 mod pack;
 mod rebalance;
@@ -12,6 +13,7 @@ pub enum Command {
     Budget(frontier::BudgetArgs),
     Pack(pack::Args),
     Rebalance(rebalance::Args),
+    Drain(drain::Args),
 }
 
 pub fn run(command: Command) -> anyhow::Result<Outcome> {
@@ -20,5 +22,6 @@ pub fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Budget(args) => frontier::budget(&args),
         Command::Pack(args) => pack::run(&args),
         Command::Rebalance(args) => rebalance::run(&args),
+        Command::Drain(args) => drain::run(&args),
     }
 }

@@ -108,13 +108,12 @@ fn describe(pod: &Explanation) -> String {
 fn node(node: &NodeReport) -> String {
     let row = |stake: &Stake| {
         let mut cells = vec![stake.budget.clone(), stake.pod.clone(), stake.allows.clone()];
-        cells.extend(
-            [&stake.df_without, &stake.df, &stake.upper_df].map(|df| df.clone().unwrap_or("-".into())),
-        );
+        let predicted = stake.deciding.map(|deciding| deciding.to_string()).or(stake.df.clone());
+        cells.extend([predicted, stake.df_without.clone()].map(|figure| figure.unwrap_or("-".into())));
         cells.push(if stake.broken { "broken" } else { "holds" }.into());
         cells
     };
-    let header = ["BUDGET", "POD", "ALLOWS", "DF WITHOUT", "DF WITH", "UP TO", "RESULT"];
+    let header = ["BUDGET", "POD", "ALLOWS", "WITH THE POD", "DF WITHOUT", "RESULT"];
     let table = (!node.budgets.is_empty()).then(|| output::table(&header, node.budgets.iter().map(row)));
     let costliest =
         node.costliest_neighbour.iter().map(|n| format!("Costs most: {}, which {}.", n.pod, n.cost));

@@ -34,7 +34,7 @@ pub fn unprofiled(all: &[Unprofiled]) -> Option<String> {
     let waits = || shown.iter().filter_map(|one| one.assumed_wait);
     let notes = [
         (all.len() > shown.len(), &*format!("-o json has {}.", counted(all.len() - shown.len(), "more workload"))),
-        (true, "With no profile, a server keeps its latency only on a GPU of its own. The saving is against that."),
+        (true, "With no profile, a server keeps its latency only on a GPU of its own. The saving is of the GPUs that it has now."),
         (shown.iter().any(|one| one.command.contains("@RATE")), "RATE is the peak requests a second to one pod."),
         (
             waits().next().is_some(),

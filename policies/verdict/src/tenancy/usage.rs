@@ -1,4 +1,5 @@
-//! What each namespace takes of a node: the slots that its pods hold, and the free ones that its budgets close.
+//! What each namespace takes of a node: the slots that its pods hold, the free ones that its budgets close, and its part
+//! of the GPUs that are in use.
 
 use std::{collections::BTreeMap, ops::AddAssign, sync::Arc};
 
@@ -22,7 +23,8 @@ pub struct Usage {
     /// The free slots that its budgets close to a pod which declares nothing. Namespaces that close one together
     /// share it equally.
     pub closed_slots: f64,
-    /// The slots and the closed slots together, as a number of whole GPUs.
+    /// A GPU in use is charged whole to the pods on it, by the slots that they hold and close. So the sum over all
+    /// namespaces is the number of GPUs in use.
     pub gpus: f64,
 }
 
@@ -39,15 +41,26 @@ impl Judge<'_> {
     pub fn usage(&self, site: &Site) -> BTreeMap<Name, Usage> {
         let mut by_namespace = BTreeMap::<Name, Usage>::new();
         for pool in &site.node.pools {
-            let mut add = |namespace: &Name, slots: f64, closed_slots: f64| {
-                let gpus = (slots + closed_slots) / f64::from(pool.replicas.max(1));
-                *by_namespace.entry(namespace.clone()).or_default() += Usage { slots, closed_slots, gpus };
-            };
-            for pod in &site.residents {
-                add(&pod.template.namespace, pod.template.slots(&pool.resource).into(), 0.0);
+            let mut of_pool = BTreeMap::<&Name, Usage>::new();
+            for pod in site.residents.iter().filter(|pod| site.is_tenant(pod, pool)) {
+                let slots = pod.template.replicas_in(pool);
+                of_pool.entry(&pod.template.namespace).or_default().slots += f64::from(slots);
             }
-            let (slots, closers) = self.closed_slots(site, pool);
-            closers.iter().for_each(|namespace| add(namespace, 0.0, f64::from(slots) / closers.len() as f64));
+            let (closed, closers) = self.closed_slots(site, pool);
+            for namespace in &closers {
+                of_pool.entry(namespace).or_default().closed_slots = f64::from(closed) / closers.len() as f64;
+            }
+            for pods in site.occupancy(pool) {
+                let namespaces = pods.iter().map(|pod| &pod.template.namespace);
+                let weight = |usage: Usage| 1.0 + usage.closed_slots / usage.slots;
+                let total: f64 = namespaces.clone().map(|namespace| weight(of_pool[namespace])).sum();
+                for namespace in namespaces {
+                    of_pool.entry(namespace).and_modify(|usage| usage.gpus += weight(*usage) / total);
+                }
+            }
+            for (namespace, usage) in of_pool {
+                *by_namespace.entry(namespace.clone()).or_default() += usage;
+            }
         }
         by_namespace
     }

@@ -37,7 +37,8 @@ use crate::{
 pub const NODES_SHOWN: usize = 12;
 
 /// Ends what a held pod is told.
-pub const ASK_EXPLAIN: &str = " `tailgate explain` says what would let it in.";
+pub const ASK_EXPLAIN: &str =
+    " With rights to read the cluster, `tailgate explain` says what would let it in.";
 
 /// The value of the verdict annotation, and of `check`'s verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
