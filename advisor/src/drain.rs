@@ -48,7 +48,7 @@ impl Advisor {
             .flat_map(|node| node.site.residents.iter().filter(leaves).map(move |pod| (node, pod)));
         let evicted = evicted.collect_vec();
         let replacement =
-            |pod: &Pod| WaitingPod::new(Arc::new(Pod { uid: pod.uid.clone(), ..pod.replacement(None) }));
+            |pod: &Pod| WaitingPod::new(Arc::new(Pod { uid: pod.uid.clone(), ..pod.replacement() }));
         let replacements = evicted.iter().map(|(_, pod)| replacement(pod)).collect_vec();
         let placements = DryRun::of(&judge, &world).place_all(&replacements);
         let shown = evicted.into_iter().zip(placements).filter(|((_, pod), _)| self.shows(pod));

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use jiff::Timestamp;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
@@ -71,6 +72,9 @@ impl Cluster {
         }
         let pods = each(Api::all(client.clone()), |pod| cluster.add_live_pod(pod)).await;
         pods.map_err(|error| LiveError::new("pods", error))?;
+        if let Err(error) = cluster.read_disruption_budgets(client).await {
+            cluster.warnings.push(format!("{error}; a pod under one may be taken to yield"));
+        }
         cluster.index.drop_ended_reservations(Timestamp::now());
         cluster.index.renew_bounds();
         Ok(cluster)
@@ -131,6 +135,20 @@ impl Cluster {
         self.warnings.extend(rulebook.problems());
         self.index.publish_rules();
         Ok(())
+    }
+
+    /// They matter only to the pods that ask to yield.
+    async fn read_disruption_budgets(&mut self, client: &Client) -> Result<(), LiveError> {
+        let api = Api::all_with(client.clone(), &ApiResource::erase::<PodDisruptionBudget>(&()));
+        let rulebook = self.index.rulebook_mut();
+        let listed =
+            each(api, |object: DynamicObject| rulebook.set_disruption_budget(key_of(&object), Some(object)));
+        match listed.await {
+            Err(error) if self.pods().any(|pod| pod.template.asks_to_yield()) => {
+                Err(LiveError::new("poddisruptionbudgets", error))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn add_ledger(&mut self, ledger: DeserializeGuard<GpuLedger>) {

@@ -69,6 +69,16 @@ spec:
                 - Reject
                 - Annotate
                 type: string
+              lend:
+                description: |-
+                  Idle, the default: pods that yield may use the selected pods' idle GPU time. Never: nothing is loaded into the
+                  selected pods, and a neighbour that yields counts as always busy.
+                enum:
+                - Idle
+                - Never
+                - null
+                nullable: true
+                type: string
               maxDF:
                 description: The most that latency may grow, as a multiple of the latency alone on the GPU.
                 nullable: true
@@ -1328,6 +1338,7 @@ data:
       - kube-system
       workloads: []
     hideOtherNamespaces: true
+    lending: false
     markers:
       args:
       - idle
@@ -1387,6 +1398,8 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [tailgate]
     verbs: [get, list, watch, patch]
+  # A pod under a disruption budget cannot borrow a GPU.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaimtemplates], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
   # To free the claim of a refused pod, which from Kubernetes 1.36 takes both. A policy below allows nothing else.
@@ -1431,6 +1444,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
   # `advise pack` counts the Jobs that are queued, and with --at-peak the pods that autoscalers would add.
   - {apiGroups: [batch], resources: [jobs], verbs: [list]}
@@ -1452,6 +1466,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
   - {apiGroups: [tailgate.dev], resources: [gpuledgers], verbs: [get, update]}
   - {apiGroups: [tailgate.dev], resources: [gpureports], verbs: [get]}

@@ -52,6 +52,7 @@ const ALWAYS: &[Right] = &[
         Scope::OwnClusterObject,
         "the API server may cease to trust its certificate",
     ),
+    ("poddisruptionbudgets.policy", "list watch", Scope::Everywhere, STALE),
     ("gpureports.tailgate.dev", "list watch", Scope::Everywhere, STALE),
     ("configmaps", "get list watch", Scope::OwnObject, STALE),
     (
@@ -76,12 +77,12 @@ const ALWAYS: &[Right] = &[
     ("gpuledgers.tailgate.dev/status", "patch", Scope::Everywhere, "the ledgers' statuses go stale"),
 ];
 
-const FOR_PREEMPTION: [Right; 2] = [
-    ("pods/eviction", "create", Scope::Everywhere, "no pod is preempted"),
-    ("poddisruptionbudgets.policy", "list", Scope::Everywhere, "no two pods are preempted together"),
-];
-
-const FOR_MOVES: Right = ("pods/eviction", "create", Scope::Everywhere, "no pod is moved");
+const FOR_EVICTIONS: Right = (
+    "pods/eviction",
+    "create",
+    Scope::Everywhere,
+    "no pod is preempted or moved, and no job gives its GPU back",
+);
 
 const UNGUARDED: &str = "GPUs that DRA hands out are not guarded";
 
@@ -96,10 +97,9 @@ const FOR_DRA: [Right; 6] = [
 
 pub(super) async fn check(advisor: &Advisor, client: &Client, installed: &Installed) -> Findings {
     let namespace = &installed.install.namespace;
-    let rights =
-        ALWAYS.iter().chain(FOR_PREEMPTION.iter().filter(|_| advisor.world.rules.settings().preemption));
-    let moves = advisor.world.rules.settings().rebalance != Rebalancing::Never;
-    let rights = rights.chain(moves.then_some(&FOR_MOVES));
+    let settings = advisor.world.rules.settings();
+    let evicts = settings.preemption || settings.lending || settings.rebalance != Rebalancing::Never;
+    let rights = ALWAYS.iter().chain(evicts.then_some(&FOR_EVICTIONS));
     let has_dra = advisor.cluster.nodes().any(|node| node.stack().is_some_and(|s| s.resource == DRIVER));
     let rights = rights.chain(FOR_DRA.iter().filter(|_| has_dra));
     let mut findings = Vec::new();
@@ -181,7 +181,7 @@ mod tests {
                 );
             }
         }
-        let rights = ALWAYS.iter().chain(&FOR_PREEMPTION).chain([&FOR_MOVES]).chain(&FOR_DRA);
+        let rights = ALWAYS.iter().chain([&FOR_EVICTIONS]).chain(&FOR_DRA);
         let checked = rights
             .flat_map(|(resource, verbs, ..)| verbs.split(' ').map(move |verb| format!("{verb} {resource}")));
         assert_eq!(checked.collect::<BTreeSet<_>>(), granted);

@@ -4,27 +4,29 @@ use std::sync::Arc;
 
 use tailgate_api::{
     keys,
-    node::{Node, Pool},
-    picker::{ListedGpu, Picker},
-    pod::Pod,
+    node::Node,
+    picker::Picker,
+    pod::{Gpus, Pod},
 };
+use tailgate_verdict::rules::Rules;
 
 use super::{ReadError, document::Document};
 use crate::object::PodObject;
 
-/// A label says that tailgate chooses the GPU. The GPUs are named by their indexes.
+/// A label says that tailgate chooses the GPU, or that pods can yield there, which implies it.
 pub(super) fn by_label(node: &Node) -> Picker {
-    if !node.labels.get(keys::NODE_ALLOCATION).is_some_and(|policy| policy.eq_ignore_ascii_case("chosen")) {
-        return Picker::Kubelet;
-    }
-    let is_whole = |pool: &&Pool| !pool.resource.starts_with("nvidia.com/mig-");
-    let pools = node.pools.iter().filter(is_whole).flat_map(|pool| (0..pool.gpus).map(move |_| pool));
-    let gpu = |(index, pool): (u8, &Pool)| ListedGpu {
-        uuid: index.to_string().into(),
-        resource: Some(pool.resource.clone()),
-        memory: None,
-    };
-    Picker::Agent { gpus: (0..=u8::MAX).zip(pools).map(gpu).collect(), is_restarting: false }
+    let lends = node.labels.get(keys::YIELD) == Some("true");
+    let chooses =
+        node.labels.get(keys::NODE_ALLOCATION).is_some_and(|policy| policy.eq_ignore_ascii_case("chosen"));
+    if lends || chooses { Picker::by_index(&node.pools, lends) } else { Picker::Kubelet }
+}
+
+/// A pod that has its node plays the role that it would get there now.
+pub(super) fn with_role(rules: &Rules, node: &Node, pod: &Pod) -> Option<Pod> {
+    let role = rules.role(node, pod).ok()?;
+    let only_gpu = Gpus::new([0]).filter(|_| node.gpus().is_some_and(|gpus| gpus.len() == 1));
+    let template = pod.template.on(pod.template.gpus().or(only_gpu)).with_role(Some(role));
+    Some(Pod { template: Arc::new(template), ..pod.clone() })
 }
 
 /// A pod that has its node is on the GPUs that its annotation names. What a waiting pod brings there is ignored.

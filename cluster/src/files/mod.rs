@@ -33,6 +33,7 @@ pub use workload::ManifestWorkload;
 use self::{document::Document, kinds::Kinds, scalers::Scalers, source::SourceFile};
 use crate::{
     Cluster,
+    index::key_of,
     install::{SETTINGS, parse_settings},
     object::{NodeObject, last_edit},
     shipped,
@@ -127,6 +128,10 @@ impl Cluster {
                 self.index.rulebook_mut().put_settings(settings);
             }
             return Ok(());
+        }
+        if document.is("policy", "PodDisruptionBudget") {
+            let object = document.read()?;
+            self.index.rulebook_mut().set_disruption_budget(key_of(&object), Some(object));
         }
         let (version, kind) = (document.api_version(), document.kind());
         let near_ours = nearest(document.group(), ["tailgate.dev"]).is_some();

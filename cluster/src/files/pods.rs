@@ -70,6 +70,12 @@ impl Cluster {
             }
         }
         self.resolve_priorities(all, &mut pods)?;
+        for pod in &mut pods {
+            let site = pod.node.as_deref().and_then(|node| self.index.site(node));
+            if let Some(cast) = site.and_then(|site| chosen::with_role(self.rules(), &site.node, pod)) {
+                *pod = cast;
+            }
+        }
         self.index.add_manifest_pods(pods, &unready);
 
         let misplaced = self.pods().filter_map(|pod| {

@@ -9,7 +9,7 @@ use std::{
 use itertools::Itertools;
 use jiff::Timestamp;
 use tailgate_api::{
-    Labels, Name, keys,
+    Labels, Name, digest, keys,
     pod::{Constraints, Pod, Scheduling, Template},
 };
 use tailgate_verdict::words;
@@ -321,7 +321,7 @@ impl Interner {
 
 fn key(template: &Template) -> u64 {
     let devices: Vec<_> = template.devices().iter().map(|device| Some(&**device)).collect();
-    template.digest() ^ words::digest(&devices)
+    template.digest() ^ words::digest(&devices) ^ digest(template.role())
 }
 
 pub(super) fn intern<T: Eq + Hash + ?Sized>(known: &mut HashSet<Arc<T>>, value: Arc<T>) -> Arc<T> {

@@ -11,12 +11,12 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tailgate_api::{
     Name,
-    budget::{Budget, BudgetStatus, DegradationBudget},
+    budget::{Budget, BudgetStatus, DegradationBudget, Selector},
     profile::{DETAILS_ANNOTATION, GpuProfile, WorkloadProfile},
     settings::Settings,
 };
 use tailgate_model::Catalog;
-use tailgate_verdict::rules::Rules;
+use tailgate_verdict::rules::{DisruptionBudget, Rules};
 
 use crate::{install, object::last_edit, shipped};
 
@@ -26,6 +26,7 @@ pub struct Rulebook {
     budgets: BTreeMap<Name, BudgetRecord>,
     gpus: BTreeMap<Name, GpuProfile>,
     workloads: BTreeMap<Name, WorkloadProfile>,
+    disruption_budgets: BTreeMap<Name, DisruptionBudget>,
     settings: Settings,
     /// By kind and name, why an object is ignored.
     problems: BTreeMap<(&'static str, Name), String>,
@@ -105,6 +106,18 @@ impl Rulebook {
         (self.catalog, self.published) = (None, false);
     }
 
+    pub(crate) fn set_disruption_budget(&mut self, key: Name, object: Option<DynamicObject>) {
+        // A budget without a selector selects no pod.
+        let budget = object.and_then(|object| {
+            let selector = Selector::deserialize(&object.data["spec"]["selector"]).ok()?;
+            let namespace = object.metadata.namespace.as_deref().unwrap_or("default").into();
+            Some(DisruptionBudget { namespace, name: object.name_any().into(), selector })
+        });
+        // Most events are changes of the status.
+        self.published &= self.disruption_budgets.remove(&key) == budget;
+        self.disruption_budgets.extend(budget.map(|budget| (key, budget)));
+    }
+
     /// A ConfigMap that goes leaves the settings as they were: a reinstall must not end an audit.
     pub(crate) fn set_settings(&mut self, map: &ConfigMap) {
         let read = install::read_settings(map);
@@ -169,7 +182,11 @@ impl Rulebook {
         let rules = Rules::new(catalog, budgets, self.settings.clone());
         let edits =
             self.budgets.iter().filter_map(|(key, record)| Some((key.clone(), record.edited?))).collect();
-        Some(rules.with_edits(edits))
+        Some(
+            rules
+                .with_edits(edits)
+                .with_disruption_budgets(self.disruption_budgets.values().cloned().collect()),
+        )
     }
 }
 

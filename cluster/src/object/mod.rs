@@ -7,6 +7,7 @@ mod claims;
 mod cloud;
 mod count;
 mod engines;
+mod gang;
 mod launch;
 mod meta;
 mod node;

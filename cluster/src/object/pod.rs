@@ -16,6 +16,7 @@ use tailgate_verdict::world::Attempt;
 
 use super::{
     claims::{LimitClaim, PodClaim},
+    gang::{SchedulingGroup, WorkloadRef},
     meta::{Meta, Text, nullable, plain, stands_for},
     requests::{ContainerSpec, Resources},
     scheduling::{AnyTerms, PreferredNodes, Terms, Volume},
@@ -60,6 +61,8 @@ pub struct PodSpec {
     pub(super) topology_spread_constraints: Option<Vec<IgnoredAny>>,
     pub(super) resources: Option<Resources>,
     pub(super) volumes: Option<Vec<Volume>>,
+    pub(super) workload_ref: Option<WorkloadRef>,
+    pub(super) scheduling_group: Option<SchedulingGroup>,
     pub(super) overhead: Option<BTreeMap<String, Text>>,
 }
 
@@ -245,6 +248,7 @@ impl PodObject {
         };
         let pod = Pod {
             constraints: Arc::new(constraints),
+            gang: self.gang().map(Arc::new),
             node: self.node().map(Name::from),
             started: self.status.start_time.is_some() || self.status.phase.as_deref() == Some("Running"),
             terminating: meta.0.deletion_timestamp.is_some(),

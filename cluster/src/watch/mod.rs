@@ -11,7 +11,10 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
-use k8s_openapi::api::{admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::ConfigMap};
+use k8s_openapi::api::{
+    admissionregistration::v1::ValidatingWebhookConfiguration, core::v1::ConfigMap,
+    policy::v1::PodDisruptionBudget,
+};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject},
@@ -191,6 +194,7 @@ impl Watched {
             rules!("degradationbudgets", DegradationBudget, Rulebook::set_budget),
             rules!("gpuprofiles", GpuProfile, Rulebook::set_gpu),
             rules!("workloadprofiles", WorkloadProfile, Rulebook::set_workload),
+            rules!("poddisruptionbudgets", PodDisruptionBudget, Rulebook::set_disruption_budget),
             self.follow("gpureports", Api::all(client.clone()), Config::default().page_size(100), reports),
             sweep.boxed(),
         ]);

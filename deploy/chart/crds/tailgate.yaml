@@ -66,6 +66,16 @@ spec:
                 - Reject
                 - Annotate
                 type: string
+              lend:
+                description: |-
+                  Idle, the default: pods that yield may use the selected pods' idle GPU time. Never: nothing is loaded into the
+                  selected pods, and a neighbour that yields counts as always busy.
+                enum:
+                - Idle
+                - Never
+                - null
+                nullable: true
+                type: string
               maxDF:
                 description: The most that latency may grow, as a multiple of the latency alone on the GPU.
                 nullable: true

@@ -13,6 +13,7 @@ so it must leave that server its rights.
 - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
 - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 {{- if include "tailgate.dra" . }}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
 {{- end }}
@@ -57,11 +58,10 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [tailgate]
     verbs: [get, list, watch, patch]
-  {{- if or .Values.preemption (ne (.Values.rebalance | default "Never") "Never") }}
+  # A pod under a disruption budget cannot borrow a GPU.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  {{- if or .Values.preemption .Values.agent.yield (ne (.Values.rebalance | default "Never") "Never") }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  {{- end }}
-  {{- if .Values.preemption }}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- end }}
   {{- if include "tailgate.dra" . }}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaimtemplates], verbs: [list, watch]}

@@ -7,7 +7,7 @@
   "namespaces" (prepend .Values.exempt.namespaces .Release.Namespace | uniq)
   "workloads" .Values.exempt.workloads }}
 {{- $settings := pick .Values "mode" "preemption" "placement" "maxBusyPerGpu" "rebalance" "movesPerMinute" "strictestBudget" "namespaceBounds" "profilesMustMatch" "hideOtherNamespaces" "nodes" "allocation" "reservationTimeout" "prometheus" }}
-
+{{- $_ := set $settings "lending" (.Values.agent.yield | default false) }}
 {{- $hosts := list (printf "tailgate.%s.svc" .Release.Namespace) }}
 {{- if or .Values.tls.existingSecret .Values.tls.certManager.enabled }}
 {{- $hosts = list }}

@@ -18,8 +18,9 @@ pub const YIELD: &str = "tailgate.dev/yield";
 // Written on a pod, for people. No decision reads them.
 pub const VERDICT: &str = "tailgate.dev/verdict";
 pub const PREDICTED_DF: &str = "tailgate.dev/predicted-df";
+pub const PREDICTED_SPEED: &str = "tailgate.dev/predicted-speed";
 pub const EXPLANATION: &str = "tailgate.dev/explanation";
-pub const WRITTEN: [&str; 3] = [VERDICT, PREDICTED_DF, EXPLANATION];
+pub const WRITTEN: [&str; 4] = [VERDICT, PREDICTED_DF, EXPLANATION, PREDICTED_SPEED];
 
 // Declared on a node that has no feature discovery, or whose labels do not tell.
 pub const NODE_MODEL: &str = "tailgate.dev/gpu-model";

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Name,
-    pod::{Container, Gpus, Pod, REPLACES, Template, TemplateSpec},
+    pod::{Container, Pod, REPLACES, Template, TemplateSpec},
 };
 
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -115,9 +115,9 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// A place for whichever replica comes next, since the replacement of a pod that is moved has no UID yet.
-    pub fn for_replacement(pod: &Pod, gpus: Option<Gpus>, now: Timestamp) -> Self {
-        Self { pod: Entry::new(&pod.replacement(gpus), None, now), takers: Vec::new(), victims: Vec::new() }
+    /// A place for whichever replica comes next, since a [replacement](Pod::replacement) has no UID yet.
+    pub fn for_replacement(replacement: &Pod, now: Timestamp) -> Self {
+        Self { pod: Entry::new(replacement, None, now), takers: Vec::new(), victims: Vec::new() }
     }
 
     /// The UID of the pod that is moved, if the place is for its replacement.

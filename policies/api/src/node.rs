@@ -66,6 +66,11 @@ impl Node {
         matches!(self.picker, Picker::Agent { is_restarting: true, .. })
     }
 
+    /// Whether a pod that is bound here now can be given a role.
+    pub fn lends(&self) -> bool {
+        matches!(self.picker, Picker::Agent { lends: true, .. })
+    }
+
     pub fn is_cordoned(&self) -> bool {
         self.taints.iter().any(Taint::is_cordon)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Name,
+    node::Pool,
     report::{Choosing, ChoosingState},
     units::Memory,
 };
@@ -18,6 +19,8 @@ pub enum Picker {
         gpus: Arc<[ListedGpu]>,
         /// The agent or the device plugin is away for a moment, and a GPU pod that reached the node now would fail.
         is_restarting: bool,
+        /// The agent gives tailgate's library to the pods that have a role.
+        lends: bool,
     },
     /// DRA, HAMi or KAI does, and tailgate may be able to steer it.
     Stack { gpus: Arc<[ListedGpu]>, stack: Stack },
@@ -32,11 +35,24 @@ impl Picker {
             resource: gpu.resource.clone(),
             memory: None,
         });
-        match choosing.state {
-            ChoosingState::Working => Self::Agent { gpus: gpus.collect(), is_restarting: false },
-            ChoosingState::Restarting => Self::Agent { gpus: gpus.collect(), is_restarting: true },
-            ChoosingState::Unavailable => Self::Kubelet,
-        }
+        let is_restarting = match choosing.state {
+            ChoosingState::Working => false,
+            ChoosingState::Restarting => true,
+            ChoosingState::Unavailable => return Self::Kubelet,
+        };
+        Self::Agent { gpus: gpus.collect(), is_restarting, lends: choosing.lends }
+    }
+
+    /// What an agent would report of these pools, for a node on paper. The GPUs are named by their indexes.
+    pub fn by_index(pools: &[Pool], lends: bool) -> Self {
+        let whole = pools.iter().filter(|pool| !pool.resource.starts_with("nvidia.com/mig-"));
+        let resources = whole.flat_map(|pool| (0..pool.gpus).map(move |_| &pool.resource));
+        let gpu = |(index, resource): (u8, &Name)| ListedGpu {
+            uuid: index.to_string().into(),
+            resource: Some(resource.clone()),
+            memory: None,
+        };
+        Self::Agent { gpus: (0..=u8::MAX).zip(resources).map(gpu).collect(), is_restarting: false, lends }
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Settings {
     pub mode: Mode,
     /// Held pods may evict pods of lower priority.
     pub preemption: bool,
+    /// The agent was told to lend GPUs, so the server has the right to evict the pods that ask to yield.
+    pub lending: bool,
     pub exempt: Exempt,
     /// By namespace, or `*` for the others: no budget counts as stricter than this.
     pub strictest_budget: BTreeMap<String, Strictest>,
@@ -29,8 +31,9 @@ pub struct Settings {
     pub reservation_timeout: Span,
     pub prometheus: Prometheus,
     pub placement: Placer,
-    /// The most always-busy pods that packing puts on one GPU while another is free. 0 sets no limit.
-    pub max_busy_per_gpu: u32,
+    /// The most always-busy pods that packing puts on one GPU while another is free. 0 sets no limit. Without
+    /// it, batch work gets a free GPU before it is stacked, and other pods are packed.
+    pub max_busy_per_gpu: Option<u32>,
     pub rebalance: Rebalancing,
     pub moves_per_minute: u32,
     /// By namespace, or `*` for the others.
@@ -44,6 +47,7 @@ impl Default for Settings {
         Self {
             mode: Mode::Enforce,
             preemption: false,
+            lending: false,
             exempt: Exempt::default(),
             strictest_budget: BTreeMap::new(),
             hide_other_namespaces: true,
@@ -53,7 +57,7 @@ impl Default for Settings {
             reservation_timeout: Span(Duration::from_secs(45)),
             prometheus: Prometheus::default(),
             placement: Placer::Pack,
-            max_busy_per_gpu: 0,
+            max_busy_per_gpu: None,
             rebalance: Rebalancing::Never,
             moves_per_minute: 10,
             namespace_bounds: BTreeMap::new(),

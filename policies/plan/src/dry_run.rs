@@ -36,6 +36,8 @@ pub struct Placement {
     /// Its own, beside the pods placed before it. `None` unless it is placed, predictable, and keeps up.
     pub df: Option<f64>,
     pub upper_df: Option<f64>,
+    /// For batch work, its throughput as a share of that alone, once all are placed.
+    pub speed: Option<f64>,
     /// `None` where the kubelet picks.
     #[serde(serialize_with = "index_or_text")]
     pub gpu: Option<Gpus>,
@@ -61,6 +63,7 @@ impl Placement {
             explanation,
             df: standing.and_then(Standing::df).filter(|df| df.is_finite()),
             upper_df: forecast.and_then(|forecast| forecast.prediction.upper_df()),
+            speed: standing.and_then(|standing| standing.speed),
             gpu: placed.and_then(|(site, _)| site.gpus_of(site.resident(&pod.uid)?)),
         }
     }
@@ -152,7 +155,7 @@ impl<'a> DryRun<'a> {
         site.exceptions.extend(exception.map(|exception| (pod.uid.clone(), exception)));
         breaches.retain(|breach| breach.victim.uid != pod.uid && !is_noise);
         let judged = if is_noise { planned } else { &site };
-        let standing = self.judge.standing(judged, pod);
+        let standing = Standing { speed: self.judge.speed(planned, pod), ..self.judge.standing(judged, pod) };
         let words = Words::new(self.judge, pod).placed(judged, &standing, &breaches);
         let placement = Placement::new(pod, words, Some((&site, &standing)));
         self.world.set_site(site);

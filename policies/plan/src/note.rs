@@ -30,5 +30,5 @@ impl Note {
 }
 
 pub(crate) fn note_digest(ruling: Ruling, explanation: &str) -> u64 {
-    words::digest(&[Some(ruling.as_str()), None, Some(explanation)])
+    words::digest(&[Some(ruling.as_str()), None, Some(explanation), None])
 }

@@ -38,6 +38,7 @@ pub(crate) struct Kind(u64);
 
 /// A waiting pod, with what one plan has worked out about it.
 pub(crate) struct PodView<'w> {
+    pub rules: &'w Rules,
     pub waiting: &'w WaitingPod,
     pub pod: &'w Arc<Pod>,
     pub scheduling: &'w Scheduling,
@@ -54,7 +55,7 @@ pub(crate) struct PodView<'w> {
 impl<'w> PodView<'w> {
     /// By priority, and then in the order given.
     pub fn in_turn(
-        rules: &Rules,
+        rules: &'w Rules,
         packs: bool,
         waiting: impl IntoIterator<Item = &'w WaitingPod>,
     ) -> ByPod<Self> {
@@ -63,12 +64,13 @@ impl<'w> PodView<'w> {
         views
     }
 
-    fn new(rules: &Rules, packs: bool, waiting: &'w WaitingPod) -> Self {
+    fn new(rules: &'w Rules, packs: bool, waiting: &'w WaitingPod) -> Self {
         let (pod, scheduling) = (&waiting.pod, waiting.pod.template.scheduling());
         let (policy, shape) = (rules.policy(&pod.template), rules.shape(pod));
         let has_one_node = pod.template.owner.as_ref().is_some_and(|owner| &*owner.kind == "DaemonSet");
         let is_packed = packs && !policy.unguarded && !has_one_node && scheduling.can_be_planned(pod);
         Self {
+            rules,
             waiting,
             pod,
             scheduling,

@@ -8,7 +8,7 @@ use tailgate_api::{
     units::{Class, Memory, MemoryNeed, Rate},
 };
 
-use crate::{rules::Rules, stale::Staleness};
+use crate::{lending::NoRole, rules::Rules, stale::Staleness};
 
 /// A declaration may be this many percent of the GPU under the engines' share, for rounding.
 const MAY_BE_UNDER: u64 = 2;
@@ -27,6 +27,8 @@ pub enum Caution {
         replicas: u32,
     },
     BudgetedAtMaxRate,
+    /// The pod asks to yield, and will not on any node.
+    NotYielding(NoRole),
     /// The pod's class was profiled with another image.
     Stale(Staleness),
     /// The pod declares other memory than its engines take. Where it declares an amount, `gpu` is the size of GPU on
@@ -41,9 +43,20 @@ pub enum Caution {
 pub fn cautions<'n>(rules: &Rules, pod: &Pod, nodes: impl Iterator<Item = &'n Node> + Clone) -> Vec<Caution> {
     let mut cautions = several_replicas(pod, nodes.clone());
     cautions.extend(about_class(rules, pod));
+    cautions.extend(not_yielding(rules, pod, nodes.clone()).map(Caution::NotYielding));
     cautions.extend(rules.staleness(pod, None).filter(Staleness::has_other_image).map(Caution::Stale));
     cautions.extend(memory_unlike_engines(rules, pod, nodes));
     cautions
+}
+
+fn not_yielding<'n>(rules: &Rules, pod: &Pod, nodes: impl Iterator<Item = &'n Node>) -> Option<NoRole> {
+    if !pod.template.asks_to_yield() || pod.template.role().is_some() {
+        return None;
+    }
+    let roles = nodes.map(|node| rules.role(node, pod).err());
+    let reasons = roles.collect::<Option<Vec<_>>>()?;
+    // What keeps it from yielding on a node that lends tells more than that the others do not lend.
+    reasons.into_iter().min_by_key(|why| *why == NoRole::NodeDoesNotLend)
 }
 
 fn several_replicas<'n>(pod: &Pod, nodes: impl Iterator<Item = &'n Node> + Clone) -> Vec<Caution> {

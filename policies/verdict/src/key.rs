@@ -8,12 +8,12 @@ use std::{hash::Hash, sync::Arc};
 
 use itertools::Itertools;
 use tailgate_api::{
-    budget::{Budget, BudgetSpec},
-    digest,
+    budget::{Budget, BudgetSpec, Lend},
+    digest, keys,
     node::Node,
     picker::Picker,
-    pod::{Container, Gpus, Pod, TemplateSpec},
-    report::PodFacts,
+    pod::{Container, Gpus, Pod, Role, TemplateSpec},
+    report::{LibraryFacts, PodFacts},
 };
 
 use crate::{policy::PodPolicy, site::Site};
@@ -30,16 +30,16 @@ impl Shape {
             reuses_device,
             engines,
             gpu_request,
+            labels,
             // A verdict reads these only through the policy.
             namespace: _,
-            labels: _,
             declared: _,
             commands: _,
             // These matter for claims, preemption and rolling updates, whose verdicts are not remembered.
             priority: _,
             owner: _,
         } = spec;
-        let PodPolicy { budgets, declared, unguarded, unmatched } = policy;
+        let PodPolicy { budgets, declared, unguarded, unmatched, yields, is_batch } = policy;
         // The policy's `unmatched` stands for the image.
         let containers =
             containers.iter().map(|Container { resource, replicas, name: _, image: _ }| (resource, replicas));
@@ -50,6 +50,7 @@ impl Shape {
             declared,
             unguarded,
             unmatched,
+            (yields, is_batch, labels.get(keys::YIELD)),
             budgets.iter().map(|budget| limits(budget)).collect_vec(),
         )))
     }
@@ -74,6 +75,7 @@ fn limits(budget: &Budget) -> impl Hash {
         metric,
         action,
         max_wait,
+        lend,
         // These went into the policy.
         selector: _,
         workload: _,
@@ -81,7 +83,7 @@ fn limits(budget: &Budget) -> impl Hash {
         // Verdicts on an overlap are not remembered.
         rollout_overlap: _,
     } = *spec;
-    (max_df, max_latency, percentile, metric, action as u8, max_wait)
+    (max_df, max_latency, percentile, metric, action as u8, max_wait, lend == Some(Lend::Never))
 }
 
 /// Equal for nodes that have the same GPUs and the same shapes of pod, in whatever order those came.
@@ -89,7 +91,12 @@ fn limits(budget: &Budget) -> impl Hash {
 pub struct Signature(u64);
 
 impl Signature {
-    pub(crate) fn of_shapes(site: &Site, shape_of: impl Fn(&Pod) -> Shape) -> Self {
+    /// `new_role` gives the role that a pod would get if it were bound to the node now.
+    pub(crate) fn of_shapes(
+        site: &Site,
+        shape_of: impl Fn(&Pod) -> Shape,
+        new_role: impl Fn(&Pod) -> Option<Role>,
+    ) -> Self {
         let Site {
             node,
             residents,
@@ -102,15 +109,33 @@ impl Signature {
         } = site;
         let has_several = node.pools.iter().any(|pool| pool.gpus > 1);
         let resident = |pod: &Arc<Pod>| {
-            let Pod { uid, template, started, terminating, name: _, constraints: _, node: _, created: _ } =
-                &**pod;
+            // The shape tells whether it is in a gang.
+            let Pod {
+                uid,
+                template,
+                started,
+                terminating,
+                name: _,
+                constraints: _,
+                gang: _,
+                node: _,
+                created: _,
+            } = &**pod;
             let gpus = node.gpus().and(template.gpus());
             // On a node's only GPU, neither changes whom the pod can meet.
             let state = (has_several && *started && gpus.is_none(), has_several && *terminating);
             let seen = facts.as_ref().and_then(|facts| facts.pods.get(uid));
-            let seen = seen.map(|PodFacts { devices, usage, library: _, name: _ }| (devices, usage));
+            let seen = seen.map(|PodFacts { devices, usage, library, name: _ }| {
+                // The other two change all the time, and are only shown to people.
+                let library = library.as_ref().map(
+                    |LibraryFacts { lapse, time_to_yield, busy_percent: _, held: _ }| (lapse, time_to_yield),
+                );
+                (devices, usage, library)
+            });
+            let is_usual = template.role() == gpus.and_then(|_| new_role(pod));
+            let role = (!is_usual).then(|| digest(template.role()));
             let edit = edits.iter().find(|edit| edit.uid == *uid).map(|edit| shape_of(edit));
-            let (shape, difference) = (shape_of(pod).on(gpus), (state, seen, edit));
+            let (shape, difference) = (shape_of(pod).on(gpus), (state, seen, role, edit));
             // A pod with no difference has to count as it does in `with`.
             if difference == Default::default() { shape } else { shape.and(difference) }
         };
@@ -132,8 +157,8 @@ impl Signature {
         let picker = match picker {
             Picker::Kubelet => 0,
             // Only a pod's request to a stack can name a GPU, so the UUIDs do not matter here.
-            Picker::Agent { gpus, is_restarting: _ } => {
-                digest(gpus.iter().map(|gpu| &gpu.resource).collect_vec())
+            Picker::Agent { gpus, lends, is_restarting: _ } => {
+                digest((gpus.iter().map(|gpu| &gpu.resource).collect_vec(), lends))
             }
             Picker::Stack { gpus, stack } => digest((gpus, stack)),
         };

@@ -8,6 +8,7 @@ mod difference;
 pub mod excess;
 pub mod judge;
 mod key;
+pub mod lending;
 mod memo;
 mod occupancy;
 mod policy;

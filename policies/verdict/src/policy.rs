@@ -7,7 +7,7 @@ use tailgate_api::{
     budget::Budget,
     pod::{Declared, Engines, Template},
     settings::Bounds,
-    units::{Class, GpuSetup, Rate},
+    units::{Class, GpuSetup, Metric, Rate},
 };
 use tailgate_model::Catalog;
 
@@ -23,9 +23,18 @@ pub struct PodPolicy {
     pub unguarded: bool,
     /// The setups for which its class has a profile that does not count for it, whatever the driver.
     pub unmatched: Vec<GpuSetup>,
+    /// The pod asks to yield, and neither a budget nor a PodDisruptionBudget selects it.
+    pub yields: bool,
+    /// The pod is batch work: it belongs to a Job, yields, or always has work by its class or its rate.
+    pub is_batch: bool,
 }
 
 impl PodPolicy {
+    /// None of its budgets forbids lending its idle time.
+    pub fn lends(&self) -> bool {
+        self.budgets.iter().all(|budget| budget.spec.lends())
+    }
+
     /// The pod's engines, if no declaration takes their place.
     pub fn engines<'t>(&self, template: &'t Template) -> Option<&'t Engines> {
         template.engines.as_ref().filter(|engines| !engines.overruled && !self.has_memory_from_budget())
@@ -60,6 +69,15 @@ pub(crate) fn apply_bounds(bounds: &Bounds, declared: &mut Declared, catalog: &C
         declared.rate = Some(rates.iter().fold(least, |most, &rate| if rate > most { rate } else { most }));
         PastBound::Rate { least }
     })
+}
+
+/// Whether the declaration is that of a pod which always has work for the GPU.
+pub(crate) fn is_declared_busy(declared: &Declared, catalog: &Catalog) -> bool {
+    let mut profiles = declared.class.iter().flat_map(|class| catalog.profiles(class));
+    declared.rate == Some(Rate::MAX)
+        || profiles.any(|(_, profile)| {
+            !profile.has(Metric::Response) || (declared.rate.is_none() && profile.default_rate() == Rate::MAX)
+        })
 }
 
 /// What a pod and its budgets say of it.

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use quick_cache::sync::Cache;
 use tailgate_api::{
     Name,
-    budget::{Action, Budget},
+    budget::{Action, Budget, Selector},
     node::Pool,
-    pod::{Pod, Template},
+    pod::{Owner, Pod, Template},
     settings::{Aspect, Bounds, Mode, Settings},
     units::{Class, GpuSetup, Memory},
 };
@@ -21,7 +21,7 @@ use crate::{
     difference::difference,
     key::Signature,
     memo::Memo,
-    policy::{apply_bounds, declaration},
+    policy::{apply_bounds, declaration, is_declared_busy},
     site::Site,
 };
 pub use crate::{
@@ -38,12 +38,21 @@ pub struct Rules {
     /// By UID; see [`Rules::past_closed_gpus`].
     unprotected: HashSet<Name>,
     edits: BudgetEdits,
+    disruption_budgets: Vec<DisruptionBudget>,
     policy: Cache<u64, (Arc<PodPolicy>, Shape)>,
     pub memo: Memo,
 }
 
 /// By `namespace/name`, when each budget was created or last edited.
 pub type BudgetEdits = HashMap<Name, Timestamp>;
+
+/// A PodDisruptionBudget, as far as it tells which pods it protects.
+#[derive(Debug, Clone, PartialEq)]
+pub struct DisruptionBudget {
+    pub namespace: Name,
+    pub name: Name,
+    pub selector: Selector,
+}
 
 impl Rules {
     pub fn new(catalog: Catalog, budgets: impl IntoIterator<Item = Budget>, settings: Settings) -> Self {
@@ -56,8 +65,9 @@ impl Rules {
         }
         let rejects =
             budgets.values().flatten().any(|budget: &Arc<Budget>| budget.spec.action == Action::Reject);
-        let (unprotected, edits, memo) = Default::default();
-        Self { catalog, settings, budgets, rejects, unprotected, edits, policy: Cache::new(50_000), memo }
+        let ((unprotected, edits, disruption_budgets, memo), policy) =
+            (Default::default(), Cache::new(50_000));
+        Self { catalog, settings, budgets, rejects, unprotected, edits, disruption_budgets, policy, memo }
     }
 
     /// The same rules, under which the budgets of the pods with these UIDs keep no other pod away.
@@ -67,6 +77,16 @@ impl Rules {
 
     pub fn with_edits(self, edits: BudgetEdits) -> Self {
         Self { edits, ..self }
+    }
+
+    pub fn with_disruption_budgets(self, disruption_budgets: Vec<DisruptionBudget>) -> Self {
+        Self { disruption_budgets, ..self }
+    }
+
+    /// The name of a PodDisruptionBudget that selects the pod.
+    pub(crate) fn disruption_budget(&self, template: &Template) -> Option<&Name> {
+        let mut in_namespace = self.disruption_budgets.iter().filter(|b| b.namespace == template.namespace);
+        in_namespace.find(|budget| budget.selector.selects(&template.labels)).map(|budget| &budget.name)
     }
 
     /// When the budget was last edited, if that is known.
@@ -133,6 +153,7 @@ impl Rules {
     pub fn shape(&self, pod: &Pod) -> Shape {
         let (policy, shape) = self.read(&pod.template);
         let shape = if self.unprotected.contains(&pod.uid) { shape.and("unprotected") } else { shape };
+        let shape = if pod.gang.is_some() { shape.and("gang") } else { shape };
         let mut observed_over = policy.budgets.iter().flat_map(|budget| &budget.observed_over);
         // A pod that is seen to be over its budget is judged unlike its replicas.
         if observed_over.any(|name| **name == *pod.name) { shape.and(&pod.name) } else { shape }
@@ -172,7 +193,12 @@ impl Rules {
             }
             let unguarded = self.settings.mode == Mode::Audit || self.settings.exempt.covers(template);
             let unmatched = self.unmatched(declared.class.as_ref(), template);
-            let policy = PodPolicy { budgets, declared, unguarded, unmatched };
+            let yields =
+                template.asks_to_yield() && budgets.is_empty() && self.disruption_budget(template).is_none();
+            let is_batch = (template.asks_to_yield() && budgets.is_empty())
+                || template.owner.as_ref().is_some_and(Owner::is_job)
+                || is_declared_busy(&declared, &self.catalog);
+            let policy = PodPolicy { budgets, declared, unguarded, unmatched, yields, is_batch };
             let shape = Shape::of(template, &policy);
             let read = (Arc::new(policy), shape);
             self.policy.insert(template.digest(), read.clone());
@@ -183,7 +209,7 @@ impl Rules {
 
 impl Signature {
     pub fn of(rules: &Rules, site: &Site) -> Self {
-        Self::of_shapes(site, |pod| rules.shape(pod))
+        Self::of_shapes(site, |pod| rules.shape(pod), |pod| rules.role(&site.node, pod).ok())
     }
 }
 

@@ -104,14 +104,20 @@ impl Site {
         Self { node: self.node.clone(), ..Self::default() }
     }
 
-    /// The site once the pod is bound here. It takes the place, and the GPUs, of a resident with its UID.
+    /// The site once the pod is bound here. It takes the place, the GPUs and the role of a resident with its UID.
     pub fn with(&self, pod: &Pod) -> Self {
         let node = Some(self.node.name.clone());
-        // GPUs that were chosen on another node mean nothing here.
-        let own = pod.template.gpus().filter(|_| pod.node.is_none() || pod.node == node);
-        let gpus = own.or_else(|| self.resident(&pod.uid).filter(|_| pod.node == node)?.template.gpus());
-        let template =
-            if gpus == pod.template.gpus() { pod.template.clone() } else { Arc::new(pod.template.on(gpus)) };
+        let place = |pod: &Pod| (pod.template.gpus(), pod.template.role());
+        let (gpus, role) = match pod.node == node {
+            true if pod.template.gpus().is_none() => place(self.resident(&pod.uid).map_or(pod, |own| own)),
+            // What was chosen on another node means nothing here.
+            false if pod.node.is_some() => (None, None),
+            _ => place(pod),
+        };
+        let template = match (gpus, role) == place(pod) {
+            true => pod.template.clone(),
+            false => Arc::new(pod.template.on(gpus).with_role(role)),
+        };
         let mut site = self.without(|resident| resident.uid == pod.uid);
         site.residents.push(Arc::new(Pod { node, template, ..pod.clone() }));
         site

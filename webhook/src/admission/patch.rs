@@ -33,7 +33,7 @@ pub fn patch(pod: &PodObject, marks: Marks) -> Patch {
             );
         }
         (Some(annotations), _) => {
-            let written = keys::WRITTEN.into_iter().zip([verdict, None, explanation.as_deref()]);
+            let written = keys::WRITTEN.into_iter().zip([verdict, None, explanation.as_deref(), None]);
             for (key, wanted) in written.chain([(keys::CHOSEN_GPUS, None)]) {
                 if annotations.get(key).map(String::as_str) != wanted {
                     set(&["metadata", "annotations", key], wanted.map(Value::from));

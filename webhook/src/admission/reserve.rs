@@ -13,7 +13,7 @@ use tailgate_api::{
     keys,
     ledger::{Entry, Exception},
     picker::Picker,
-    pod::Pod,
+    pod::{Pod, Template},
 };
 use tailgate_cluster::{
     object::PodObject,
@@ -130,7 +130,8 @@ impl Admission {
 
     /// The pod with its GPUs, where they are told apart. One that comes with a `nodeName` cannot be told any.
     async fn locate(&self, edit: &LedgerEdit, pod: &Pod, occasion: &Occasion) -> Result<Option<Pod>, Answer> {
-        if edit.site.node.picker == Picker::Kubelet {
+        // A bound pod keeps its GPUs and its role, also while the agent's report is stale.
+        if edit.site.node.picker == Picker::Kubelet && !matches!(occasion, Occasion::Edit(_)) {
             return Ok(None);
         }
         let (site, pod) = (edit.site.clone(), pod.clone());
@@ -144,7 +145,16 @@ impl Admission {
             }),
             _ if site.node.stack().is_some() => Some(stacks::located(&site, &pod)),
             Occasion::Binding { .. } => {
-                self.server.ask(edit.rules.clone(), move |judge| judge.locate(&site, &pod)).await
+                let located =
+                    self.server.ask(edit.rules.clone(), move |judge| judge.locate(&site, &pod)).await;
+                // A review may still come just after a pause, and then nothing is to be loaded into the pod.
+                let is_guarding = self.server.watched.read().is_guarding();
+                located.map(|pod| match is_guarding {
+                    true => pod,
+                    false => {
+                        Pod { template: Arc::new(Template::clone(&pod.template).with_role(None)), ..pod }
+                    }
+                })
             }
             Occasion::Create => None,
         })

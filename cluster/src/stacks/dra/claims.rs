@@ -24,7 +24,7 @@ pub(crate) enum Claimed {
     Unknown,
     /// None of them is for a GPU. These are the classes that they ask for.
     NoGpu(Vec<String>),
-    ClaimedGpus(Box<PodRequest>),
+    Gpus(Box<PodRequest>),
 }
 
 /// The GPUs of one claim.
@@ -41,7 +41,7 @@ struct ClaimedGpus {
 
 pub(in crate::stacks) fn request(pod: &PodObject) -> Option<PodRequest> {
     let is_assumed = match &pod.claimed {
-        Claimed::ClaimedGpus(request) => return Some(PodRequest::clone(request)),
+        Claimed::Gpus(request) => return Some(PodRequest::clone(request)),
         // A verdict shows that the claims were once known to be GPUs. A gate is lifted only from a GPU pod.
         Claimed::Unknown => pod.is_gated_by_us() || pod.metadata.annotations().contains_key(keys::VERDICT),
         Claimed::NoGpu(_) => pod.is_gated_by_us(),
@@ -98,7 +98,7 @@ impl Dra {
             }
         }
         if !all.is_empty() {
-            return Claimed::ClaimedGpus(combine(pod, all).into());
+            return Claimed::Gpus(combine(pod, all).into());
         }
         // The scheduler makes one claim for all of a pod's limits, with a request for each container.
         let claim = pod.claim_for_limits().and_then(find);
@@ -117,7 +117,7 @@ impl Dra {
         };
         request.gpu_request.sharing = sharing(allocated_config(claim));
         request.gpu_request.needs = pod.has_class_limit.then(|| DRIVER.into());
-        Claimed::ClaimedGpus(request.into())
+        Claimed::Gpus(request.into())
     }
 
     fn gpus_of(

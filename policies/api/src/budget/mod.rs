@@ -9,7 +9,7 @@ use std::fmt;
 
 pub use observe::{Observe, TimeUnit};
 pub use observed::{Buckets, Observed, Sighting};
-pub use resource::{Action, BudgetSpec, BudgetStatus, DegradationBudget};
+pub use resource::{Action, BudgetSpec, BudgetStatus, DegradationBudget, Lend};
 pub use selector::{Operator, Requirement, Selector};
 
 use crate::{Name, pod::Template, settings::Settings, units::Measure};

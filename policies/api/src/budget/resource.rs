@@ -76,6 +76,11 @@ pub struct BudgetSpec {
     /// Whether, in a rolling update, a new pod may overlap the pod that it replaces and break the budget meanwhile.
     #[serde(default = "yes")]
     pub rollout_overlap: bool,
+    /// Idle, the default: pods that yield may use the selected pods' idle GPU time. Never: nothing is loaded into the
+    /// selected pods, and a neighbour that yields counts as always busy.
+    // The CRD must not fill in the default, because release 0.2.0 ignores a budget that has this field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lend: Option<Lend>,
     /// Describes the selected pods, with no edit to their template, and wins over it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Declared>,
@@ -104,10 +109,22 @@ impl BudgetSpec {
             action: Action::default(),
             max_wait: five_minutes(),
             rollout_overlap: true,
+            lend: None,
             workload: None,
             observe: None,
         }
     }
+
+    /// Whether pods that yield may use the idle time. A `maxDF` of 1 leaves no room for the time that they take to yield.
+    pub fn lends(&self) -> bool {
+        self.lend != Some(Lend::Never) && self.max_df.is_none_or(|df| df.get() > 1.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Lend {
+    Idle,
+    Never,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

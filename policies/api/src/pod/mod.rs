@@ -21,7 +21,7 @@ pub use gpu_request::{GpuRequest, Holder};
 pub use gpus::Gpus;
 use jiff::Timestamp;
 pub use role::Role;
-pub use scheduling::{Dislike, Scheduling, Strength};
+pub use scheduling::{Dislike, Gang, Scheduling, Strength};
 pub use template::{Container, Owner, Template, TemplateSpec};
 
 use crate::{Name, node::Node};
@@ -36,6 +36,7 @@ pub struct Pod {
     pub name: Name,
     pub template: Arc<Template>,
     pub constraints: Arc<Constraints>,
+    pub gang: Option<Arc<Gang>>,
     /// The node that it is bound to.
     pub node: Option<Name>,
     /// The kubelet has given it its GPUs.
@@ -54,6 +55,7 @@ impl Pod {
             name,
             template,
             constraints: Arc::default(),
+            gang: None,
             node: None,
             started: false,
             terminating: false,
@@ -72,20 +74,17 @@ impl Pod {
         Self { uid: Name::default(), node: None, ..self.clone() }
     }
 
-    /// The pod once it is bound to the node, with these GPUs chosen for it.
-    pub fn on(&self, node: &Node, gpus: Gpus) -> Self {
-        Self {
-            node: Some(node.name.clone()),
-            template: Arc::new(self.template.on(Some(gpus))),
-            ..self.clone()
-        }
+    /// The pod once it is bound to the node, with these GPUs chosen for it, and in this role.
+    pub fn on(&self, node: &Node, gpus: Gpus, role: Option<Role>) -> Self {
+        let template = Arc::new(self.template.on(Some(gpus)).with_role(role));
+        Self { node: Some(node.name.clone()), template, ..self.clone() }
     }
 
     /// The pod that its controller will make when it is evicted, as far as that is known.
-    pub fn replacement(&self, gpus: Option<Gpus>) -> Self {
-        let (uid, template) =
-            (format!("{REPLACES}{}", self.uid), Arc::new(self.template.on(gpus).given(&[])));
-        Self { constraints: self.constraints.clone(), ..Self::new(uid.into(), self.name.clone(), template) }
+    pub fn replacement(&self) -> Self {
+        let template = Arc::new(self.template.on(None).given(&[]).with_role(None));
+        let unplaced = Self::new(format!("{REPLACES}{}", self.uid).into(), self.name.clone(), template);
+        Self { constraints: self.constraints.clone(), gang: self.gang.clone(), ..unplaced }
     }
 
     /// Whether this stands for the replacement of a pod that is moved.

@@ -36,6 +36,14 @@ pub enum Strength {
     Required,
 }
 
+/// Pods of one namespace that are of use only if all of them run.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Gang {
+    pub name: Name,
+    /// How many pods it has, where they tell.
+    pub size: Option<u32>,
+}
+
 /// How much a pod would rather be elsewhere: the `PreferNoSchedule` taints that it does not tolerate, and then
 /// the weight of the preferred terms that the node does not match.
 pub type Dislike = (u32, u32);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Declared, Engines, GpuRequest, Gpus, Role, Scheduling};
-use crate::{Labels, Name, node::Pool, profile::CommandDigest};
+use crate::{Labels, Name, keys, node::Pool, profile::CommandDigest};
 
 /// What a verdict reads of a pod's spec. Ledgers store it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,6 +59,11 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// Whether its pods run to an end. The kinds of Kubeflow, Ray and Volcano are named like Kubernetes' own.
+    pub fn is_job(&self) -> bool {
+        self.kind.ends_with("Job") || matches!(&*self.kind, "JobSet" | "Workflow" | "TaskRun")
+    }
+
     /// The CronJob that made this Job. It names each after itself and the minute that it was due.
     pub fn cron_job(&self) -> Option<&str> {
         let (name, minute) = self.name.rsplit_once('-').filter(|_| &*self.kind == "Job")?;
@@ -112,6 +117,10 @@ impl Template {
     /// The role that the pod was bound with.
     pub fn role(&self) -> Option<Role> {
         self.role
+    }
+
+    pub fn asks_to_yield(&self) -> bool {
+        self.labels.get(keys::YIELD).is_some_and(|value| value == "true")
     }
 
     pub fn with_role(self, role: Option<Role>) -> Self {

@@ -56,8 +56,11 @@ impl<'a> Draft<'a> {
         let settled = |node: &Arc<NodeState>| {
             let is_leaving = |pod: &Pod| pod.terminating || replaced.contains(&*pod.uid);
             let staying = Site { claims: Vec::new(), ..node.site.without(is_leaving) };
-            let claimed =
-                node.site.claims.iter().map(|claim| claim.pod.pod().replacement(claim.pod.template.gpus()));
+            let claimed = node
+                .site
+                .claims
+                .iter()
+                .map(|claim| Pod { template: claim.pod.template.clone(), ..claim.pod.pod().replacement() });
             let site = Arc::new(claimed.fold(staying, |site, pod| site.with(&pod)));
             NodeView::new(rules, &Arc::new(NodeState { site, ..NodeState::clone(node) }))
         };
@@ -123,7 +126,7 @@ impl<'a> Draft<'a> {
         let corrected = self.judge.corrected(&source, pod);
         let seen = corrected.map(|declared| Arc::new(pod.template.edited(|spec| spec.declared = declared)));
         let replacement =
-            Pod { template: seen.unwrap_or(pod.template.clone()), ..Pod::clone(pod) }.replacement(None);
+            Pod { template: seen.unwrap_or(pod.template.clone()), ..Pod::clone(pod) }.replacement();
         self.attempt(|draft| {
             draft.set(from, source.without(|resident| resident.uid == pod.uid));
             let origin = draft.goal.origins.get(&pod.uid);
@@ -134,7 +137,9 @@ impl<'a> Draft<'a> {
             let (target, gpus) = (draft.site(place.node), place.choice.gpus);
             draft.set(
                 place.node,
-                target.with(&gpus.map_or(replacement.clone(), |gpus| replacement.on(&target.node, gpus))),
+                target.with(&gpus.map_or(replacement.clone(), |gpus| {
+                    draft.judge.rules().placed(&replacement, &target.node, gpus)
+                })),
             );
             let (from, to) = (source.node.name.clone(), target.node.name.clone());
             draft.moves.push(Move {

@@ -31,10 +31,11 @@ impl Eq for Move {}
 impl Move {
     /// The claim that keeps its new place, if `node` has room for it as things are.
     pub fn claim(&self, judge: &Judge, node: &NodeState, now: Timestamp) -> Option<Claim> {
-        let claim = Claim::for_replacement(&self.pod, self.gpus, now);
-        let replacement = Pod { constraints: self.pod.constraints.clone(), ..claim.pod.pod() };
-        let located = self.gpus.map(|gpus| replacement.on(&node.site.node, gpus));
-        let verdict = judge.assess(&node.site, located.as_ref().unwrap_or(&replacement));
+        let unplaced = self.pod.replacement();
+        let located = self.gpus.map(|gpus| judge.rules().placed(&unplaced, &node.site.node, gpus));
+        let replacement = located.unwrap_or(unplaced);
+        let (claim, verdict) =
+            (Claim::for_replacement(&replacement, now), judge.assess(&node.site, &replacement));
         let has_resources = node.free(|_| false).lacks(&self.pod.template.scheduling().requests).is_none();
         (verdict.is_open() && verdict.breaches.is_empty() && has_resources).then_some(claim)
     }

@@ -78,7 +78,10 @@ fn keep_gpus(
         let holds = (!is_last && view.waiting.attempt.is_none()) || {
             let site = layout.site(node);
             let gpus = gpus.filter(|_| site.node.steers(view.pod));
-            let located = gpus.map_or_else(|| Pod::clone(view.pod), |gpus| view.pod.on(&site.node, gpus));
+            let located = gpus.map_or_else(
+                || Pod::clone(view.pod),
+                |gpus| allowance.rules.placed(view.pod, &site.node, gpus),
+            );
             !is_booked_up(&site, &located)
                 && allowance.ask(view.namespace(), |judge| judge.fits(&site, &located), |_| true)
                     != Some(false)

@@ -120,7 +120,7 @@ impl<'a> Layout<'a> {
     pub fn site(&self, node: NodeIndex) -> Site {
         let mut site = Site { claims: Vec::new(), ..Site::clone(&self.nodes[node].occupied) };
         let bound = |&pod: &PodIndex| match self.places[pod].and_then(|place| place.choice.gpus) {
-            Some(gpus) => self.pods[pod].pod.on(&site.node, gpus),
+            Some(gpus) => self.pods[pod].rules.placed(self.pods[pod].pod, &site.node, gpus),
             None => Pod { node: Some(site.node.name.clone()), ..Pod::clone(self.pods[pod].pod) },
         };
         let added: Vec<_> = self.added(node).iter().map(bound).map(Arc::new).collect();

@@ -3,7 +3,7 @@
 //! A binding is judged by the claims, on whichever replica answers it. So a claim decides whose turn it is,
 //! whatever the scheduler's own order. It costs a write, so an offer gets one only where it needs it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use tailgate_api::ledger::{Claim, Entry};
@@ -106,11 +106,10 @@ fn new_claim(cx: Context, progress: &ByPod<Progress>, pod: PodIndex, offer: &Off
     let listed = takers.by_ref().take(MOST_TAKERS).collect();
     // An exception is only ever for the pods that have earned it.
     let is_for_any = takers.next().is_some() && offer.exception().is_none();
+    let node = cx.nodes.named(&offer.node).map(|node| &node.state.site.node);
+    let placed = node.zip(offer.gpus).map(|(node, gpus)| cx.rules().placed(view.pod, node, gpus));
     Claim {
-        pod: Entry {
-            template: Arc::new(view.pod.template.on(offer.gpus)),
-            ..Entry::new(view.pod, offer.exception().cloned(), cx.now)
-        },
+        pod: Entry::new(placed.as_ref().unwrap_or(view.pod), offer.exception().cloned(), cx.now),
         takers: if is_for_any { Vec::new() } else { listed },
         victims: offer.victims().to_vec(),
     }

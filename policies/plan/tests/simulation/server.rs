@@ -147,7 +147,7 @@ impl Simulation {
             (pod.key, pod.gated, pod.reserved) =
                 (stored.key.clone(), stored.gated, reserved.map(|n| n.node.name.clone()));
             (pod.nominated, pod.attempt) = (stored.nominated.clone(), stored.attempt.clone());
-            (pod.verdict, pod.notes) = (digest(&[ruling]), digest(&[ruling, None, explanation]));
+            (pod.verdict, pod.notes) = (digest(&[ruling]), digest(&[ruling, None, explanation, None]));
             pod
         });
         let mut world = World::new(self.cluster.rules.clone(), nodes.clone(), waiting.collect());

@@ -30,9 +30,10 @@ impl Judge<'_> {
         if let Some(Fit::Yes { choice: Choice { gpus: Some(gpus), .. }, .. }) =
             self.best_fit(site, pod, &choices)
         {
-            return Some(pod.on(&site.node, gpus));
+            return Some(self.rules.placed(pod, &site.node, gpus));
         }
-        let located = choices.iter().filter_map(|choice| Some(pod.on(&site.node, choice.gpus?)));
+        let located =
+            choices.iter().filter_map(|choice| Some(self.rules.placed(pod, &site.node, choice.gpus?)));
         let judged = located.map(|pod| (badness(&self.breaches(site, &pod), &pod), pod));
         let by_badness =
             |a: &(Badness, Pod), b: &(Badness, Pod)| a.0.partial_cmp(&b.0).unwrap_or(Ordering::Equal);
@@ -44,7 +45,7 @@ impl Judge<'_> {
     /// `None` unless there is a choice.
     pub(super) fn best_fit(&self, site: &Site, pod: &Pod, choices: &[Choice]) -> Option<Fit> {
         let fits = choices.iter().filter_map(|&choice| {
-            let located = pod.on(&site.node, choice.gpus?);
+            let located = self.rules.placed(pod, &site.node, choice.gpus?);
             Some(match self.briefly().check_fit(site, &located) {
                 Fit::Yes { breaks, crowds, .. } => Fit::Yes { breaks, crowds, choice },
                 refusal => refusal,

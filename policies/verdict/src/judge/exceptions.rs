@@ -40,7 +40,9 @@ impl Judge<'_> {
     pub fn locate(&self, site: &Site, pod: &Pod) -> Option<Pod> {
         site.node.gpus()?;
         let own = site.claim_of(pod);
-        let claimed = own.and_then(|claim| claim.pod.template.gpus()).map(|gpus| pod.on(&site.node, gpus));
+        let claimed = own
+            .and_then(|claim| claim.pod.template.gpus())
+            .map(|gpus| self.rules.placed(pod, &site.node, gpus));
         let is_admitted = |pod: &Pod| self.admit(site, pod).is_ok();
         let others = || with_claims(site, site.claims.iter().filter(|claim| Some(*claim) != own));
         (claimed.filter(|pod| !is_booked_up(site, pod) && is_admitted(pod)))

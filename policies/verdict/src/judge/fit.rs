@@ -87,7 +87,7 @@ impl Judge<'_> {
 
     pub(super) fn check_fit(&self, site: &Site, pod: &Pod) -> Fit {
         let guarded = !self.rules.policy(&pod.template).unguarded;
-        let most_busy = self.rules.settings().max_busy_per_gpu;
+        let most_busy = self.rules.settings().max_busy_per_gpu.unwrap_or(0);
         let (mut breaks, mut crowds) = (false, false);
         for site in [Some(site), site.edited().as_ref()].into_iter().flatten() {
             for pool in site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool)) {

@@ -22,7 +22,7 @@ impl PoolCheck<'_> {
     pub fn latency_breaches(&self, subject: usize, joiner: Option<usize>) -> Vec<Breach> {
         let load = &self.loads[subject];
         let mut breaches = Vec::new();
-        if load.policy.budgets.is_empty() {
+        if load.policy.budgets.is_empty() || load.is_job() {
             return breaches;
         }
         // A pod that may close no GPU still looks for a place within its own budget.

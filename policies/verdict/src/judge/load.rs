@@ -6,15 +6,16 @@ use tailgate_api::{
     Name,
     node::{Node, Pool},
     picker::ListedGpu,
-    pod::{Container, Declared, Engines, Gpus, Pod},
+    pod::{Container, Declared, Engines, Gpus, Pod, Role},
     report::PodFacts,
-    units::{Class, GpuSetup, Measure, Memory, MemoryNeed, Rate},
+    units::{Class, GpuSetup, Memory, MemoryNeed, Rate},
 };
 use tailgate_model::{Tenant, Workload};
 
 use super::Unpredictable;
 use crate::{
     excess::corrected,
+    lending::{NoRole, played},
     rules::{PodPolicy, Rules},
 };
 
@@ -30,6 +31,8 @@ pub enum Assumption {
     MemoryGuessed(Memory),
     /// The node agent saw it take more than it declares, and it counts as what was seen.
     Corrected,
+    /// The pod asks to yield or was bound to, and counts as if it did not.
+    NotYielding(NoRole),
 }
 
 pub(super) struct PodLoad<'a> {
@@ -44,6 +47,8 @@ pub(super) struct PodLoad<'a> {
     engines: Option<&'a Engines>,
     /// The memory of one context, as the profile has it.
     memory: Option<Memory>,
+    /// The memory that the library keeps a job to, unless the agent has seen it take more.
+    enforced_memory: Option<Memory>,
     /// The CUDA contexts of each one of its containers.
     pub contexts: Vec<Tenant>,
 }
@@ -66,6 +71,27 @@ impl Footprint<'_> {
     pub fn counts_once(self) -> bool {
         matches!(self, Self::Declared(_) | Self::Engines(_))
     }
+
+    /// The amount for a pod with so many containers, on a GPU with `total` memory. `None` if it would be a guess.
+    pub fn amount(self, containers: usize, total: Option<Memory>) -> Option<Memory> {
+        match self {
+            Self::Declared(MemoryNeed::Amount(amount)) => Some(amount),
+            Self::Declared(share) => Some(share.of(total?)),
+            Self::Engines(engines) => Some(engines.need().of(total?)),
+            Self::Profiled(each) => Some(each.times(containers as u64)),
+            Self::Guessed => None,
+        }
+    }
+}
+
+/// The memory that a pod declares, or that its profile has, on one of the pool's GPUs.
+pub(crate) fn stated_memory(rules: &Rules, node: &Node, pool: &Pool, pod: &Pod) -> Option<Memory> {
+    let setups = pool.setups().map(Some).chain(pool.models.is_empty().then_some(None));
+    let amounts = setups.map(|setup| {
+        let load = PodLoad::new(rules, node, pool, setup.as_ref(), pod, None);
+        load.stated_footprint().amount(load.containers(pool).count(), rules.gpu_memory(pool, setup.as_ref()))
+    });
+    amounts.collect::<Option<Vec<_>>>()?.into_iter().max()
 }
 
 impl<'a> PodLoad<'a> {
@@ -104,11 +130,28 @@ impl<'a> PodLoad<'a> {
         let profile = profile.filter(|_| declared.class.is_some());
         // A request may pass through every process of a pod, so each counts at the pod's whole rate.
         let tenant = profile.map_or_else(Tenant::busy, |profile| {
-            let rate = declared.rate.unwrap_or_else(|| profile.default_rate());
+            // A job has no rate to keep to, also where it fails to yield.
+            let is_job = pod.template.asks_to_yield() && policy.budgets.is_empty();
+            let rate =
+                if is_job { Rate::MAX } else { declared.rate.unwrap_or_else(|| profile.default_rate()) };
             Tenant::profiled(profile.clone(), rate, declared.burst.unwrap_or_else(|| profile.default_burst()))
         });
+        let library = facts.and_then(|facts| facts.library.as_ref());
+        let tenant = match pod.template.role().and_then(|role| played(role, &policy, library).ok()) {
+            Some(Role::Job { .. }) => tenant.yielding(library.and_then(|seen| Some(seen.time_to_yield?.0))),
+            Some(Role::Server) => tenant.signalling(),
+            None => tenant,
+        };
+        let enforced_memory = match pod.template.role() {
+            Some(Role::Job { memory }) if is_memory_corrected => Some(memory).filter(
+                |&most| matches!(declared.gpu_memory, Some(MemoryNeed::Amount(seen)) if seen <= most),
+            ),
+            Some(Role::Job { memory }) => Some(memory),
+            Some(Role::Server) | None => None,
+        };
         let contexts = vec![tenant; declared.contexts.map_or(1, |contexts| contexts.get() as usize)];
-        Self { pod, policy, facts, chosen: Vec::new(), declared, profile, engines, memory, contexts }
+        let chosen = Vec::new();
+        Self { pod, policy, facts, chosen, declared, profile, engines, memory, enforced_memory, contexts }
     }
 
     pub fn with_chosen(mut self, pool: &'a Pool, listed: Option<&[ListedGpu]>) -> Self {
@@ -132,13 +175,20 @@ impl<'a> PodLoad<'a> {
 
     /// Whether the pod always has work for the GPU, as a batch job does. A pod with no profile is assumed to.
     pub fn is_always_busy(&self) -> bool {
-        self.profile.is_none_or(|profile| {
-            let serves_requests = profile.has(Measure::default().metric);
-            !serves_requests || self.declared.rate.unwrap_or_else(|| profile.default_rate()) == Rate::MAX
-        })
+        self.contexts.iter().any(Tenant::is_always_busy)
+    }
+
+    /// The pod was bound as a job. A budget that selects it later gives it no right to keep servers away.
+    pub fn is_job(&self) -> bool {
+        matches!(self.pod.template.role(), Some(Role::Job { .. }))
     }
 
     pub fn footprint(&self) -> Footprint<'a> {
+        let enforced = self.enforced_memory.map(MemoryNeed::Amount);
+        enforced.map_or_else(|| self.stated_footprint(), Footprint::Declared)
+    }
+
+    fn stated_footprint(&self) -> Footprint<'a> {
         match (self.declared.gpu_memory, self.memory) {
             // A loan counts as all the memory, because no exception lets another pod past that limit.
             _ if self.pod.template.gpu_request.is_loan => Footprint::Declared(MemoryNeed::Share(10_000)),

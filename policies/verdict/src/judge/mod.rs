@@ -26,6 +26,7 @@ use std::{cell::Cell, sync::Arc, time::Duration};
 pub use breach::{Breach, Forecast, Harm, Unpredictable};
 pub use decision::{Decision, Tally};
 pub use load::Assumption;
+pub(crate) use load::stated_memory;
 pub(crate) use room::{MOST_PODS, most_taken};
 pub use standing::Standing;
 use tailgate_api::{

@@ -9,7 +9,11 @@ use tailgate_api::{
     units::{Df, GpuSetup},
 };
 
-use super::{Breach, Judge, load::PodLoad, seating::Seating};
+use super::{
+    Breach, Judge,
+    load::PodLoad,
+    seating::{Group, Seating},
+};
 use crate::site::Site;
 
 pub(super) struct PoolCheck<'a> {
@@ -95,6 +99,24 @@ impl<'a> PoolCheck<'a> {
             }
         };
         is_busy(&newcomer) && busy > most as usize
+    }
+
+    /// The subject's throughput as a share of that alone, beside the neighbours that slow it most.
+    pub fn speed(&self, subject: usize) -> f64 {
+        let gpu = self.setup.as_ref().and_then(|setup| self.judge.rules.catalog().gpu(setup));
+        let Some((tenant, siblings)) = self.loads[subject].contexts.split_first() else { return 1.0 };
+        let beside = |loads: &[usize]| {
+            let others = loads.iter().flat_map(|&load| &self.loads[load].contexts);
+            // A Job that paces its requests keeps that pace.
+            tailgate_model::speed(gpu.map(|gpu| &**gpu), tenant, siblings.iter().chain(others)).unwrap_or(1.0)
+        };
+        let in_group = |Group { mut fixed, candidates, seats }| {
+            let ranked = candidates.into_iter().map(|load| (beside(&[load]), load));
+            fixed.extend(ranked.k_smallest_by(seats, |a, b| a.0.total_cmp(&b.0)).map(|(_, load)| load));
+            let own = fixed.iter().copied().filter(|&load| load == subject).collect_vec();
+            beside(&fixed) / beside(&own)
+        };
+        self.seating.groups(subject, None).map(in_group).fold(1.0, f64::min)
     }
 
     /// The limits of one pod that are broken as things stand.

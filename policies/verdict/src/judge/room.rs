@@ -8,7 +8,7 @@ use tailgate_api::{
     units::Memory,
 };
 
-use super::{Breach, Fit, Judge, Signature, load::Footprint, obstacle, pool_check::PoolCheck};
+use super::{Breach, Fit, Judge, Signature, obstacle, pool_check::PoolCheck};
 use crate::site::Site;
 
 /// Kubelets run hardly more pods than this, whatever capacity a node claims.
@@ -86,14 +86,7 @@ impl Judge<'_> {
     pub fn footprint(&self, site: &Site, pod: &Pod) -> Option<Memory> {
         let memory_of = |check: PoolCheck| {
             let load = check.loads.iter().find(|load| load.pod.uid == pod.uid)?;
-            match load.footprint() {
-                Footprint::Declared(need) => Some(need.of(check.total_memory().unwrap_or_default())),
-                Footprint::Engines(engines) => {
-                    Some(engines.need().of(check.total_memory().unwrap_or_default()))
-                }
-                Footprint::Profiled(each) => Some(each.times(load.containers(check.pool).count() as u64)),
-                Footprint::Guessed => None,
-            }
+            load.footprint().amount(load.containers(check.pool).count(), check.total_memory())
         };
         self.checks(site).filter_map(memory_of).filter(|memory| memory.mib() > 0).max()
     }
@@ -107,7 +100,7 @@ impl Judge<'_> {
         })
     }
 
-    fn checks<'s>(&'s self, site: &'s Site) -> impl Iterator<Item = PoolCheck<'s>> {
+    pub(super) fn checks<'s>(&'s self, site: &'s Site) -> impl Iterator<Item = PoolCheck<'s>> {
         site.node
             .pools
             .iter()

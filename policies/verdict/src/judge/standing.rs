@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use tailgate_api::{Name, pod::Pod, units::Measure};
+use tailgate_api::{
+    Name,
+    pod::{Pod, Role},
+    units::Measure,
+};
 use tailgate_model::Limit;
 
 use super::{
@@ -16,6 +20,8 @@ pub struct Standing {
     pub node: Name,
     /// Its latency in its worst group, at its first budget's percentile. `None` when it cannot be predicted.
     pub forecast: Option<Forecast>,
+    /// For batch work, its throughput as a share of that alone. See [`Judge::speed`].
+    pub speed: Option<f64>,
     /// The pods that it may share a GPU with.
     pub neighbours: Vec<Arc<Pod>>,
     /// Its own limits that are broken.
@@ -42,7 +48,9 @@ impl Judge<'_> {
         let mut budgets = self.rules.policy(&pod.template).budgets.clone().into_iter();
         let limit = budgets.find(|budget| budget.measure() == measure).map(|budget| Limit::of(&budget));
         let node = site.node.name.clone();
-        let mut standing = Standing { node, forecast: None, neighbours: Vec::new(), breaches: Vec::new() };
+        let speed = self.speed(site, pod);
+        let mut standing =
+            Standing { node, forecast: None, speed, neighbours: Vec::new(), breaches: Vec::new() };
         for pool in &site.node.pools {
             for check in PoolCheck::all(self, site, pool, None, pool.allocation) {
                 let Some(subject) = check.loads.iter().position(|load| load.pod.uid == pod.uid) else {
@@ -63,6 +71,17 @@ impl Judge<'_> {
         standing
     }
 
+    /// A resident's throughput as a share of that alone, in the worst group that it can be in. `None` unless it is batch
+    /// work. It takes no simulation.
+    pub fn speed(&self, site: &Site, pod: &Pod) -> Option<f64> {
+        let speeds = self.checks(site).filter_map(|check| {
+            let subject = check.loads.iter().position(|load| load.pod.uid == pod.uid)?;
+            let load = &check.loads[subject];
+            (load.policy.is_batch || load.is_job()).then(|| check.speed(subject))
+        });
+        speeds.reduce(f64::min)
+    }
+
     /// What is assumed about a pod on a node, for want of knowing.
     pub fn assumptions(&self, site: &Site, pod: &Pod) -> Vec<Assumption> {
         let facts = site.facts.as_ref().and_then(|facts| facts.pods.get(&pod.uid));
@@ -74,6 +93,18 @@ impl Judge<'_> {
                 .assumptions(check.setup.as_ref(), check.share())
                 .collect_vec()
         };
-        checks.flat_map(assume).dedup().collect()
+        let mut assumptions = checks.flat_map(assume).dedup().collect_vec();
+        let was_job = || {
+            site.resident(&pod.uid).is_some_and(|own| matches!(own.template.role(), Some(Role::Job { .. })))
+        };
+        match self.rules.role_on(site, pod) {
+            // A pod that yields needs no profile.
+            Ok(Role::Job { .. }) => assumptions.retain(|assumption| *assumption == Assumption::Corrected),
+            Err(why) if pod.template.asks_to_yield() || was_job() => {
+                assumptions.insert(0, Assumption::NotYielding(why))
+            }
+            Ok(Role::Server) | Err(_) => {}
+        }
+        assumptions
     }
 }

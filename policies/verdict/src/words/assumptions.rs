@@ -11,6 +11,7 @@ use tailgate_api::{
 use super::{NODES_SHOWN, Words};
 use crate::{
     judge::{Assumption, Breach},
+    lending::NoRole,
     site::Site,
 };
 
@@ -49,13 +50,16 @@ impl Words<'_> {
                 if Some(&source) == own_share.as_ref() { own.push(source) } else { sentences.push(source) }
             }
             sentences.extend(self.mode(site).filter(|_| !breach.is_memory()));
+            sentences.extend(
+                self.beside_jobs(site, &breach.victim, &breach.neighbours).filter(|_| !breach.is_memory()),
+            );
             // A victim that cannot be predicted is told so by its breach.
             let weighed = breach.neighbours.iter().chain(breach.is_memory().then_some(&breach.victim));
             for pod in weighed {
                 let assumptions = self.judge.assumptions(site, pod);
                 let bears = |a: &&Assumption| {
                     matches!(a, Assumption::MemoryGuessed(_)) == breach.is_memory()
-                        || **a == Assumption::Corrected
+                        || matches!(a, Assumption::Corrected | Assumption::NotYielding(_))
                 };
                 let about = if pod.uid == self.pod.uid { &mut own } else { &mut sentences };
                 about.extend(
@@ -142,6 +146,13 @@ impl Words<'_> {
                     "{who} declares no {}, so {share}, its share of the GPU, is a guess.",
                     keys::GPU_MEMORY
                 )
+            }
+            Assumption::NotYielding(_) if self.is_hidden(pod.namespace()) => format!("{who} does not yield."),
+            Assumption::NotYielding(why @ NoRole::Budgeted) => {
+                format!("{who} does not yield, because {why}.")
+            }
+            Assumption::NotYielding(why) => {
+                format!("{who} does not yield, and counts as always busy, because {why}.")
             }
             Assumption::Corrected => {
                 format!("{who} takes more of the GPU than it declares, and counts as what it takes.")

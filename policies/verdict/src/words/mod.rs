@@ -5,6 +5,7 @@
 
 mod assumptions;
 mod bounds;
+mod lending;
 mod reasons;
 mod sources;
 mod stale;
@@ -75,6 +76,11 @@ impl From<Decision> for Ruling {
 /// A DF as the annotation and the statuses show it.
 pub fn df(value: f64) -> String {
     if value.is_finite() { rounded(value) } else { "saturated".into() }
+}
+
+/// A speed as the annotation shows it.
+pub fn speed(value: f64) -> String {
+    format!("{value:.2}")
 }
 
 /// Stands for the values of some annotations, whose text would take too much memory to keep for every pod.
@@ -218,6 +224,7 @@ impl<'a> Words<'a> {
         let notes = self
             .gpu(site)
             .into_iter()
+            .chain(self.lending(site, standing))
             .chain(excuse)
             .chain(self.past_bounds())
             .chain(self.stale(iter::once(&*site.node)))

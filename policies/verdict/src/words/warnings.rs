@@ -30,6 +30,7 @@ impl fmt::Display for Caution {
                  arrives during one, so set {} to its peak requests a second",
                 keys::RATE
             ),
+            Self::NotYielding(why) => write!(f, "the pod will not yield, because {why}"),
             Self::Stale(staleness) => write!(f, "{staleness}; profile it again if its work has changed"),
             Self::MemoryUnlikeEngines { declared, engines, gpu } => {
                 let sources = engines.sources.join(", and ");

@@ -125,7 +125,7 @@ async fn carry_out(server: &Arc<Server>, action: &Action) -> kube::Result<Outcom
         Action::Avoid { pod, gpus } => set_avoidance(client, pod.into(), gpus).await?,
         Action::Ungate { pod } => lift_gate(client, pod.into()).await?,
         Action::Note { pod, ruling, explanation } => {
-            notes::annotate(server, pod, *ruling, None, explanation).await?
+            notes::annotate(server, pod, [Some(ruling.as_str()), None, Some(explanation), None]).await?
         }
         Action::Announce { pod, explanation } => {
             events::send(&server.client, reference(pod), Reason::Held, explanation).await?

@@ -108,6 +108,7 @@ impl NodeToAssess {
                 about: tracked.clone(),
                 ruling,
                 df: standing.df().map(words::df),
+                speed: standing.speed.map(words::speed),
                 explanation,
                 event: None,
             };
@@ -153,6 +154,7 @@ pub fn uncovered_notes(index: &Index, id: NodeId) -> impl Iterator<Item = Note> 
             about: index.pod(&pod.uid)?.clone(),
             ruling: Ruling::Admitted,
             df: None,
+            speed: None,
             explanation:
                 "admitted unchecked: it gets its GPU through DRA, and tailgate sees no whole GPU in the \
                           node's ResourceSlices. No budget is kept there."

@@ -1,5 +1,7 @@
 //! Writes a pod's verdict on it, and announces a change.
 
+use std::collections::BTreeMap;
+
 use futures::{StreamExt, stream};
 use kube::{
     Api,
@@ -22,10 +24,14 @@ use crate::{
 /// Annotations are for people, so they leave the API server's time to the loops that pods wait for.
 const WRITERS: usize = 3;
 
+/// The value of each of [`keys::WRITTEN`].
+type Values<'a> = [Option<&'a str>; keys::WRITTEN.len()];
+
 pub struct Note {
     pub about: Tracked,
     pub ruling: Ruling,
     pub df: Option<String>,
+    pub speed: Option<String>,
     pub explanation: String,
     pub event: Option<Reason>,
 }
@@ -37,7 +43,11 @@ impl Note {
     }
 
     pub fn digest(&self) -> Notes {
-        Notes::of(&[Some(self.ruling.as_str()), self.df.as_deref(), Some(&self.explanation)])
+        Notes::of(&self.values())
+    }
+
+    fn values(&self) -> Values<'_> {
+        [Some(self.ruling.as_str()), self.df.as_deref(), Some(&self.explanation), self.speed.as_deref()]
     }
 }
 
@@ -54,7 +64,7 @@ pub async fn write(server: &Server, notes: Vec<Note>) -> Vec<Note> {
 async fn write_one(server: &Server, note: Note) -> Option<Note> {
     let pod = &note.about.pod;
     if note.is_unwritten() {
-        let written = annotate(server, pod, note.ruling, note.df.as_deref(), &note.explanation);
+        let written = annotate(server, pod, note.values());
         if server.attempt("pod", (pod.namespace(), &pod.name), written).await.is_none() {
             return Some(note);
         }
@@ -65,15 +75,8 @@ async fn write_one(server: &Server, note: Note) -> Option<Note> {
     None
 }
 
-pub async fn annotate(
-    server: &Server,
-    pod: &Pod,
-    ruling: Ruling,
-    df: Option<&str>,
-    explanation: &str,
-) -> kube::Result<()> {
-    let annotations =
-        json!({ keys::VERDICT: ruling, keys::PREDICTED_DF: df, keys::EXPLANATION: explanation });
+pub async fn annotate(server: &Server, pod: &Pod, values: Values<'_>) -> kube::Result<()> {
+    let annotations: BTreeMap<_, _> = keys::WRITTEN.into_iter().zip(values).collect();
     let patch = Patch::Merge(json!({ "metadata": { "uid": pod.uid, "annotations": annotations } }));
     let pods = Api::<PodObject>::namespaced(server.client.clone(), pod.namespace());
     unless_overtaken(pods.patch_metadata(&pod.name, &PatchParams::default(), &patch).await)

@@ -64,8 +64,11 @@ fn a_binding_takes_the_gpu_of_its_claim_and_spares_the_others() {
         judge.locate(site, pod).and_then(|pod| pod.template.gpus()).map(String::from)
     };
     for (claimed, for_batch) in [(2, "0"), (0, "1")] {
-        let entry =
-            Entry::new(&agent.on(&site.node, Gpus::new([claimed]).unwrap()), None, Timestamp::UNIX_EPOCH);
+        let entry = Entry::new(
+            &agent.on(&site.node, Gpus::new([claimed]).unwrap(), None),
+            None,
+            Timestamp::UNIX_EPOCH,
+        );
         let entry = serde_json::from_value(json!(entry)).unwrap();
         site.claims = vec![Claim { pod: entry, takers: vec![agent.uid.clone()], victims: Vec::new() }];
         assert_eq!(

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod choice;
+mod lending;
 mod rules;
 mod stale;
 

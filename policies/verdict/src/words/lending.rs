@@ -1,0 +1,73 @@
+//! Says that a pod yields or lends, or why it does not.
+
+use std::{fmt, sync::Arc};
+
+use itertools::Itertools;
+use tailgate_api::{
+    keys, list,
+    pod::{Pod, Role},
+    report::Lapse,
+};
+
+use super::Words;
+use crate::{judge::Standing, lending::NoRole, site::Site};
+
+impl Words<'_> {
+    /// The part that the pod plays in lending, and its speed.
+    pub(super) fn lending(&self, site: &Site, standing: &Standing) -> Vec<String> {
+        let role = match self.judge.rules().role_on(site, self.pod) {
+            Ok(Role::Job { memory }) => Some(format!(
+                "It yields to the servers of its GPU, keeps to {memory} of its memory, and is evicted if a server \
+                 needs its place."
+            )),
+            _ => self.beside_jobs(site, self.pod, &standing.neighbours),
+        };
+        let speed = standing.speed.filter(|&speed| speed < 1.0);
+        let speed = speed.map(|speed| format!("It runs at about {:.0}% of its speed alone.", 100.0 * speed));
+        speed.into_iter().chain(role).collect()
+    }
+
+    /// Whether the neighbours that yield do so to this budgeted pod.
+    pub(super) fn beside_jobs(&self, site: &Site, server: &Pod, neighbours: &[Arc<Pod>]) -> Option<String> {
+        let rules = self.judge.rules();
+        let jobs = neighbours.iter().filter(|pod| matches!(rules.role_on(site, pod), Ok(Role::Job { .. })));
+        let (jobs, name) = (jobs.map(|job| self.name(job)).unique().collect_vec(), self.name(server));
+        match Some(rules.role_on(site, server)).filter(|_| !jobs.is_empty())? {
+            Ok(Role::Server) => Some(format!("Yielding to {name}: {}.", list(&jobs))),
+            Ok(Role::Job { .. }) | Err(NoRole::NotAsked) => None,
+            Err(_) if self.is_hidden(server.namespace()) => Some(format!("Nothing yields to {name}.")),
+            Err(why) => Some(format!(
+                "Nothing yields to {name}, because {why}; so {} counts as always busy.",
+                list(&jobs)
+            )),
+        }
+    }
+}
+
+impl fmt::Display for NoRole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotAsked => write!(f, "it has neither a budget nor the label {}", keys::YIELD),
+            Self::Audit => write!(f, "tailgate is in audit mode"),
+            Self::Never => write!(f, "its budget does not lend (lend: Never, or maxDF: 1)"),
+            Self::Budgeted => write!(f, "a pod cannot both yield and have a budget, and the budget wins"),
+            Self::DisruptionBudget(name) => {
+                write!(f, "the PodDisruptionBudget {name} could keep it from giving its GPU back")
+            }
+            Self::Gang => write!(f, "it is a member of a gang"),
+            Self::SeveralGpus => write!(f, "it asks for several GPUs"),
+            Self::Stack(name) => write!(f, "{name} hands out the node's GPUs"),
+            Self::NodeDoesNotLend => write!(f, "no agent lends the node's GPUs (agent.yield)"),
+            Self::Mps => write!(f, "the GPU is shared through MPS"),
+            Self::Unshared => write!(f, "the GPU is not shared"),
+            Self::NoMemory => write!(f, "nothing tells its GPU memory: declare {}", keys::GPU_MEMORY),
+            Self::BoundWithout => {
+                write!(f, "it was started without tailgate's library, which a new pod would get")
+            }
+            Self::Lapse(Lapse::NotGiven) => write!(f, "the agent could not give it tailgate's library"),
+            Self::Lapse(Lapse::NotLoaded) => write!(f, "it uses the GPU without tailgate's library"),
+            Self::Lapse(Lapse::Unsupported) => write!(f, "tailgate's library cannot follow its program"),
+            Self::Lapse(Lapse::OverMemory) => write!(f, "it has taken more GPU memory than it may"),
+        }
+    }
+}
