@@ -4,7 +4,8 @@ use itertools::Itertools;
 use tailgate_api::units::Metric;
 use tailgate_profiler::{
     capture::{Capture, Request, Run, Tenant},
-    summary::{Estimate, run_title},
+    stats::Estimate,
+    summary::run_title,
 };
 
 use crate::mixes::MPS;

@@ -19,7 +19,7 @@ use tailgate_api::units::Rate;
 use tailgate_profiler::{
     capture::Request,
     gpu::{Gpu, Nvidia},
-    summary::Estimate,
+    stats::Estimate,
     worker::{self, Line, Order, Report, RunOrder},
     workload::{Builtin, Workload},
 };

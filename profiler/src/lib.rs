@@ -6,7 +6,7 @@ pub mod fit;
 pub mod gpu;
 pub mod jobs;
 pub mod report;
-mod stats;
+pub mod stats;
 pub mod summary;
 pub mod verify;
 pub mod worker;

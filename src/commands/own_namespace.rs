@@ -4,14 +4,14 @@ use anyhow::bail;
 use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
-use tailgate_api::keys;
+use tailgate_api::{is_object_name, keys};
 use tailgate_cluster::{
     LiveError,
     written::{self, WrittenPod, without_other_namespaces},
 };
 use tailgate_verdict::words::{ASK_EXPLAIN, Ruling};
 
-use super::explain::target::{PodArgument, is_safe_in_path};
+use super::explain::target::PodArgument;
 use crate::{
     args::{SourceArgs, block_on},
     output::{self, Format, Outcome},
@@ -25,7 +25,7 @@ fn read(
     error: anyhow::Error,
 ) -> anyhow::Result<(String, Vec<WrittenPod>)> {
     let is_forbidden = error.downcast_ref().is_some_and(LiveError::is_forbidden);
-    if !is_forbidden || !source.files.is_empty() || !namespace.is_none_or(is_safe_in_path) {
+    if !is_forbidden || !source.files.is_empty() || !namespace.is_none_or(is_object_name) {
         return Err(error);
     }
     let (namespace, pods) = block_on(async {

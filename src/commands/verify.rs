@@ -5,12 +5,13 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, ensure};
 use itertools::Itertools;
 use tailgate_api::units::{Metric, Percentile, rounded, rounded_up};
-use tailgate_cluster::Cluster;
+use tailgate_cluster::{Cluster, shipped};
 use tailgate_profiler::{
-    capture::{Capture, Kind},
-    fit::fit_without_mixes,
+    capture::{Capture, Kind, Run},
+    fit::{fit_to_leases, fit_without_mixes},
     verify::{
-        Budgets, Check, Comparison, Finding, Review, Standing, Summary, Verdict, check, svg, text_plot,
+        Budgets, Check, Errors, Finding, Review, SpeedCheck, Standing, Verdict, check, check_speeds, svg,
+        text_plot,
     },
 };
 
@@ -21,14 +22,17 @@ use crate::{
 
 const REMARKS: &str = "\
 What a row may say, with its name in JSON:
-  OVER, DF OVER       standing: unsafe. A latency or a DF is over its bound by more than noise: two standard
-                      errors of the percentile's rank, and for a DF the solo run's interval too.
+  OVER, DF OVER       standing: unsafe. The bound on a latency or a DF lies below the measurement's 95%
+                      interval.
   too loose           standing: too-loose. The upper DF is over 1.5 times the measured DF, or a tenant that
                       kept up was predicted not to.
   too short to tell   standing: too-short. Fewer than three samples lie beyond the percentile: under 300
                       for a p99.
   Baseline: ...       baseline, summary.baselinesOff. The latency alone is predicted more than 5% outside
                       its measured interval.
+
+REPLAYED, or replayedMs, is the error when the model is given the arrivals that the run really had. That
+is the model's own error; the rest is the luck of a short run.
 
 The last line, or summary.verdict, is the conclusion. The bounds do not hold if an overload is missed, more
 than one latency in ten is unsafe, or any is over by half.";
@@ -53,14 +57,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let (capture, name) = (Capture::read(&args.capture)?, args.capture.display());
+    let (mut capture, name) = (Capture::read(&args.capture)?, args.capture.display());
     ensure!(
-        capture.runs_of(Kind::Mix).any(|run| !run.has_yielding()),
-        "{name} has no mix; profile two or more workloads together, none of them with `,yield`"
+        capture.runs_of(Kind::Mix).count() > 0,
+        "{name} has no mix; profile two or more workloads together"
     );
     let model = capture.setup().with_context(|| format!("{name}: gpu.product"))?;
     let catalog = if args.files.is_empty() {
-        let profiles = fit_without_mixes(&capture).with_context(|| format!("cannot fit {name}"))?;
+        let profiles =
+            if capture.runs_of(Kind::Probe).count() == 0 && capture.runs.iter().any(Run::has_yielding) {
+                output::aside(format_args!(
+                    "note: {name} has no probe, so only its mixes with `,yield` are checked"
+                ));
+                capture.runs.retain(|run| run.kind != Kind::Mix || run.has_yielding());
+                fit_to_leases(&capture, gpu_profile(&shipped::profiles().catalog, &model)?)
+            } else {
+                fit_without_mixes(&capture)
+            };
+        let profiles = profiles.with_context(|| format!("cannot fit {name}"))?;
         profiles.notes.iter().for_each(|note| output::aside(format_args!("note: {note}")));
         profiles.catalog()
     } else {
@@ -70,9 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let classes = capture.runs_of(Kind::Mix).flat_map(|run| &run.tenants).map(|tenant| &tenant.class);
     for class in classes.unique() {
         if catalog.workload(class, &model).is_none() {
-            output::aside(format_args!(
-                "note: {class} has no profile, so it is not checked, and counts as always busy"
-            ));
+            output::aside(format_args!("note: {class} has no profile, so it counts as always busy"));
         } else if catalog.is_shipped(class, &model) {
             output::aside(format_args!(
                 "note: the files have no profile of {class} for {model}, so the shipped one is checked"
@@ -81,36 +93,49 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
 
     let checks = check(&capture, &catalog, &model, args.percentile);
-    ensure!(!checks.is_empty(), "no tenant of a mix in {name} has both a profile and answered requests");
-    let review = Review::of(&checks);
+    let speeds = check_speeds(&capture, &catalog, &model);
+    ensure!(
+        !checks.is_empty() || !speeds.is_empty(),
+        "no tenant of a mix in {name} has both a profile and answered requests"
+    );
+    let review = Review::of(&checks, &speeds);
     if let Some(path) = &args.svg {
-        let comparisons = checks.iter().map(|check| check.comparison.clone()).collect_vec();
-        let drawing = svg(&comparisons, &format!("{} on {model}", args.percentile))?;
+        let drawing = svg(&checks, &format!("{} on {model}", args.percentile))?;
         fs::write(path, drawing).with_context(|| format!("cannot write {}", path.display()))?;
     }
     match args.output {
-        Format::Json => {
-            output::json(&serde_json::json!({ "gpu": model, "tenants": checks, "summary": review }))?
-        }
+        Format::Json => output::json(
+            &serde_json::json!({ "gpu": model, "tenants": checks, "speeds": speeds, "summary": review }),
+        )?,
         Format::Table => {
-            output::line(format!("{}\n\n{}", table(&checks), conclusion(&checks, &review, args.percentile)))?
+            let tables = [
+                (!checks.is_empty()).then(|| table(&checks)),
+                (!speeds.is_empty()).then(|| speed_table(&speeds)),
+            ];
+            output::line(
+                tables
+                    .into_iter()
+                    .flatten()
+                    .chain([conclusion(&checks, &review, args.percentile)])
+                    .join("\n\n"),
+            )?
         }
     }
-    Ok(Outcome::fine_if(review.summary.bounds_hold))
+    Ok(Outcome::fine_if(review.bounds_hold))
 }
 
-fn tenant(comparison: &Comparison) -> String {
-    let metric = match comparison.metric {
+fn tenant(check: &Check) -> String {
+    let metric = match check.metric {
         Metric::Response => "",
         Metric::TimeToFirstToken => " first token",
         Metric::TimeBetweenTokens => " between tokens",
     };
-    format!("{}@{}{metric}", comparison.class, comparison.rate)
+    format!("{}@{}{metric}", check.class, check.rate)
 }
 
 fn remark(check: &Check) -> String {
-    let samples = check.comparison.measured.samples;
-    match (check.comparison.finding(), check.standing) {
+    let samples = check.measured.samples;
+    match (check.finding(), check.standing) {
         (Finding::Over, _) => "OVER".into(),
         (Finding::Overloaded, _) => "overloaded".into(),
         (Finding::MissedOverload, _) => "MISSED OVERLOAD".into(),
@@ -124,17 +149,18 @@ fn remark(check: &Check) -> String {
 
 fn table(checks: &[Check]) -> String {
     let rows = checks.iter().map(|check| {
-        let comparison = &check.comparison;
         vec![
-            comparison.mix.to_string(),
-            tenant(comparison),
-            rounded(comparison.measured.ms),
-            comparison.shared_ms.map_or("saturated".into(), rounded),
-            comparison.upper_ms.map_or("-".into(), rounded),
-            comparison.error().map_or("-".into(), |error| format!("{:+.0}%", error * 100.0)),
-            comparison.measured_df.map_or("-".into(), rounded),
+            check.mix.to_string(),
+            tenant(check),
+            rounded(check.measured.ms),
+            format!("{} to {}", rounded(check.measured.at_least_ms), rounded(check.measured.at_most_ms)),
+            check.shared_ms.map_or("saturated".into(), rounded),
+            check.upper_ms.map_or("-".into(), rounded),
+            check.error().map_or("-".into(), signed_percent),
+            check.replayed_error().map_or("-".into(), signed_percent),
+            check.measured_df.map_or("-".into(), rounded),
             check.upper_df.map_or("-".into(), rounded_up),
-            text_plot(comparison),
+            text_plot(check),
             remark(check),
         ]
     });
@@ -143,9 +169,11 @@ fn table(checks: &[Check]) -> String {
         "MIX",
         "TENANT",
         "MEASURED-MS",
+        "95%-INTERVAL",
         "PREDICTED-MS",
         "UPPER-MS",
         "ERROR",
+        "REPLAYED",
         "MEASURED-DF",
         "UPPER-DF",
         plot,
@@ -154,20 +182,40 @@ fn table(checks: &[Check]) -> String {
     output::table(&header, rows)
 }
 
+fn speed_table(speeds: &[SpeedCheck]) -> String {
+    let rows = speeds.iter().map(|check| {
+        let tenant = format!("{}{}", check.class, if check.yields { ",yield" } else { "" });
+        let [measured, predicted] = [check.measured_speed, check.speed].map(|speed| format!("{speed:.2}"));
+        vec![check.mix.to_string(), tenant, measured, predicted, signed_percent(check.error())]
+    });
+    output::table(&["MIX", "BATCH-TENANT", "MEASURED-SPEED", "PREDICTED-SPEED", "ERROR"], rows)
+}
+
+fn signed_percent(error: f64) -> String {
+    format!("{:+.0}%", error * 100.0)
+}
+
+fn errors(of: &str, errors: Errors) -> Option<String> {
+    let [low, high] = errors.median_error_interval.map(|error| error * 100.0);
+    let (median, p90) = (errors.median_error * 100.0, errors.p90_error * 100.0);
+    (errors.compared > 0).then(|| {
+        format!("Error of the {of}: median {median:.1}% ({low:.1} to {high:.1}%), 90th percentile {p90:.1}%.")
+    })
+}
+
 fn conclusion(checks: &[Check], review: &Review, percentile: Percentile) -> String {
-    let Summary { compared, under_upper, over_upper, overloads, overloads_missed, .. } = review.summary;
-    let mut lines = vec![
-        format!(
-            "Error of the {percentile}: median {:.1}%, 90th percentile {:.1}%.",
-            review.summary.median_error * 100.0,
-            review.summary.p90_error * 100.0,
-        ),
-        format!(
-            "{under_upper} of {compared} under the upper bound, and {over_upper} over it by more than noise. \
-             DFs over their bound by more than noise: {}. Overloads missed: {overloads_missed} of {overloads}.",
-            review.over_upper_df
-        ),
-    ];
+    let Review {
+        errors: Errors { compared, .. }, under_upper, over_upper, overloads, overloads_missed, ..
+    } = *review;
+    let mut lines = Vec::new();
+    lines.extend(errors(&percentile.to_string(), review.errors));
+    lines.extend(errors(&format!("{percentile} with the real arrivals"), review.replayed));
+    lines.extend(errors("speeds", review.speeds));
+    lines.push(format!(
+        "{under_upper} of {compared} under the upper bound, and {over_upper} over it by more than noise. \
+         DFs over their bound by more than noise: {}. Overloads missed: {overloads_missed} of {overloads}.",
+        review.over_upper_df
+    ));
     let Budgets { breaches, breaches_admitted, fits, fits_refused, .. } = review.budgets;
     lines.push(format!(
         "At a maxDF of each of {}, it would admit {breaches_admitted} of {breaches} breaches, and refuse \
@@ -196,7 +244,7 @@ fn conclusion(checks: &[Check], review: &Review, percentile: Percentile) -> Stri
         Verdict::TooShort => {
             "Most runs were too short to tell. Profile again with a longer --max-time.".into()
         }
-        _ => format!("The bounds do not hold: they are unsafe. {widen}"),
+        Verdict::Unsafe => format!("The bounds do not hold: they are unsafe. {widen}"),
     });
     lines.join("\n")
 }
@@ -208,7 +256,7 @@ fn wrong_baseline(check: &Check) -> Option<String> {
     let too_high = baseline.predicted_ms.is_some_and(|ms| ms > baseline.high_ms);
     Some(format!(
         "Baseline: {} alone is predicted {predicted}, and measured {} to {} ms.{}",
-        tenant(&check.comparison),
+        tenant(check),
         rounded(baseline.low_ms),
         rounded(baseline.high_ms),
         if too_high { " That makes its DFs too low." } else { "" },

@@ -76,6 +76,36 @@ fn verify_says_when_a_baseline_hides_a_df_and_when_a_bound_is_useless() {
 }
 
 #[test]
+fn verify_gives_intervals_the_error_with_real_arrivals_and_speeds() {
+    let capture = small_capture();
+    let report = tailgate("verify -o json", &[capture.path()]).json();
+    let paced = report["tenants"].as_array().unwrap().iter().find(|row| row["rate"] == 60).unwrap();
+    let figure = |pointer: &str| paced.pointer(pointer).unwrap().as_f64().unwrap();
+    assert!(["/measured/atLeastMs", "/measured/ms", "/measured/atMostMs"].map(figure).is_sorted(), "{paced}");
+    assert!(
+        ["/measuredDfInterval/0", "/measuredDf", "/measuredDfInterval/1"].map(figure).is_sorted(),
+        "{paced}"
+    );
+    assert!((figure("/replayedMs") / figure("/measured/ms") - 1.0).abs() < 0.1, "{paced}");
+
+    let table = tailgate("verify", &[capture.path()]).ok();
+    for words in
+        ["REPLAYED", "PREDICTED-SPEED", "Error of the p99 with the real arrivals", "Error of the speeds"]
+    {
+        assert!(table.contains(words), "{words}: {table}");
+    }
+}
+
+#[test]
+fn a_capture_without_probes_verifies_yielding_and_makes_no_profile() {
+    let verified = tailgate("verify -o json captures/h200-yielding-1", &[]);
+    assert!(verified.stderr.contains("only its mixes with `,yield` are checked"), "{}", verified.stderr);
+    let speeds = verified.json()["speeds"].as_array().unwrap().clone();
+    assert!(speeds.len() == 9 && speeds.iter().all(|speed| speed["yield"] == true), "{speeds:?}");
+    tailgate("fit captures/h200-yielding-1", &[]).assert_refused("there is no probe run");
+}
+
+#[test]
 fn a_class_with_runs_missing_is_left_out_and_named() {
     let capture = part_of_capture(|kind, classes| match kind {
         "solo" => ["fft", "gemm8k"].contains(&classes[0]),

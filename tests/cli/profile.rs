@@ -26,6 +26,9 @@ fn what_cannot_run_says_why_and_writes_nothing() -> Result<()> {
         (&[], "name what to profile"),
         (&["ftt"], "ftt: no such workload"),
         (&["--mix", "fft"], "a mix needs two tenants or more"),
+        (&["fft,yield", "gemm,yield"], "has no server to yield to"),
+        (&["fft@10", "gemm,yield", "--sharing", "mps:2"], "`,yield` cannot be measured under MPS"),
+        (&["fft@10", "gemm,yield", "--node", "gpu-1"], "`,yield` cannot be measured with --node"),
         (&["fft", "--ladder", "11"], "11 is not in 1..=10"),
         (&["fft", "--max-time", "0s"], "--max-time must be from 100ms to 1h"),
         (&["fft", "--out", CAPTURE], "already holds a capture"),
@@ -73,6 +76,7 @@ fn a_capture_becomes_figures_a_report_and_profiles() -> Result<()> {
 
     let page = read("report.html")?.replace("xmlns=\"http://www.w3.org/2000/svg\"", "");
     assert!(page.contains("&lt;script&gt;alert(1)") && page.contains("<svg"));
+    assert!(page.contains("Batch work") && summary["speeds"][0]["speed"].as_f64() < Some(1.0));
     for outside in ["<script", "http:", "https:", "src=", "href=", "NaN"] {
         assert!(!page.contains(outside), "the page has {outside}");
     }

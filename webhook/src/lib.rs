@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 use kube::Client;
 pub use serve::{Options, ServeError, serve};
-use tailgate_api::backoff::Backoff;
+use tailgate_api::{backoff::Backoff, is_object_name};
 use tailgate_cluster::{eviction::EvictionClient, ledgers::LedgerClient, watch::Watched};
 use tailgate_model::Predictor;
 use tailgate_verdict::{judge::Judge, rules::Rules};
@@ -103,10 +103,4 @@ fn status_of(error: &kube::Error) -> Option<u16> {
         kube::Error::Api(status) => Some(status.code),
         _ => None,
     }
-}
-
-/// Names from a review go into the paths of API requests, and anyone may have sent the review.
-fn is_object_name(name: &str) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric();
-    name.len() <= 253 && name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-' || c == '.')
 }

@@ -22,7 +22,7 @@ use std::{
 
 use kube::CustomResourceExt;
 use sha2::{Digest, Sha256};
-pub use text::{list, nearest, printable};
+pub use text::{is_object_name, list, nearest, printable};
 
 /// The name or the UID of a Kubernetes object. Cheap to copy, because every index holds it.
 pub type Name = std::sync::Arc<str>;

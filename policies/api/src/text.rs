@@ -32,3 +32,9 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let distances = known.into_iter().map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
     distances.min().filter(|(distance, _)| *distance <= 1 + typed.len() / 4).map(|(_, name)| name)
 }
+
+/// Whether it may be the name of an object, and so is safe in the path of a request to the API server.
+pub fn is_object_name(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    name.len() <= 253 && name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-' || c == '.')
+}

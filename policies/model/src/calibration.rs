@@ -1,14 +1,15 @@
-//! Plays a capture's runs with a draft of a profile, so that fitting and predicting share one model.
+//! Plays a capture's runs, so that fitting, checking and predicting share one model.
 
-use std::{slice, sync::Arc};
+use std::{slice, sync::Arc, time::Duration};
 
+use itertools::Itertools;
 use tailgate_api::{
     profile::{ProfileError, WorkloadProfileSpec},
-    units::{Burst, Metric, Rate},
+    units::{Burst, Measure, Metric, Rate},
 };
 
 use super::{
-    Gpu, Tenant, Workload,
+    Gpu, Predictor, Tenant, Workload,
     simulation::{Case, Simulation},
 };
 
@@ -45,13 +46,49 @@ impl<'a> Draft<'a> {
     ) -> Vec<f64> {
         let (subject, probe) = (self.at(rate), Tenant::busy());
         let seats = vec![slice::from_ref(&probe); probes];
-        let mut latencies_ms =
-            Simulation::new(self.gpu, &subject, &seats, Case::Likely).replay(arrivals_ms, metric);
+        let mut latencies_ms = Simulation::new(self.gpu, &subject, &seats, Case::Likely).replay(
+            &[(&subject, arrivals_ms)],
+            0,
+            metric,
+        );
         latencies_ms.sort_unstable_by(f64::total_cmp);
         latencies_ms
     }
 
     fn at(&self, rate: Rate) -> Tenant {
         Tenant::profiled(self.workload.clone(), rate, Burst::POISSON)
+    }
+}
+
+/// A tenant of a run, and when its requests arrived. One that is always busy needs no arrivals.
+#[derive(Debug, Clone)]
+pub struct Recorded {
+    pub tenant: Tenant,
+    pub arrivals_ms: Vec<f64>,
+}
+
+impl Predictor {
+    /// The estimate for the arrivals that a run really had. What then remains of an error is not their luck.
+    ///
+    /// `None` for a subject that is always busy, or that has no such latency.
+    pub fn replay(
+        &self,
+        gpu: &Gpu,
+        subject: &Recorded,
+        neighbours: &[&Recorded],
+        measure: Measure,
+    ) -> Option<Duration> {
+        // What each request cost is not recorded, so it is drawn several times.
+        const DRAWS: u64 = 4;
+        let baseline =
+            self.baseline(gpu, &subject.tenant, measure).filter(|_| !subject.tenant.is_always_busy())?;
+        let paced = [&subject].into_iter().chain(neighbours).filter(|one| !one.tenant.is_always_busy());
+        let recorded = paced.map(|one| (&one.tenant, &one.arrivals_ms[..])).collect_vec();
+        let seats = neighbours.iter().map(|one| slice::from_ref(&one.tenant)).collect_vec();
+        let simulation = Simulation::new(gpu, &subject.tenant, &seats, Case::Likely);
+        let draws = (0..DRAWS).flat_map(|seed| simulation.replay(&recorded, seed, measure.metric));
+        let latencies_ms = draws.sorted_unstable_by(f64::total_cmp).collect_vec();
+        let rank = measure.percentile.fraction() * latencies_ms.len() as f64;
+        Some(baseline.corrected(*latencies_ms.get(rank as usize)?))
     }
 }

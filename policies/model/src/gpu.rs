@@ -20,6 +20,10 @@ impl Gpu {
         Ok(Self { spec: spec.clone(), digest: Digest::of(&(spec.quantum_ms, spec.switch_ms, sharing)) })
     }
 
+    pub fn spec(&self) -> &GpuProfileSpec {
+        &self.spec
+    }
+
     pub fn setup(&self) -> &GpuSetup {
         &self.spec.setup
     }

@@ -18,7 +18,7 @@ mod simulation;
 mod speed;
 mod tenant;
 mod workload;
-mod yielding;
+pub mod yielding;
 
 pub use catalog::Catalog;
 pub use gpu::Gpu;

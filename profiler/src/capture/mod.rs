@@ -83,6 +83,18 @@ impl Capture {
     pub fn runs_of(&self, kind: Kind) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(move |run| run.kind == kind)
     }
+
+    /// A class in each of its solo runs, with the run's length in seconds.
+    pub(crate) fn solos(&self, class: &Class) -> impl Iterator<Item = (&Tenant, f64)> {
+        let solos = self.runs_of(Kind::Solo).map(|run| (&run.tenants[0], run.seconds));
+        solos.filter(move |(solo, _)| solo.class == *class)
+    }
+
+    /// The longest that the library saw a class take alone, up to the hour that a profile may hold.
+    pub(crate) fn time_to_yield_ms(&self, class: &Class) -> Option<f64> {
+        let times_ms = self.solos(class).filter_map(|(solo, _)| solo.activity?.time_to_yield_ms);
+        times_ms.reduce(f64::max).map(|ms| ms.min(3_600_000.0))
+    }
 }
 
 /// The GPU that every run of a capture used.
@@ -224,6 +236,12 @@ impl Tenant {
             true => self.activity.map(|activity| activity.launches_per_second),
             false => Some(self.requests.len() as f64 / seconds),
         }
+    }
+
+    /// Whether the two were typed alike.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (&self.class, self.rate, self.burst, self.yields)
+            == (&other.class, other.rate, other.burst, other.yields)
     }
 
     pub fn is_probe(&self) -> bool {

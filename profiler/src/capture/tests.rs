@@ -48,6 +48,33 @@ fn what_is_written_reads_back_and_is_never_overwritten() {
 }
 
 #[test]
+fn only_a_tenant_that_yields_raises_the_format() {
+    let mut server = Tenant::new("a".parse().unwrap(), "10".parse().unwrap());
+    server.burst = Some("3".parse().unwrap());
+    server.activity = Some(Activity { launches_per_second: 30.0, busy_share: 0.1, time_to_yield_ms: None });
+    let mut job = Tenant::new("b".parse().unwrap(), Rate::MAX);
+    (job.batch, job.yields) = (true, true);
+    job.activity =
+        Some(Activity { launches_per_second: 900.0, busy_share: 0.1, time_to_yield_ms: Some(0.5) });
+
+    let folder = TempDir::new().unwrap();
+    let mut writer = Writer::create(folder.path(), device()).unwrap();
+    for (run, format) in [
+        (Run::new(Kind::Solo, 1.0, vec![server.clone()]), 1),
+        (Run::new(Kind::Mix, 1.0, vec![server, job]), 3),
+    ] {
+        writer.add(run).unwrap();
+        let read = Capture::read(folder.path()).unwrap();
+        assert_eq!((read.format, &read), (format, writer.capture()));
+    }
+    let manifest = fs::read_to_string(folder.path().join(MANIFEST)).unwrap();
+    assert!(
+        manifest.contains(r#""yield": true"#) && manifest.contains(r#""timeToYieldMs": 0.5"#),
+        "{manifest}"
+    );
+}
+
+#[test]
 fn compressed_rows_read_the_same_unless_they_are_cut_short() {
     let mut tenant = Tenant::new("fft".parse().unwrap(), Rate::MAX);
     tenant.requests = vec![request()];
@@ -105,7 +132,11 @@ fn a_bad_manifest_is_named_by_field() {
     let solo =
         |tenant: &str| with_run(&format!(r#"{{"kind": "solo", "seconds": 1, "tenants": [{tenant}]}}"#));
     for (json, expected) in [
-        (r#"{"format": 3}"#.into(), "format: this version reads format 1 or 2, not 3"),
+        (r#"{"format": 4}"#.into(), "format: this version reads formats 1 to 3, not 4"),
+        (
+            solo(r#"{"class": "a", "file": "a", "activity": {"launchesPerSecond": 1, "busyShare": 2}}"#),
+            "runs[0].tenants: an activity has no negative figure, and a busyShare of at most 1",
+        ),
         (solo(""), "runs[0].tenants: a solo run has one workload"),
         (solo(r#"{"class": "a", "file": "../a.csv"}"#), "runs[0].tenants: each file must be a name inside"),
         (solo(r#"{"class": "a", "file": "a", "rate": -1}"#), "runs[0].tenants[0].rate: \"-1\" is not a rate"),

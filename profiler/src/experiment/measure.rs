@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     capture::{Kind, Request, Run, Tenant},
-    summary::Estimate,
+    stats::Estimate,
     worker::{Done, Order, Report, RunOrder},
     workload::Workload,
 };

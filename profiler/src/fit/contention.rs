@@ -71,7 +71,16 @@ impl Scale {
 
         let (slowdown, theirs_ms) = if beside.iter().flat_map(|run| &run.tenants).any(|tenant| tenant.batch) {
             let phases = theirs.into_group_map_by(|request| (request.start_ms / PHASE_MS) as u64);
-            (Some(1.0), phases.into_values().filter_map(service_ms).reduce(f64::max))
+            let launches = |runs: &mut dyn Iterator<Item = &Run>| {
+                let own = runs.flat_map(|run| &run.tenants).filter(is_own);
+                Some(mean(own.filter_map(|own| Some(own.activity?.launches_per_second))))
+                    .filter(|&rate| rate > 0.0)
+            };
+            let counted =
+                launches(&mut capture.runs_of(Kind::Solo)).zip(launches(&mut beside.iter().copied()));
+            // Exactly 1 says that its launches were not counted.
+            let slowdown = counted.map_or(1.0, |(alone, beside)| (alone / beside).max(1.001));
+            (Some(slowdown), phases.into_values().filter_map(service_ms).reduce(f64::max))
         } else {
             let alone = capture.runs_of(Kind::Solo).collect_vec();
             (own_ms(&beside).zip(own_ms(&alone)).map(|(beside, alone)| beside / alone), service_ms(theirs))

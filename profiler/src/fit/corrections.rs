@@ -10,8 +10,7 @@ use tailgate_model::{Gpu, Predictor, Tenant, Workload};
 
 use crate::{
     capture::{Capture, Kind, Request},
-    stats::round,
-    summary::Estimate,
+    stats::{Estimate, round},
     verify::{Measured, repeats},
 };
 
@@ -22,12 +21,14 @@ const ABOVE_SHORT_RUN: f64 = 1.1;
 
 pub fn fit(capture: &Capture, gpu: &Gpu, workload: Workload) -> Vec<Correction> {
     let (workload, predictor) = (Arc::new(workload), Predictor::default());
-    let own = repeats(capture, Kind::Solo).into_iter().filter(|(solo, _)| solo[0].class == *workload.class());
+    let own =
+        repeats(capture, Kind::Solo).into_iter().filter(|runs| runs[0].tenants[0].class == *workload.class());
     let kept_up =
-        own.filter(|(_, runs)| Measured::of(runs, 0, Measure::default()).is_some_and(|m| !m.fell_behind));
+        own.filter(|runs| Measured::of(runs, 0, Measure::default()).is_some_and(|m| !m.fell_behind));
     let mut corrections = Vec::new();
-    for (solo, runs) in kept_up.take(MAX_EVIDENCE) {
-        let (rate, burst) = (solo[0].rate(), solo[0].burst.unwrap_or(Burst::POISSON));
+    for runs in kept_up.take(MAX_EVIDENCE) {
+        let solo = &runs[0].tenants[0];
+        let (rate, burst) = (solo.rate(), solo.burst.unwrap_or(Burst::POISSON));
         let tenant = Tenant::profiled(workload.clone(), rate, burst);
         for metric in Metric::ALL.into_iter().filter(|&metric| workload.has(metric)) {
             let requests = runs.iter().flat_map(|run| &run.tenants[0].requests);

@@ -6,22 +6,19 @@ use tailgate_api::{
     units::{Class, Measure, Metric, Rate, rounded},
 };
 
-use super::{Profiles, workload::cut};
+use super::{Profiles, base::cut};
 use crate::{
     capture::{Capture, Kind},
     stats::round,
-    verify::{Check, Measured, Standing, check},
+    verify::{Check, Measured, Standing, check, repeats},
 };
 
 /// The solo runs that a class kept up with, the highest paced rate first.
 pub fn solos(capture: &Capture, class: &Class, notes: &mut Vec<String>) -> Vec<Solo> {
     let mut solos = Vec::new();
-    for (tenants, runs) in crate::verify::repeats(capture, Kind::Solo) {
-        let tenant = &tenants[0];
-        let Some(measured) = Measured::of(&runs, 0, Measure::default()).filter(|_| tenant.class == *class)
-        else {
-            continue;
-        };
+    for runs in repeats(capture, Kind::Solo).into_iter().filter(|runs| runs[0].tenants[0].class == *class) {
+        let tenant = &runs[0].tenants[0];
+        let Some(measured) = Measured::of(&runs, 0, Measure::default()) else { continue };
         if measured.fell_behind {
             notes.push(format!("{tenant} fell behind even alone, so that rate is not its default"));
             continue;
@@ -38,14 +35,11 @@ pub fn add_mixes(capture: &Capture, profiles: &mut Profiles) {
     let checks = check(capture, &profiles.catalog(), &profiles.gpu.spec.setup, Default::default());
     for profile in &mut profiles.workloads {
         let spec = &mut profile.spec;
-        let own = checks.iter().filter(|check| check.comparison.class == spec.class).collect_vec();
-        let mixes =
-            own.iter().map(|own| &own.comparison).filter(|own| own.metric == Metric::Response).filter_map(
-                |own| {
-                    let df = round(own.measured_df.filter(|_| !own.measured.overloaded)?, 2);
-                    Some(MeasuredMix { rate: own.rate, beside: cut(&own.beside.join(" "), 1024), df })
-                },
-            );
+        let own = checks.iter().filter(|check| check.class == spec.class).collect_vec();
+        let mixes = own.iter().filter(|own| own.metric == Metric::Response).filter_map(|own| {
+            let df = round(own.measured_df.filter(|_| !own.measured.overloaded)?, 2);
+            Some(MeasuredMix { rate: own.rate, beside: cut(&own.beside.join(" "), 1024), df })
+        });
         spec.mixes = mixes.sorted_by(|a, b| b.df.total_cmp(&a.df)).collect();
         let ends = [spec.mixes.last(), spec.mixes.first()].into_iter().flatten();
         spec.measured_df =
@@ -63,10 +57,9 @@ pub fn add_mixes(capture: &Capture, profiles: &mut Profiles) {
     }
 }
 
-fn widened(check: &Check, widening: f64) -> String {
-    let worst = &check.comparison;
+fn widened(worst: &Check, widening: f64) -> String {
     let measure = Measure { metric: worst.metric, ..Measure::default() };
-    let (what, figure, unit) = match worst.measured_df.filter(|_| check.excess() > worst.excess()) {
+    let (what, figure, unit) = match worst.measured_df.filter(|_| worst.excess() > worst.latency_excess()) {
         Some(df) => (format!("DF for the {measure}"), df, ""),
         None => (measure.to_string(), worst.measured.ms, " ms"),
     };
@@ -76,6 +69,6 @@ fn widened(check: &Check, widening: f64) -> String {
         worst.rate,
         worst.beside.join(" "),
         rounded(figure),
-        rounded(figure / check.excess()),
+        rounded(figure / worst.excess()),
     )
 }

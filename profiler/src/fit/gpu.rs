@@ -4,7 +4,7 @@
 
 use tailgate_api::profile::GpuProfileSpec;
 
-use super::{FitError, workload::cut};
+use super::{FitError, base::cut};
 use crate::{
     capture::{Capture, Kind},
     stats::{median, round},

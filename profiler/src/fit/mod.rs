@@ -17,13 +17,13 @@
 //!
 //! Arrivals are not fitted: the pod declares them, or the profile's defaults apply.
 
+mod base;
 mod batch;
 mod batching;
 mod contention;
 mod corrections;
 mod evidence;
 mod gpu;
-mod mps;
 mod named;
 mod pass;
 mod phases;
@@ -31,15 +31,17 @@ mod replay;
 mod service;
 mod syncs;
 mod turns;
+mod unprobed;
 mod workload;
 
 use itertools::Itertools;
 use kube::ResourceExt;
 use tailgate_api::{
-    profile::{GpuProfile, ProfileError, SHIPPED_LABEL, WorkloadProfile, object_name},
+    profile::{GpuProfile, GpuProfileSpec, ProfileError, SHIPPED_LABEL, WorkloadProfile, object_name},
     units::{Class, GpuSetup, ParseError},
 };
 use tailgate_model::{Catalog, Gpu};
+use workload::Passes;
 
 use crate::capture::{Capture, Kind};
 
@@ -101,12 +103,25 @@ pub fn fit(capture: &Capture) -> Result<Profiles, FitError> {
 /// Profiles that owe nothing to the capture's mixes, so that those can test them.
 pub fn fit_without_mixes(capture: &Capture) -> Result<Profiles, FitError> {
     let spec = gpu::fit(capture)?;
-    let gpu = Gpu::new(&spec).map_err(FitError::Gpu)?;
+    fit_classes(
+        capture,
+        &spec,
+        capture.sharing().mps_replicas().map_or(Passes::Probes(&spec), Passes::Antagonists),
+    )
+}
+
+/// For a capture with no probe: profiles that predict its mixes with jobs that yield, and no others.
+pub fn fit_to_leases(capture: &Capture, gpu: &Gpu) -> Result<Profiles, FitError> {
+    fit_classes(capture, gpu.spec(), Passes::Leases)
+}
+
+fn fit_classes(capture: &Capture, spec: &GpuProfileSpec, passes: Passes<'_>) -> Result<Profiles, FitError> {
+    let gpu = Gpu::new(spec).map_err(FitError::Gpu)?;
     let (mut workloads, mut notes) = (Vec::new(), Vec::new());
     let tenants = capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| tenant.is_workload());
     for class in tenants.map(|tenant| &tenant.class).sorted().dedup() {
         notes.extend(warnings(capture, class));
-        match workload::fit(capture, class, &spec, &gpu, &mut notes) {
+        match workload::fit(capture, class, passes, &gpu, &mut notes) {
             Ok(spec) => {
                 let mut profile = WorkloadProfile::new(&object_name(Some(class), gpu.setup()), spec);
                 profile.annotate_details();
@@ -118,7 +133,7 @@ pub fn fit_without_mixes(capture: &Capture) -> Result<Profiles, FitError> {
     if workloads.is_empty() && !notes.is_empty() {
         return Err(FitError::NoClasses(notes));
     }
-    Ok(Profiles { gpu: GpuProfile::new(&object_name(None, gpu.setup()), spec), workloads, notes })
+    Ok(Profiles { gpu: GpuProfile::new(&object_name(None, gpu.setup()), spec.clone()), workloads, notes })
 }
 
 fn warnings(capture: &Capture, class: &Class) -> Vec<String> {

@@ -3,15 +3,13 @@
 use itertools::Itertools;
 use tailgate_api::units::{Class, Rate};
 
-use crate::capture::{Capture, Kind};
+use crate::capture::Capture;
 
 /// A chosen load is rounded to two digits.
 const ROUNDING: f64 = 0.06;
 
 pub fn rates(capture: &Capture, class: &Class) -> Vec<Rate> {
-    let solos =
-        capture.runs_of(Kind::Solo).flat_map(|run| run.tenants.iter().map(|solo| (solo, run.seconds)));
-    let solos = solos.filter(|(solo, _)| solo.class == *class).collect_vec();
+    let solos = capture.solos(class).collect_vec();
     if solos.iter().any(|(solo, _)| solo.named) {
         return solos.iter().filter(|(solo, _)| solo.named).map(|(solo, _)| solo.rate()).collect();
     }

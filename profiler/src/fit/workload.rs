@@ -2,47 +2,58 @@
 
 use itertools::Itertools;
 use tailgate_api::{
-    profile::{GpuProfileSpec, Histogram, Pass, Source, Stream, WorkloadProfileSpec, command_outline},
+    profile::{GpuProfileSpec, Histogram, Pass, Stream, WorkloadProfileSpec},
     units::{Class, Rate},
 };
 use tailgate_model::{Gpu, Workload};
 
 use super::{
-    ClassError, batch,
+    ClassError,
+    base::{MIN_REQUESTS, answering_solos, base_spec, token_counts},
+    batch,
     batching::{self, Intake},
     contention::Scales,
-    corrections, evidence, mps, named, pass,
+    corrections, evidence, named, pass,
     replay::Replay,
     service::Services,
     syncs,
     turns::{ObservedPass, TurnsRun},
+    unprobed::{self, Shares},
 };
 use crate::{
-    capture::{Capture, Kind, Tenant},
+    capture::{Capture, Kind},
     stats::{Sorted, mean},
-    workload::Builtin,
 };
 
-pub const MIN_REQUESTS: usize = 3;
+/// Where a profile's passes come from.
+#[derive(Clone, Copy)]
+pub enum Passes<'a> {
+    Probes(&'a GpuProfileSpec),
+    /// Under MPS, with this many replicas.
+    Antagonists(u32),
+    /// How long the library saw work in flight. That is enough to predict yielding, and not time-slicing.
+    Leases,
+}
 
 pub fn fit(
     capture: &Capture,
     class: &Class,
-    scheduler: &GpuProfileSpec,
+    passes: Passes<'_>,
     gpu: &Gpu,
     notes: &mut Vec<String>,
 ) -> Result<WorkloadProfileSpec, ClassError> {
     let named = named::rates(capture, class);
-    let mut spec = match capture.sharing().mps_replicas() {
-        None => time_sliced(capture, class, scheduler, gpu, &named)?,
-        Some(replicas) => {
-            let contention = Scales::of(capture, replicas)?.fit(capture, class)?;
-            WorkloadProfileSpec { contention: Some(contention), ..mps::fit(capture, class, gpu, &named)? }
+    let mut spec = match passes {
+        Passes::Probes(scheduler) => time_sliced(capture, class, scheduler, gpu, &named)?,
+        Passes::Antagonists(replicas) => {
+            let contention = Some(Scales::of(capture, replicas)?.fit(capture, class)?);
+            WorkloadProfileSpec {
+                contention,
+                ..unprobed::fit(capture, class, gpu, &named, Shares::ALL_WORK)?
+            }
         }
+        Passes::Leases => unprobed::fit(capture, class, gpu, &named, Shares::of(capture, class))?,
     };
-    let mut tenants =
-        capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| tenant.class == *class);
-    spec.source.command_digest = tenants.find_map(|tenant| tenant.command_digest);
     if spec.batch {
         Workload::new(&spec)?;
         return Ok(spec);
@@ -77,13 +88,6 @@ fn time_sliced(
     let pass = batch::fit(scheduler, &turns, &samples).ok_or(ClassError::NoTurns)?;
     let busy_share = batch::busy_share(&pass, &samples);
     Ok(WorkloadProfileSpec { batch: true, busy_share, ..base_spec(capture, class, gpu, pass) })
-}
-
-pub fn answering_solos<'c>(capture: &'c Capture, class: &Class) -> Result<Vec<&'c Tenant>, ClassError> {
-    let solos = capture.runs_of(Kind::Solo).flat_map(|run| &run.tenants);
-    let solos =
-        solos.filter(|solo| solo.class == *class && solo.requests.len() >= MIN_REQUESTS).collect_vec();
-    if solos.is_empty() { Err(ClassError::NoSolo(MIN_REQUESTS)) } else { Ok(solos) }
 }
 
 fn serving(
@@ -172,63 +176,4 @@ fn without_overhead(pass: &Pass, overhead_ms: f64) -> Option<Pass> {
     let bins = pass.service_ms.bins().iter().map(|&(ms, count)| (ms - overhead_ms, count));
     let work_ms = pass::line(pass.work_ms.at(overhead_ms), pass.work_ms.slope);
     Some(Pass { service_ms: Histogram::of_bins(bins)?, work_ms, ..pass.clone() })
-}
-
-pub fn token_counts(solos: &[&Tenant]) -> Option<Histogram> {
-    Histogram::of(
-        solos.iter().flat_map(|solo| &solo.requests).map(|request| request.tokens_ms.len().max(1) as f64),
-    )
-}
-
-/// The spec of a server that takes one request at a time, with no evidence yet.
-pub fn base_spec(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> WorkloadProfileSpec {
-    let runs = capture.runs.iter().filter(|run| run.kind != Kind::Mix);
-    let tenants = runs.flat_map(|run| &run.tenants).filter(|tenant| tenant.class == *class).collect_vec();
-    WorkloadProfileSpec {
-        class: class.clone(),
-        setup: gpu.setup().clone(),
-        memory: tenants.iter().filter_map(|tenant| tenant.memory).max(),
-        burst: tenants.iter().filter_map(|tenant| tenant.burst).max_by(|a, b| a.get().total_cmp(&b.get())),
-        source: Source {
-            command: tenants.iter().find_map(|tenant| Some(cut(&outline(tenant.command.as_deref()?), 4096))),
-            command_digest: None,
-            image: tenants.iter().find_map(|tenant| Some(cut(tenant.image.as_deref()?, 512))),
-            driver: gpu.driver().map(str::to_owned),
-            date: capture.date.map(|date| date.to_string()),
-        },
-        batch: false,
-        request,
-        stream: None,
-        batching: None,
-        overhead_ms: None,
-        wake_up: None,
-        batch_timer_ms: None,
-        prefill_with_decode: false,
-        busy_share: None,
-        time_to_yield_ms: capture
-            .runs_of(Kind::Solo)
-            .flat_map(|run| &run.tenants)
-            .filter(|tenant| tenant.class == *class)
-            .filter_map(|tenant| tenant.activity?.time_to_yield_ms)
-            .reduce(f64::max)
-            .map(|time| time.min(3_600_000.0)),
-        contention: None,
-        corrections: Vec::new(),
-        widening: None,
-        default_rate: None,
-        solo: Vec::new(),
-        measured_df: None,
-        mixes: Vec::new(),
-    }
-}
-
-/// An older capture has the whole command line.
-fn outline(command: &str) -> String {
-    let is_builtin = command.strip_prefix("built-in ").is_some_and(|rest| rest.parse::<Builtin>().is_ok());
-    if is_builtin { command.into() } else { command_outline(command) }
-}
-
-/// Text within a field's limit.
-pub fn cut(text: &str, characters: usize) -> String {
-    text.chars().take(characters).collect()
 }

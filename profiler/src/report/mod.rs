@@ -14,7 +14,7 @@ use tailgate_render::{
 use crate::{
     capture::{Capture, Kind, Run, Sample},
     stats::mean,
-    summary::{Row, Summary, run_title},
+    summary::{Row, Speed, Summary, run_title},
 };
 
 /// With more sections than this, all but the first start folded.
@@ -49,6 +49,14 @@ pub fn html(capture: &Capture, summary: &Summary) -> Result<String, DrawError> {
             "the same by CUDA events, which cannot see the wait for a turn. Jitter is p99 ÷ p50."
         }
         div.results { (table(&Row::HEADER, summary.rows.iter().map(Row::cells))) }
+        @if !summary.speeds.is_empty() {
+            h2 { "Batch work" }
+            p.muted {
+                "Speed is throughput ÷ throughput alone, and a command's throughput is its launches. Held is the share "
+                "of the time in which a job that yields waited for servers."
+            }
+            div.results { (table(&Speed::HEADER, summary.speeds.iter().map(Speed::cells))) }
+        }
         @for command in &summary.batch_commands { p { (command.sentence()) } }
         @if !mixes.is_empty() { h2 { "Shared" } }
         @for (place, (index, run)) in mixes.iter().enumerate() {

@@ -2,14 +2,12 @@
 //!
 //! Copies of one tenant in a mix are alike, so they are pooled in one row. So are repeats of a solo run.
 
-mod estimate;
 mod short;
 mod speed;
 mod table;
 
 use std::io;
 
-pub use estimate::Estimate;
 use itertools::Itertools;
 use serde::Serialize;
 pub use short::short_runs;
@@ -18,7 +16,7 @@ use tailgate_api::units::{Burst, Class, Memory, Metric, Rate};
 
 use crate::{
     capture::{Capture, Device, Kind, Label, Request, Run, Tenant},
-    stats::{median, round},
+    stats::{Estimate, median, round},
 };
 
 /// One metric of one tenant, alone or in a mix. Times are in milliseconds.
@@ -113,7 +111,7 @@ impl Summary {
         let alone = rows.clone();
         for (index, run) in runs().filter(|(_, run)| run.kind == Kind::Mix) {
             for first in run.tenants.iter().unique_by(|tenant| tenant.to_string()) {
-                let copies = run.tenants.iter().filter(|tenant| tenant.to_string() == first.to_string());
+                let copies = run.tenants.iter().filter(|tenant| tenant.is_like(first));
                 let shared = pool(index, run, &copies.map(|tenant| (tenant, run.seconds)).collect_vec());
                 rows.extend(shared.into_iter().map(|row| against(row, &alone)));
             }

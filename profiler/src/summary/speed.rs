@@ -39,22 +39,27 @@ impl Speed {
     }
 
     fn of(capture: &Capture, index: usize, tenant: &Tenant) -> Self {
-        let (run, name) = (&capture.runs[index], tenant.to_string());
-        let pooled = |runs: &mut dyn Iterator<Item = &Run>| {
-            let copies = runs.flat_map(|run| run.tenants.iter().map(move |copy| (copy, run.seconds)));
-            let rates = copies
-                .filter(|(copy, _)| copy.to_string() == name)
-                .map(|(copy, seconds)| copy.throughput(seconds));
-            rates.collect::<Option<Vec<_>>>().map(mean)
-        };
+        let run = &capture.runs[index];
         let yielding = tenant.activity.filter(|_| tenant.yields);
         Self {
             run: index,
             mix: if run.kind == Kind::Solo { "alone".into() } else { run_title(run) },
-            speed: ratio(pooled(&mut [run].into_iter()), pooled(&mut capture.runs_of(Kind::Solo))),
+            tenant: tenant.to_string(),
+            speed: Self::measured(capture, &[run], tenant),
             held_share: yielding.map(|activity| activity.busy_share),
             time_to_yield_ms: yielding.and_then(|activity| activity.time_to_yield_ms),
-            tenant: name,
         }
+    }
+
+    /// The mean speed of a tenant's copies in these runs. `None` without a solo run, or a count of a command's launches.
+    pub(crate) fn measured(capture: &Capture, runs: &[&Run], tenant: &Tenant) -> Option<f64> {
+        let throughput = |runs: &[&Run]| {
+            let copies = runs.iter().flat_map(|run| run.tenants.iter().map(move |copy| (copy, run.seconds)));
+            let rates = copies
+                .filter(|(copy, _)| copy.is_like(tenant))
+                .map(|(copy, seconds)| copy.throughput(seconds));
+            rates.collect::<Option<Vec<_>>>().map(mean)
+        };
+        ratio(throughput(runs), throughput(&capture.runs_of(Kind::Solo).collect_vec()))
     }
 }

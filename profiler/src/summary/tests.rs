@@ -3,6 +3,7 @@ use rand_distr::Exp1;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::*;
+use crate::capture::Activity;
 
 /// One server with exponential service times of 1 ms, and Poisson arrivals at `load` a millisecond.
 fn queue(seed: u64, load: f64, seconds: f64) -> Tenant {
@@ -74,4 +75,33 @@ fn a_mix_is_held_against_the_solo_run_at_the_same_rate() {
         "a@500 + a@max | a@max | 3 | 3 | 3 | 3 to 3 | 1 | 500 | -50.0% | 3 | 1",
     ];
     assert_eq!(lines, expected);
+}
+
+#[test]
+fn a_speed_is_requests_or_launches_against_those_alone() {
+    let builtin = |count| {
+        let mut tenant = Tenant::new("a".parse().unwrap(), Rate::MAX);
+        tenant.requests = vec![Request { end_ms: 1.0, ..Request::default() }; count];
+        tenant
+    };
+    let command = |launches_per_second, busy_share| {
+        let mut tenant = Tenant::new("b".parse().unwrap(), Rate::MAX);
+        (tenant.batch, tenant.yields) = (true, true);
+        tenant.activity = Some(Activity { launches_per_second, busy_share, time_to_yield_ms: Some(0.5) });
+        tenant
+    };
+    let mut capture = Capture::new(Device { product: "T4".into(), driver: None, memory: None }, None);
+    capture.runs = vec![
+        Run::new(Kind::Solo, 1.0, vec![builtin(100)]),
+        Run::new(Kind::Solo, 1.0, vec![command(1000.0, 0.0)]),
+        Run::new(Kind::Mix, 2.0, vec![builtin(80), builtin(100)]),
+        Run::new(Kind::Mix, 2.0, vec![queue(0, 0.1, 2.0), command(800.0, 0.2)]),
+    ];
+    let summary = Summary::of(&capture);
+    let expected = [
+        "alone | b,yield | 100% | 0% | 0.5 ms",
+        "2 × a@max | a@max | 45% | - | -",
+        "a@100 + b,yield | b,yield | 80% | 20% | 0.5 ms",
+    ];
+    assert_eq!(summary.speeds.iter().map(|speed| speed.cells().join(" | ")).collect_vec(), expected);
 }

@@ -3,15 +3,15 @@
 use itertools::Itertools;
 use tailgate_render::chart::{Axis, Chart, DrawError, GREY, Mark, RED, Series, colour};
 
-use super::{Comparison, Finding};
+use super::{Check, Finding};
 
 /// Columns for each doubling, and on each side of the estimate.
 const PER_DOUBLING: f64 = 10.0;
 const SIDE: usize = 12;
 
 /// One line on a logarithmic scale about the estimate: `|` is the estimate, `]` the bound and `*` the measurement.
-pub fn text_plot(comparison: &Comparison) -> String {
-    let Some((shared_ms, upper_ms)) = comparison.shared_ms.zip(comparison.upper_ms) else {
+pub fn text_plot(check: &Check) -> String {
+    let Some((shared_ms, upper_ms)) = check.shared_ms.zip(check.upper_ms) else {
         return String::new();
     };
     let column = |ms: f64| {
@@ -21,13 +21,13 @@ pub fn text_plot(comparison: &Comparison) -> String {
     line[SIDE..column(upper_ms)].fill('=');
     line[SIDE] = '|';
     line[column(upper_ms)] = ']';
-    line[column(comparison.measured.ms)] = '*';
+    line[column(check.measured.ms)] = '*';
     line.iter().collect()
 }
 
 /// Each estimate against its measurement, with a whisker up to its bound. A bound holds where it crosses the diagonal.
-pub fn svg(comparisons: &[Comparison], title: &str) -> Result<String, DrawError> {
-    let points = comparisons.iter().filter(|comparison| !comparison.measured.overloaded);
+pub fn svg(checks: &[Check], title: &str) -> Result<String, DrawError> {
+    let points = checks.iter().filter(|check| !check.measured.overloaded);
     let points =
         points.filter_map(|c| Some((c.measured.ms, c.shared_ms?, c.upper_ms?, c.finding()))).collect_vec();
     let all_ms = points.iter().flat_map(|&(measured, shared, upper, _)| [measured, shared, upper]);

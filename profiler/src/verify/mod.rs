@@ -1,172 +1,140 @@
 //! Holds predictions against the mixes that a capture measured.
 //!
-//! A percentile of a short run is itself uncertain. So a bound counts as broken only where the measurement lies
-//! above it by more than its own noise.
+//! A percentile of a short run is itself uncertain. So a bound counts as broken only where it lies below the
+//! measurement's 95% interval. And each mix is also simulated with the arrivals that it really had, which tells the
+//! model's error from their luck.
 
 mod check;
 mod drawing;
 mod measured;
 mod review;
 
-pub use check::{Baseline, Check, Standing};
+use std::time::Duration;
+
+pub use check::{Baseline, Check, Finding, SpeedCheck, Standing};
 pub use drawing::{svg, text_plot};
 use itertools::Itertools;
 pub use measured::Measured;
 pub(crate) use measured::repeats;
-pub use review::{Budgets, Review, Verdict};
-use serde::Serialize;
-use tailgate_api::units::{Burst, Class, GpuSetup, Measure, Metric, Percentile, Rate, milliseconds};
-use tailgate_model::{Catalog, Predictor, Tenant};
+pub use review::{Budgets, Errors, Review, Verdict};
+use tailgate_api::units::{Burst, GpuSetup, Measure, Metric, Percentile, Rate, milliseconds};
+use tailgate_model::{Catalog, Predictor, Tenant, calibration::Recorded, speed};
 
 use crate::{
-    capture::{self, Capture, Kind},
-    stats::Sorted,
+    capture::{self, Capture, Kind, Run},
+    summary::Speed,
 };
 
-/// An overloaded tenant's latency depends on how long the run was. It only has to be predicted at this DF or more.
-const OVERLOAD_DF: f64 = 10.0;
-/// The bounds hold if at most this share is broken, and none by more than `GROSS` times.
-const TOLERATED: f64 = 0.1;
-const GROSS: f64 = 1.5;
-
-/// One metric of one tenant of one mix.
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Comparison {
-    /// Counts the capture's different mixes, from 1.
-    pub mix: usize,
-    pub class: Class,
-    pub rate: Rate,
-    pub beside: Vec<String>,
-    pub metric: Metric,
-    pub measured: Measured,
-    /// `None` without a solo run at its rate.
-    pub measured_df: Option<f64>,
-    /// These three are `None` when it is predicted to be saturated.
-    pub shared_ms: Option<f64>,
-    pub upper_ms: Option<f64>,
-    pub df: Option<f64>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Finding {
-    Under,
-    /// Above the bound, by no more than the measurement's noise.
-    WithinNoise,
-    Over,
-    /// It did not keep up, as predicted.
-    Overloaded,
-    MissedOverload,
-}
-
-impl Comparison {
-    pub fn finding(&self) -> Finding {
-        let upper_ms = self.upper_ms.unwrap_or(f64::INFINITY);
-        if self.measured.overloaded {
-            let flagged = self.df.is_none_or(|df| df >= OVERLOAD_DF) || self.measured.ms <= upper_ms;
-            if flagged { Finding::Overloaded } else { Finding::MissedOverload }
-        } else if self.measured.ms <= upper_ms {
-            Finding::Under
-        } else if self.measured.at_least_ms <= upper_ms {
-            Finding::WithinNoise
-        } else {
-            Finding::Over
-        }
-    }
-
-    /// The measurement as a multiple of the bound.
-    pub fn excess(&self) -> f64 {
-        self.upper_ms.map_or(0.0, |upper_ms| self.measured.ms / upper_ms)
-    }
-
-    /// The estimate's relative error. `None` when the tenant was overloaded, or was predicted to be.
-    pub fn error(&self) -> Option<f64> {
-        self.shared_ms
-            .filter(|_| !self.measured.overloaded)
-            .map(|shared_ms| shared_ms / self.measured.ms - 1.0)
-    }
-}
-
-/// Compares every latency of every profiled tenant. A neighbour without a profile counts as always busy.
+/// Every latency of every profiled tenant. A neighbour without a profile counts as always busy.
 pub fn check(capture: &Capture, catalog: &Catalog, setup: &GpuSetup, percentile: Percentile) -> Vec<Check> {
     let Some(gpu) = catalog.gpu(setup) else { return Vec::new() };
     let (predictor, solos) = (Predictor::default(), repeats(capture, Kind::Solo));
-    let modelled = |tenant: &capture::Tenant| match catalog.workload(&tenant.class, setup) {
-        Some(workload) => {
-            Tenant::profiled(workload.clone(), tenant.rate(), tenant.burst.unwrap_or(Burst::POISSON))
-        }
-        None => Tenant::busy(),
-    };
     let mut checks = Vec::new();
-    for (mix, (tenants, runs)) in repeats(capture, Kind::Mix).into_iter().enumerate() {
-        for ((index, tenant), metric) in tenants.iter().enumerate().cartesian_product(Metric::ALL) {
-            let measure = Measure { metric, percentile };
-            let known = catalog.workload(&tenant.class, setup).is_some_and(|workload| workload.has(metric));
-            let Some(measured) = Measured::of(&runs, index, measure).filter(|_| known) else { continue };
-            let others = tenants[..index].iter().chain(&tenants[index + 1..]);
-            let prediction = predictor.predict(
-                gpu,
-                &modelled(tenant),
-                &others.clone().map(modelled).collect_vec(),
-                measure,
-            );
-            let solo = solos.iter().find(|(solo, _)| measured::same(&solo[0], tenant));
-            let solo = solo.and_then(|(_, runs)| Baseline::of(runs, measure, prediction.solo));
-            let comparison = Comparison {
-                mix: mix + 1,
+    for mix in mixes(capture, catalog, setup) {
+        for ((index, tenant), metric) in mix.tenants().cartesian_product(Metric::ALL) {
+            let (measure, subject) = (Measure { metric, percentile }, &mix.modelled[index]);
+            let Some(measured) =
+                Measured::of(&mix.runs, index, measure).filter(|_| subject.tenant.has(metric))
+            else {
+                continue;
+            };
+            let others = without(&mix.modelled, index).collect_vec();
+            let neighbours = others.iter().map(|other| other.tenant.clone()).collect_vec();
+            let prediction = predictor.predict(gpu, &subject.tenant, &neighbours, measure);
+            let solo = solos.iter().find(|runs| runs[0].tenants[0].is_like(tenant));
+            let baseline = solo.and_then(|runs| Baseline::of(runs, measure, prediction.solo));
+            let check = Check {
+                mix: mix.number,
                 class: tenant.class.clone(),
                 rate: tenant.rate(),
-                beside: others.map(ToString::to_string).collect(),
+                beside: mix.beside(index),
                 metric,
-                measured_df: solo.map(|solo| measured.ms / solo.measured_ms),
                 measured,
+                measured_df: baseline.map(|alone| measured.ms / alone.measured_ms),
+                measured_df_interval: baseline.map(|alone| alone.df_interval(&measured)),
                 shared_ms: prediction.shared.map(|shared| milliseconds(shared.estimate)),
                 upper_ms: prediction.shared.map(|shared| milliseconds(shared.upper)),
                 df: prediction.df(),
+                upper_df: prediction.upper_df(),
+                replayed_ms: predictor.replay(gpu, subject, &others, measure).map(milliseconds),
+                baseline,
+                standing: Standing::Holds,
             };
-            checks.push(Check::new(comparison, prediction.upper_df(), solo, percentile));
+            checks.push(Check { standing: check.judge(percentile), ..check });
         }
     }
     checks
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Summary {
-    /// The latencies of tenants that kept up.
-    pub compared: usize,
-    /// Of the estimates. One that was wrongly predicted to be saturated counts as an error of 100%.
-    pub median_error: f64,
-    pub p90_error: f64,
-    pub under_upper: usize,
-    /// Above the bound by more than noise.
-    pub over_upper: usize,
-    pub overloads: usize,
-    pub overloads_missed: usize,
-    pub bounds_hold: bool,
+/// The speed of every batch tenant that has one in the capture. Copies in a mix are pooled.
+pub fn check_speeds(capture: &Capture, catalog: &Catalog, setup: &GpuSetup) -> Vec<SpeedCheck> {
+    let gpu = catalog.gpu(setup).map(AsRef::as_ref);
+    let of_mix = |mix: Mix<'_>| {
+        let batch = mix.tenants().filter(|(_, tenant)| tenant.rate() == Rate::MAX);
+        let checks = batch.unique_by(|(_, tenant)| tenant.to_string()).filter_map(|(index, tenant)| {
+            let neighbours = without(&mix.modelled, index).map(|other| &other.tenant);
+            Some(SpeedCheck {
+                mix: mix.number,
+                class: tenant.class.clone(),
+                yields: tenant.yields,
+                beside: mix.beside(index),
+                measured_speed: Speed::measured(capture, &mix.runs, tenant).filter(|&speed| speed > 0.0)?,
+                speed: speed(gpu, &mix.modelled[index].tenant, neighbours)?,
+            })
+        });
+        checks.collect_vec()
+    };
+    mixes(capture, catalog, setup).flat_map(of_mix).collect()
 }
 
-impl Summary {
-    pub fn of(comparisons: &[Comparison]) -> Self {
-        let count = |finding| comparisons.iter().filter(|comparison| comparison.finding() == finding).count();
-        let kept_up = comparisons.iter().filter(|comparison| !comparison.measured.overloaded);
-        let errors: Sorted =
-            kept_up.clone().map(|comparison| comparison.error().map_or(1.0, f64::abs)).collect();
-        let gross =
-            kept_up.into_iter().any(|c| c.upper_ms.is_some_and(|ms| c.measured.at_least_ms > GROSS * ms));
-        let (over_upper, overloads_missed) = (count(Finding::Over), count(Finding::MissedOverload));
-        Self {
-            compared: errors.count(),
-            median_error: errors.quantile(0.5),
-            p90_error: errors.quantile(0.9),
-            under_upper: count(Finding::Under),
-            over_upper,
-            overloads: count(Finding::Overloaded) + overloads_missed,
-            overloads_missed,
-            bounds_hold: !gross
-                && overloads_missed == 0
-                && over_upper as f64 <= TOLERATED * errors.count() as f64,
-        }
+/// One mix of a capture, with its repeats.
+struct Mix<'a> {
+    number: usize,
+    runs: Vec<&'a Run>,
+    modelled: Vec<Recorded>,
+}
+
+impl Mix<'_> {
+    fn tenants(&self) -> impl Iterator<Item = (usize, &capture::Tenant)> {
+        self.runs[0].tenants.iter().enumerate()
     }
+
+    fn beside(&self, index: usize) -> Vec<String> {
+        without(&self.runs[0].tenants, index).map(ToString::to_string).collect()
+    }
+}
+
+fn mixes<'a>(capture: &'a Capture, catalog: &Catalog, setup: &GpuSetup) -> impl Iterator<Item = Mix<'a>> {
+    let model = |tenant: &capture::Tenant| {
+        let plain = catalog.workload(&tenant.class, setup).map_or_else(Tenant::busy, |workload| {
+            Tenant::profiled(workload.clone(), tenant.rate(), tenant.burst.unwrap_or(Burst::POISSON))
+        });
+        // The node agent would have measured the time to yield.
+        let time = capture.time_to_yield_ms(&tenant.class).map(|ms| Duration::from_secs_f64(ms / 1e3));
+        match (tenant.activity, tenant.yields) {
+            (None, _) => plain,
+            (Some(_), true) => plain.yielding(time),
+            (Some(_), false) => plain.signalling(),
+        }
+    };
+    (1..).zip(repeats(capture, Kind::Mix)).map(move |(number, runs)| {
+        let recorded =
+            |(index, tenant)| Recorded { tenant: model(tenant), arrivals_ms: arrivals_ms(&runs, index) };
+        Mix { number, modelled: runs[0].tenants.iter().enumerate().map(recorded).collect(), runs }
+    })
+}
+
+/// A tenant's arrivals in these runs, one after the other, with a second between them for queues to drain.
+fn arrivals_ms(runs: &[&Run], index: usize) -> Vec<f64> {
+    let (mut arrivals_ms, mut start_ms) = (Vec::new(), 0.0);
+    for run in runs {
+        arrivals_ms
+            .extend(run.tenants[index].requests.iter().map(|request| start_ms + request.arrival_ms.max(0.0)));
+        start_ms += (run.seconds + 1.0) * 1e3;
+    }
+    arrivals_ms
+}
+
+fn without<T>(all: &[T], index: usize) -> impl Iterator<Item = &T> {
+    all[..index].iter().chain(&all[index + 1..])
 }

@@ -30,6 +30,8 @@ fn a_tenant_names_its_class_settings_and_rate() {
         ("gemm8k@0.5", "gemm8k@0.5", "gemm:size=8192,precision=f32"),
         ("gemm:precision=fp16@MAX", "gemm-precision.fp16@max", "gemm:size=4096,precision=f16"),
         ("top=search:k=5,corpus=2000@10", "top@10", "search:corpus=2000,dimensions=768,k=5,precision=f16"),
+        ("top@20,burst=3", "top@20,burst=3", "search:corpus=2000,dimensions=768,k=5,precision=f16"),
+        ("big=gemm:size=64,precision=f16,yield", "big@max,yield", "gemm:size=64,precision=f16"),
         ("top@20", "top@20", "search:corpus=2000,dimensions=768,k=5,precision=f16"),
     ] {
         let member = catalogue.member(text).unwrap();
@@ -45,6 +47,8 @@ fn a_wrong_tenant_is_told_what_is_right() {
     for (text, expected) in [
         ("ftt", "ftt: no such workload. The built-in ones are fft, gemm,"),
         ("fft@200/s", "\"200/s\" is not a rate"),
+        ("fft@200,yeild", "\"yeild\" is not burst=N or yield"),
+        ("fft,burst=2", "bursts need a rate"),
         ("fft:sise=1", "fft has no setting \"sise\"; it has size and precision"),
         ("fft:size=-4", "size must be a whole number from 16 to 32768"),
         ("fft:precision=f16", "precision must be one of f32, f64"),

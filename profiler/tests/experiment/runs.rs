@@ -1,7 +1,7 @@
 use std::{fs, time::Duration};
 
 use tailgate_profiler::{
-    capture::Kind,
+    capture::{Kind, Tenant},
     summary::{Summary, run_title},
 };
 
@@ -38,6 +38,41 @@ async fn each_class_runs_alone_then_beside_probes_then_in_the_mix() {
     assert!(capture.runs.iter().any(|run| run.samples.len() >= 2));
     let shared: Vec<_> = Summary::of(&capture).rows.into_iter().filter(|row| !row.is_alone()).collect();
     assert_eq!(shared.iter().map(|row| row.event_df).collect::<Vec<_>>(), [Some(1.0); 2]);
+}
+
+#[tokio::test]
+async fn a_mix_replays_the_bursts_of_the_solo_run_and_a_second_copy_has_its_own() {
+    let capture = Bench::new().run("", "a=fft:size=16@300,burst=3 a@300,burst=3").await.unwrap();
+    let arrivals = |tenant: &Tenant| {
+        tenant.requests.iter().take(12).map(|request| request.arrival_ms).collect::<Vec<_>>()
+    };
+    let alone = arrivals(&find(&capture, Kind::Solo, "a@300,burst=3").tenants[0]);
+    let mix = &find(&capture, Kind::Mix, "2 × a@300,burst=3").tenants;
+    assert_eq!(alone, arrivals(&mix[0]));
+    assert_ne!(alone, arrivals(&mix[1]));
+    let requests = &mix[0].requests;
+    let together = requests.windows(2).filter(|pair| pair[0].arrival_ms == pair[1].arrival_ms).count();
+    assert!(together > requests.len() / 3, "{together} of {}", requests.len());
+}
+
+#[tokio::test]
+async fn where_one_command_yields_the_other_signals_and_neither_is_trusted_unseen() {
+    let bench = Bench::new();
+    let command = |class| {
+        format!(
+            "{{class: {class}, command: 'echo $TAILGATE_ROLE > {class}; echo 9 > GPU-a/$$; exec sleep 600'}}"
+        )
+    };
+    let capture = bench
+        .run(&format!("{}\n---\n{}", command("job"), command("other")), "other job,yield")
+        .await
+        .unwrap();
+    let roles = ["job", "other"].map(|class| fs::read_to_string(bench.path(class)).unwrap());
+    assert_eq!(roles, ["job\n", "server\n"]);
+    // Neither has called CUDA, so the library has reported nothing.
+    let warnings = &find(&capture, Kind::Mix, "other + job,yield").warnings;
+    assert!(warnings[0].starts_with("other was not seen to signal"), "{warnings:?}");
+    assert_eq!(warnings[1], "job was not seen to yield");
 }
 
 #[tokio::test]

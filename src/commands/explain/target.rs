@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use itertools::Itertools;
 use kube::{Api, api::DynamicObject};
-use tailgate_api::{nearest, pod::Pod};
+use tailgate_api::{is_object_name, nearest, pod::Pod};
 use tailgate_cluster::{Cluster, WorkloadKind};
 
 use crate::args::{Reading, SourceArgs, block_on};
@@ -71,7 +71,7 @@ impl<'a> PodArgument<'a> {
     /// The workloads of that name in the cluster.
     pub fn workloads(&self, source: &SourceArgs, namespace: &str) -> anyhow::Result<Vec<DynamicObject>> {
         let name = self.name;
-        if !is_safe_in_path(name) || !is_safe_in_path(namespace) {
+        if !is_object_name(name) || !is_object_name(namespace) {
             return Ok(Vec::new());
         }
         block_on(async {
@@ -87,10 +87,6 @@ impl<'a> PodArgument<'a> {
             Ok(found)
         })
     }
-}
-
-pub fn is_safe_in_path(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }
 
 pub fn named(target: &str, reading: &Reading, source: &SourceArgs) -> anyhow::Result<Vec<Pod>> {

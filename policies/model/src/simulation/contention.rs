@@ -14,8 +14,8 @@ pub(super) const DIP_SHARE: f64 = 0.03;
 /// The neighbours' arithmetic, as a share of what antagonists would do, from which the GPU is at that limit.
 const AT_POWER_LIMIT: f64 = 0.6;
 
-/// What antagonists do to a tenant that was not measured beside them. It is the median of the shipped profiles.
-const UNKNOWN_SLOWDOWN: f64 = 1.6;
+/// What each kind of antagonist does to a tenant that was not measured beside it: the median of the shipped profiles.
+const UNKNOWN_SLOWDOWN: [f64; 2] = [1.6, 1.25];
 
 /// What a tenant's passes are multiplied by.
 #[derive(Debug, Clone, Copy)]
@@ -88,11 +88,15 @@ pub(super) fn slowdown(
 pub(crate) fn mean_slowdown(replicas: u32, subject: &Tenant, neighbours: &[&Tenant]) -> f64 {
     let (others, own) =
         (f64::from(replicas - 1), subject.workload.as_ref().and_then(|own| own.spec.contention));
+    // A command whose launches were not counted has a slowdown of 1 in its profile.
+    let is_command = subject.workload.as_ref().is_some_and(|own| own.spec.batch);
     let added = |resource: usize| {
         let pressure: f64 =
             neighbours.iter().map(|tenant| Pressure::of(tenant, resource, 0.0, &LIKELY).mean).sum();
         let load = pressure / others.max(neighbours.len() as f64);
-        (own.map_or(UNKNOWN_SLOWDOWN, |own| own.both()[resource].slowdown) - 1.0) * load * load
+        let measured =
+            own.map(|own| own.both()[resource].slowdown).filter(|&slowdown| !is_command || slowdown > 1.0);
+        (measured.unwrap_or(UNKNOWN_SLOWDOWN[resource]) - 1.0) * load * load
     };
     (1.0 + added(0).max(added(1))) * ((neighbours.len() + 1) as f64 / f64::from(replicas)).max(1.0)
 }

@@ -4,12 +4,14 @@
 //! of it: when it returns after its lease has ended, each job finishes the stretch of work that it is in. A stretch
 //! that outlasts a quantum takes turns with the server.
 
+use std::mem;
+
 use rand::{RngExt, SeedableRng};
 
 use super::{Case, arrivals::Random};
 use crate::{
     Gpu,
-    yielding::{LINGER_MS, LINGER_SPREAD_MS, WAKE_UP_MS},
+    yielding::{LINGER_MS, LINGER_SPREAD_MS, SHORTEST_STRETCH_MS, WAKE_UP_MS},
 };
 
 #[derive(Debug, Clone)]
@@ -63,8 +65,13 @@ impl<'a> Jobs<'a> {
         // How long a job has had the idle GPU. It is negative while the switch to it is still under way.
         let mut running_ms = turn.idle_ms - switch_ms;
         self.left_ms.iter_mut().for_each(|left_ms| *left_ms = (*left_ms - running_ms.max(0.0)).max(0.0));
+        let mut ahead = self.left_ms.len();
         if let Some(open_ms) = self.gate_open_ms(turn) {
             self.resume(open_ms);
+            if self.case == Case::Likely {
+                // The server's place in the round is somewhere after the job that is running.
+                ahead = self.random.random_range(1..=ahead);
+            }
             running_ms = running_ms.min(open_ms);
         } else if !turn.is_new_round {
             return 0.0;
@@ -74,7 +81,7 @@ impl<'a> Jobs<'a> {
             running_ms = running_ms.min(0.0);
         }
         let mut delay_ms = 0.0;
-        for left_ms in self.left_ms.iter_mut().filter(|left_ms| **left_ms > 0.0) {
+        for left_ms in self.left_ms[..ahead].iter_mut().filter(|left_ms| **left_ms > 0.0) {
             let turn_ms = left_ms.min(quantum_ms - running_ms.max(0.0) % quantum_ms);
             *left_ms -= turn_ms;
             delay_ms += (-running_ms).max(0.0) + turn_ms + switch_ms;
@@ -97,11 +104,18 @@ impl<'a> Jobs<'a> {
 
     /// Puts each job that had stopped somewhere in a stretch.
     fn resume(&mut self, open_ms: f64) {
-        for (left_ms, &stretch_ms) in self.left_ms.iter_mut().zip(self.times_to_yield_ms) {
+        // Only the job that is running goes on until the gate has closed.
+        let mut waking_ms = WAKE_UP_MS;
+        for (left_ms, &longest_ms) in self.left_ms.iter_mut().zip(self.times_to_yield_ms) {
+            // The time to yield is that of the longest stretch, and nothing tells how long the others are.
+            let stretch_ms = match self.case {
+                Case::Likely => self.random.random_range(SHORTEST_STRETCH_MS.min(longest_ms)..=longest_ms),
+                Case::Worst => longest_ms,
+            };
             // A job that has only just resumed is still at the start of a stretch.
             let rest_ms = (stretch_ms * self.random.random::<f64>()).max(stretch_ms - open_ms);
             if *left_ms == 0.0 {
-                *left_ms = WAKE_UP_MS + rest_ms;
+                *left_ms = mem::take(&mut waking_ms) + rest_ms;
             }
         }
     }

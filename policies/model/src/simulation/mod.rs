@@ -32,7 +32,7 @@ mod tally;
 mod watch;
 mod worker;
 
-use std::{ops::Range, sync::LazyLock};
+use std::{ops::Range, ptr, sync::LazyLock};
 
 use arrivals::{Arrivals, Paced};
 use contention::Slowdown;
@@ -212,16 +212,22 @@ impl<'a> Simulation<'a> {
         latest
     }
 
-    /// The subject's latencies when its requests arrive at these times, in order.
-    pub fn replay(&self, arrivals_ms: &[f64], metric: Metric) -> Vec<f64> {
-        let shrunk_ms = arrivals_ms.iter().map(|ms| ms / self.shrink).collect_vec();
+    /// The subject's latencies, when these tenants' requests arrive at these times. The subject is the first of them.
+    pub fn replay(&self, recorded: &[(&Tenant, &[f64])], seed: u64, metric: Metric) -> Vec<f64> {
         let mut log = Log { metric, ..Log::default() };
         let mut scheduler = self.scheduler();
-        scheduler.workers[0] =
-            Worker::new(&self.tenants[0].1, Arrivals::Paced(Paced::recorded(&shrunk_ms)), 0);
+        // A subject that was shrunk runs on another clock, and sees only the average of its neighbours.
+        let count = if self.shrink > 1.0 { 1 } else { self.tenants.len() };
+        for (index, (tenant, demand)) in self.tenants[..count].iter().enumerate() {
+            if let Some((_, arrivals_ms)) = recorded.iter().find(|(own, _)| ptr::eq(*own, *tenant)) {
+                let arrivals = Paced::recorded(&arrivals_ms.iter().map(|ms| ms / self.shrink).collect_vec());
+                scheduler.workers[index] =
+                    Worker::new(demand, Arrivals::Paced(arrivals), seed + ((index as u64) << 32));
+            }
+        }
         scheduler.refresh();
-        while scheduler.subject().queue.answered < arrivals_ms.len() as u64 && log.steps < 100 * STRETCH_STEPS
-        {
+        let requests = recorded.first().map_or(0, |(_, arrivals_ms)| arrivals_ms.len() as u64);
+        while scheduler.subject().queue.answered < requests && log.steps < 100 * STRETCH_STEPS {
             scheduler.step(&mut log);
         }
         log.latencies_ms.iter().map(|ms| ms * self.shrink).collect()

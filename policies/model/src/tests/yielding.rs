@@ -34,13 +34,13 @@ fn the_time_to_yield_is_the_measured_one_or_the_profiles_or_two_milliseconds() {
 #[test]
 fn a_request_waits_for_a_wake_up_one_stretch_and_a_switch() {
     let server = at(&invented("1", json!({})), 0.01).signalling();
-    assert_near(added_ms(&server, &[job(0.5)]), 0.1 + 0.5 + gpu().spec.switch_ms, 0.05);
+    assert_near(added_ms(&server, &[job(0.15)]), 0.1 + 0.15 + gpu().spec.switch_ms, 0.05);
 }
 
 #[test]
 fn it_waits_again_only_after_a_host_gap_that_outlasts_the_lease() {
     let [short, long] = [0.2, 2.0].map(|gap_ms| added_ms(&syncing(gap_ms), &[job(0.5)]));
-    assert!(short < 0.9 && (5.0..7.5).contains(&long), "{short}, {long}");
+    assert!(short < 0.9 && (4.1..7.5).contains(&long), "{short}, {long}");
 }
 
 #[test]

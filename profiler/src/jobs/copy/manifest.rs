@@ -19,7 +19,7 @@ pub const WORKERS_TAKE: &str = "its workers as one GPU slot, 500m to 4 CPUs and 
 /// Long enough to read the log of a workload that has failed.
 const KEPT_SECONDS: u32 = 10;
 /// The fields that say where a pod runs, that would make the copy one of the workload's pods, or that admission sets.
-const DROPPED: [&str; 15] = [
+const DROPPED: [&str; 16] = [
     "nodeName",
     "nodeSelector",
     "schedulingGates",
@@ -35,7 +35,9 @@ const DROPPED: [&str; 15] = [
     "priority",
     // A critical pod makes a full kubelet evict others.
     "priorityClassName",
+    // A gang's field before and since Kubernetes 1.36.
     "workloadRef",
+    "schedulingGroup",
 ];
 
 impl Original {

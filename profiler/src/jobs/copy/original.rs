@@ -4,10 +4,10 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Container;
 use kube::{Api, Client, api::DynamicObject};
 use serde_json::{Value, from_value, json};
-use tailgate_api::{Labels, budget::Selector, pod::Pod, units::Class};
+use tailgate_api::{Labels, budget::Selector, is_object_name, pod::Pod, units::Class};
 use tailgate_cluster::object::{Controller, PodObject};
 
-use super::{CopyError, Target, target::is_name};
+use super::{CopyError, Target};
 use crate::jobs::failed;
 
 /// Parts of the labels that have a new value for each pod, revision or run.
@@ -31,7 +31,7 @@ pub struct Original {
 
 impl Original {
     pub async fn find(client: &Client, target: Target, namespace: &str) -> Result<Self, CopyError> {
-        if !is_name(namespace) {
+        if !is_object_name(namespace) {
             return Err(CopyError::Unfit(target, format!("{namespace:?} is not the name of a namespace")));
         }
         let resource = target.kind.resource();

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use tailgate_api::units::Rate;
+use tailgate_api::{is_object_name, units::Rate};
 use tailgate_cluster::WorkloadKind;
 
 use super::CopyError;
@@ -30,7 +30,8 @@ impl FromStr for Target {
         let unread = || CopyError::Target(text.into());
         let (workload, rate) = text.split_once('@').unwrap_or((text, "max"));
         let (kind, name) = workload.split_once('/').ok_or_else(unread)?;
-        let kind = WorkloadKind::find(kind).filter(|kind| PROFILED.contains(&kind.name) && is_name(name));
+        let kind =
+            WorkloadKind::find(kind).filter(|kind| PROFILED.contains(&kind.name) && is_object_name(name));
         Ok(Self { kind: kind.ok_or_else(unread)?, name: name.into(), rate: rate.parse()? })
     }
 }
@@ -39,10 +40,4 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.name.to_lowercase(), self.name)
     }
-}
-
-/// Whether it may be the name of an object, and so is safe in the path of a request.
-pub(super) fn is_name(text: &str) -> bool {
-    text.starts_with(char::is_alphanumeric)
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }

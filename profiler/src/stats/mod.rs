@@ -1,5 +1,8 @@
 //! The few statistics that fitting and reporting need. Those of an empty sample are 0.
 
+mod estimate;
+
+pub use estimate::Estimate;
 use itertools::Itertools;
 
 #[derive(Debug, Clone)]

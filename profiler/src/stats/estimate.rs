@@ -4,7 +4,7 @@
 //! independent, is too narrow. Here the uncertainty of the share of requests above the percentile is measured
 //! from consecutive batches, and mapped back to latencies (Woodruff's method, with batch means).
 
-use crate::stats::Sorted;
+use super::Sorted;
 
 const BATCHES: usize = 20;
 /// Student's t at 95%, for that many batches.
@@ -16,6 +16,8 @@ pub struct Estimate {
     pub low: f64,
     /// `None` when there are too few samples to bound it: under 368 for a p99. Tables then show `too few`.
     pub high: Option<f64>,
+    /// `high`, or else the largest sample.
+    pub high_so_far: f64,
 }
 
 impl Estimate {
@@ -38,7 +40,12 @@ impl Estimate {
         // then the bound, provided that there are enough to have met the tail at all.
         let met_the_tail = fraction.powf(count as f64) < 0.025;
         let high = met_the_tail.then(|| sorted.quantile(fraction + reach));
-        Some(Self { value, low: sorted.quantile(fraction - reach), high })
+        Some(Self {
+            value,
+            low: sorted.quantile(fraction - reach),
+            high,
+            high_so_far: high.unwrap_or(sorted.quantile(1.0)),
+        })
     }
 
     pub fn is_within(&self, tolerance: f64) -> bool {
