@@ -36,6 +36,7 @@ mod tests {
     #[test]
     fn a_gpu_that_fails_is_named_and_keeps_its_readings_until_it_answers() {
         let process = |mib| Reading {
+            pid: 1,
             gpu: "GPU".into(),
             owner: None,
             memory: Memory::from_mib(mib),

@@ -1,5 +1,5 @@
 //! The optional node agent. It publishes which GPU each container of its node got, and what each pod takes. It can
-//! also make the device plugin hand out the GPU that the server chose.
+//! also make the device plugin hand out the GPU that the server chose, and with it the library that makes jobs yield.
 //!
 //! It knows no profile or budget. Either source may fail while the other works; what the agent cannot see it leaves
 //! out and names as a problem, and verdicts then assume what they do without an agent.
@@ -9,6 +9,7 @@ mod checkpoint;
 mod failures;
 mod grpc;
 mod kubelet;
+mod lending;
 mod meter;
 mod nvml;
 mod pods;
@@ -26,6 +27,7 @@ use std::{
 
 pub use cgroup::Owner;
 use kube::Client;
+pub use lending::Lending;
 pub use meter::Meter;
 pub use nvml::{Nvml, Reading, Sensor};
 use tokio::{
@@ -34,6 +36,7 @@ use tokio::{
 };
 
 use crate::{
+    lending::Lender,
     pods::Pods,
     proxy::{Chooser, Proxy, ProxyStatus},
     reporter::{ProxyLink, Reporter},
@@ -66,6 +69,7 @@ pub async fn run_choosing(
     options: Options,
     sensor: impl Sensor,
     device_plugins: &Path,
+    lending: Option<Lending<impl Sensor>>,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let mut stop = pin!(stop);
@@ -74,14 +78,22 @@ pub async fn run_choosing(
         () = &mut stop => return Ok(()),
     };
     let pods = Pods::watch(client.clone(), &options.node);
-    let (status, uuids) = (watch::Sender::new(ProxyStatus::new(Instant::now())), watch::Sender::default());
+    // A node that cannot lend must still hand out its GPUs.
+    let lending = lending.map(|lending| Lender::start(client.clone(), &options.node, pods.clone(), lending));
+    let problem = lending.as_ref().and_then(|started| started.as_ref().err());
+    let problem = problem.map(|error| format!("no pod can yield here: {error}"));
+    let (lender, libraries) = lending.and_then(Result::ok).unzip();
+    let status = watch::Sender::new(ProxyStatus::new(Instant::now(), lender.is_some()));
+    let uuids = watch::Sender::default();
     let chooser = Arc::new(Chooser::new(
         pods.clone(),
         options.socket.clone(),
         device_plugins.into(),
         uuids.subscribe(),
+        lender,
     ));
-    let link = ProxyLink { folder: device_plugins.into(), status: status.subscribe(), uuids };
+    let link =
+        ProxyLink { folder: device_plugins.into(), status: status.subscribe(), uuids, libraries, problem };
     let mut reporter = Reporter::new(client, options, pods.clone(), Some(link));
 
     let report = async {

@@ -104,7 +104,13 @@ mod tests {
 
     fn process(container: &str, mib: u64, busy: u32) -> Reading {
         let owner = Some(Owner { pod: "pod".into(), container: container.into() });
-        Reading { gpu: "GPU-0".into(), owner, memory: Memory::from_mib(mib), busy_percent: Some(busy) }
+        Reading {
+            gpu: "GPU-0".into(),
+            pid: 1,
+            owner,
+            memory: Memory::from_mib(mib),
+            busy_percent: Some(busy),
+        }
     }
 
     fn figures(meter: &Meter) -> Vec<(u64, Option<u32>, Option<u32>)> {

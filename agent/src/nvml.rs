@@ -15,6 +15,9 @@ use crate::{cgroup::Owner, failures::Answers};
 pub struct Reading {
     /// The GPU's UUID, followed by the number of the MIG instance if there is one.
     pub gpu: Name,
+    /// As the host numbers it.
+    #[serde(skip)]
+    pub pid: u32,
     /// `None` for a process that is in no pod.
     pub owner: Option<Owner>,
     #[serde(rename = "memoryMiB")]
@@ -88,6 +91,7 @@ fn processes(device: &Device, since: Option<u64>) -> Result<Vec<Reading>, NvmlEr
     };
     let processes = device.running_compute_processes()?.into_iter().map(|process| Reading {
         gpu: process.gpu_instance_id.map_or_else(|| uuid.clone(), |id| format!("{uuid}/{id}")).into(),
+        pid: process.pid,
         owner: Owner::of(process.pid),
         memory: match process.used_gpu_memory {
             UsedGpuMemory::Used(bytes) => Memory::from_bytes(bytes),

@@ -17,6 +17,7 @@ use crate::{
     Meter, Options, Reading, Sensor,
     checkpoint::Checkpoint,
     kubelet::{self, Devices},
+    lending::Libraries,
     pods::{NodePod, Pods},
     proxy::ProxyStatus,
     publish::Publisher,
@@ -40,6 +41,22 @@ pub(crate) struct ProxyLink {
     pub status: watch::Receiver<ProxyStatus>,
     /// The GPUs by NVML's index.
     pub uuids: watch::Sender<Vec<Name>>,
+    /// `None` unless the node lends.
+    pub libraries: Option<Libraries>,
+    /// Why it does not, although it was told to.
+    pub problem: Option<String>,
+}
+
+impl ProxyLink {
+    /// Waits for what the server has to know at once.
+    async fn changed(&mut self) -> Option<()> {
+        let Self { status, libraries, .. } = self;
+        tokio::select! {
+            Ok(()) = status.changed() => Some(()),
+            Some(()) = async { libraries.as_mut()?.changed().await.ok() } => Some(()),
+            else => None,
+        }
+    }
 }
 
 impl Reporter {
@@ -76,7 +93,7 @@ impl Reporter {
                 self.report(problems.clone()).await;
                 tokio::select! {
                     _ = ticks.tick() => break,
-                    Some(()) = async { self.proxy.as_mut()?.status.changed().await.ok() } => {}
+                    Some(()) = async { self.proxy.as_mut()?.changed().await } => {}
                 }
             }
         }
@@ -96,7 +113,8 @@ impl Reporter {
                 unlisted.as_deref().or(problems.first().map(String::as_str).filter(|_| uuids.is_empty()));
             status.borrow_and_update().choosing(&uuids, obstacle, Instant::now())
         });
-        let problems = unlisted.into_iter().chain(problems).collect();
+        let of_lending = self.proxy.as_ref().and_then(|proxy| proxy.problem.clone());
+        let problems = unlisted.into_iter().chain(problems).chain(of_lending).collect();
         self.publisher.publish(self.facts(pods), problems, choosing).await;
     }
 
@@ -117,15 +135,19 @@ impl Reporter {
         }
     }
 
-    /// Joins the two sources, for the pods that either knows anything of.
+    /// Joins the sources, for the pods that one of them knows anything of.
     fn facts(&self, pods: Vec<NodePod>) -> BTreeMap<Name, PodFacts> {
         let mut usage = self.meter.usage();
+        let libraries = self.proxy.as_ref().and_then(|proxy| proxy.libraries.as_ref());
         let facts = pods.into_iter().map(|NodePod { uid, name, .. }| {
             let devices = self.devices.get(&uid).cloned().unwrap_or_default();
             let usage = usage.remove(&uid).unwrap_or_default();
-            (uid, PodFacts { name, devices, usage, library: None })
+            let library = libraries.and_then(|libraries| libraries.borrow().get(&uid).cloned());
+            (uid, PodFacts { name, devices, usage, library })
         });
-        facts.filter(|(_, pod)| !pod.devices.is_empty() || !pod.usage.is_empty()).collect()
+        facts
+            .filter(|(_, pod)| !pod.devices.is_empty() || !pod.usage.is_empty() || pod.library.is_some())
+            .collect()
     }
 }
 

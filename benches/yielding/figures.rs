@@ -59,19 +59,15 @@ fn is_job(tenant: &Tenant) -> bool {
 }
 
 /// The last run of a class alone in which it does, or does not, yield.
-fn throughput_alone(capture: &Capture, class: &str, yields: bool) -> Option<f64> {
-    capture.runs.iter().rev().find_map(|run| match &run.tenants[..] {
-        [only] if only.class.as_str() == class && only.yields == yields => only.throughput(run.seconds),
-        _ => None,
-    })
+fn last_alone<'a>(capture: &'a Capture, class: &str, yields: bool) -> Option<&'a Run> {
+    let is_it = |run: &&Run| matches!(&run.tenants[..], [only] if only.class.as_str() == class && only.yields == yields);
+    capture.runs.iter().rfind(is_it)
 }
 
 fn speed(capture: &Capture, run: &Run) -> f64 {
     let of = |job: &Tenant| {
-        Some(
-            job.throughput(run.seconds)?
-                / throughput_alone(capture, job.class.as_str().trim_end_matches(MPS), false)?,
-        )
+        let alone = last_alone(capture, job.class.as_str().trim_end_matches(MPS), false)?;
+        Some(job.throughput(run.seconds)? / alone.tenants[0].throughput(alone.seconds)?)
     };
     run.tenants.iter().filter(|tenant| is_job(tenant)).map(|job| of(job).unwrap_or(f64::NAN)).sum()
 }
@@ -83,7 +79,10 @@ fn mixes(capture: &Capture) -> Vec<Mix> {
             continue;
         }
         let mps = capture.runs.get(at + 3).filter(|run| run.tenants[0].class.as_str().ends_with(MPS));
-        let times = shared.tenants.iter().filter_map(|tenant| tenant.activity?.time_to_yield_ms);
+        // Beside another job, a time to yield includes that job's turns.
+        let times = shared.tenants.iter().filter_map(|job| {
+            last_alone(capture, job.class.as_str(), true)?.tenants[0].activity?.time_to_yield_ms
+        });
         for (place, server) in before.tenants.iter().enumerate() {
             let p99 = |run: &Run| percentile(&run.tenants[place], 0.99);
             let which = if before.tenants.len() > 1 { format!(": {}", server.class) } else { String::new() };

@@ -12,7 +12,7 @@ use tailgate_profiler::{
 use tailgate_yield::Role;
 
 /// The rates keep a request in flight for about 15% and 50% of the time.
-const MIXES: [&str; 14] = [
+const MIXES: [&str; 12] = [
     "embed@75 training,yield",
     "embed@240,burst=3 replay,yield",
     "ranker@50,burst=3 mixer,yield",
@@ -25,8 +25,6 @@ const MIXES: [&str; 14] = [
     "eager@11,burst=2 training,yield",
     "sentences@12 training,yield",
     "sentences@34 replay,yield",
-    "speech@5 replay,yield",
-    "speech@18,burst=2 mixer,yield",
 ];
 /// The suffix of a class that runs as a client of MPS.
 pub const MPS: &str = "-mps";

@@ -99,6 +99,10 @@ agent:
   # Makes NVIDIA's device plugin hand out the GPU that tailgate chose. The plugin must point at the agent:
   # see docs/choosing-gpus.md.
   chooseGpu: false
+  # Makes pods with the label tailgate.dev/yield take the time that budgeted pods leave idle. It implies chooseGpu.
+  yield: false
+  # Where the nodes keep the library that this loads into pods. It must not be mounted noexec.
+  libraryFolder: /var/lib/tailgate
   # The chart creates it, and lets its pods be privileged.
   namespace: tailgate-agent
   # When empty, the nodes that NVIDIA's labels, a cloud's or tailgate.dev/gpu-model show to have a GPU.
@@ -115,7 +119,9 @@ agent:
   # On OpenShift, the SecurityContextConstraints that it may use.
   securityContextConstraints: ""
   podAnnotations: {}
+  # The kubelet's --root-dir. The folder of device plugins does not follow that flag.
   kubeletRoot: /var/lib/kubelet
+  devicePlugins: /var/lib/kubelet/device-plugins
   resources:
     requests: {cpu: 10m, memory: 64Mi}
     limits: {memory: 192Mi}

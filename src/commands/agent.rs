@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use tailgate_agent::{Nvml, Options};
+use tailgate_agent::{Lending, Nvml, Options};
 use tailgate_api::{list, units::Span};
 use tailgate_cluster::choosing;
 use tokio::signal::unix::{SignalKind, signal};
@@ -34,13 +34,22 @@ pub struct Args {
     /// The kubelet's folder of device plugins.
     #[arg(long, value_name = "FOLDER", default_value = "/var/lib/kubelet/device-plugins")]
     device_plugins: PathBuf,
+    /// Also gives the library that makes jobs yield to the pods that the server names. It needs --choose-gpu.
+    #[arg(long = "yield", requires = "choose_gpu")]
+    lends: bool,
+    /// Where each such pod's copy of the library is kept. It must be the same path on the host, and outlast a reboot.
+    #[arg(long, value_name = "FOLDER", default_value = "/var/lib/tailgate")]
+    library_folder: PathBuf,
+    /// Where servers signal to jobs. It must be the same path on the host, and in memory.
+    #[arg(long, value_name = "FOLDER", default_value = "/dev/shm/tailgate")]
+    pages_folder: PathBuf,
     /// Only checks that no device plugin in the cluster points at an agent, and exits 1 if one does.
     #[arg(long, conflicts_with = "choose_gpu")]
     check_removal: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let Args { cluster, socket, interval: Span(interval), .. } = args;
+    let Args { cluster, socket, interval: Span(interval), library_folder, pages_folder, .. } = args;
     let Some(node) = args.node.filter(|_| !args.check_removal) else { return check_removal(&cluster) };
     // The driver keeps its samples for less than fifteen seconds.
     let allowed = Duration::from_millis(100)..=Duration::from_secs(10);
@@ -51,8 +60,17 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         let (client, options) = (cluster.connect().await?, Options { node, socket, interval });
         if args.choose_gpu {
             let stop = async { terminate.recv().await.unwrap_or_default() };
-            tailgate_agent::run_choosing(client, options, Nvml::default(), &args.device_plugins, stop)
-                .await?;
+            let lending =
+                args.lends.then(|| Lending { library_folder, pages_folder, sensor: Nvml::default() });
+            tailgate_agent::run_choosing(
+                client,
+                options,
+                Nvml::default(),
+                &args.device_plugins,
+                lending,
+                stop,
+            )
+            .await?;
             return Ok(Outcome::Fine);
         }
         let agent = tailgate_agent::run(client, options, Nvml::default());

@@ -45,7 +45,7 @@ fn amount(text: &str) -> anyhow::Result<Memory> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let gpu_memory = args.gpu_memory.map(|memory| memory.mib().saturating_mul(1 << 20));
+    let gpu_memory = args.gpu_memory.map(Memory::bytes);
     let part = if args.server { Part::Server } else { Part::Job { gpu_memory } };
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);

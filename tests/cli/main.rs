@@ -21,6 +21,7 @@ mod profile;
 mod readme;
 mod rebalance;
 mod released;
+mod run;
 mod stacks;
 mod stale;
 mod tenancy;

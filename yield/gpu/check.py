@@ -1,5 +1,7 @@
 """Checks yielding on a real GPU, with programs of many kinds. Usage: check.py TAILGATE [NAME...]
 
+With POD set to the binary of `yield/examples/pod.rs`, the programs get what the node agent gives to containers.
+
 It needs nvcc, PyTorch, Triton, JAX and CuPy, about 60 GiB of GPU memory, and two minutes. It exits 1 if a check fails.
 """
 
@@ -23,6 +25,10 @@ NATIVE_STEPS = ["runtime", "streams", "linked", "built-graph", "allocating-graph
 ALONE: list[str] = []
 SERVER, JOB = [TAILGATE, "run", "--server", "--"], [TAILGATE, "run", "--yield", "--"]
 LIMITED = [TAILGATE, "run", "--yield", "--gpu-memory", "3Gi", "--"]
+if POD := os.environ.get("POD"):
+    GPU = subprocess.check_output(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], text=True).strip()
+    NODE = tempfile.mkdtemp(dir="/var/tmp")
+    SERVER, JOB, LIMITED = ([POD, NODE, GPU, role] for role in ("server", str(40 << 30), str(3 << 30)))
 ENVIRONMENT = {
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
     "OMP_NUM_THREADS": "1",
@@ -52,7 +58,8 @@ class Program:
         return [float(word) for word in self.read().split()]
 
     def reported(self) -> Any:
-        listed = subprocess.check_output([TAILGATE, "ps", "--over", "500ms", "-o", "json"])
+        pages = {"TAILGATE_PAGES": f"/proc/{self.process.pid}/root/run/tailgate/own"} if POD else {}
+        listed = subprocess.check_output([TAILGATE, "ps", "--over", "500ms", "-o", "json"], env=os.environ | pages)
         return next(row for row in json.loads(listed)["processes"] if row["pid"] == self.process.pid)
 
     def kill(self) -> None:
@@ -92,7 +99,9 @@ def check_program(name: str, copies: list[Program], sums: list[str], server: Pro
     reported, latencies, left = job.reported(), server.numbers(), job.numbers()[0] / speed
     to_yield = reported["timeToYieldMs"] or 0
     is_long, least_busy = name == "long-kernel", 0.45 if name == "sleeper" else 0.7
-    yields = to_yield > 4 if is_long or name == "sleeper" else latencies[0] < median + 1 and 0 < to_yield < 2.5
+    yields = (
+        to_yield > 4 if is_long or name == "sleeper" else latencies[0] < median + 1 and 0 < to_yield < 2.5
+    )
     seen = (
         f"costs {job_cost:.1%} as a job and {server_cost:.1%} as a server (busy {busy:.0%}); the server has "
         f"{latencies} ms; {speed:.0f} steps/s, speed {left:.0%}, held {reported['heldShare']:.0%}, {to_yield:.2f} ms to yield"
@@ -102,7 +111,9 @@ def check_program(name: str, copies: list[Program], sums: list[str], server: Pro
 
 
 def memory_used() -> int:
-    return int(subprocess.check_output(["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]))
+    return int(
+        subprocess.check_output(["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"])
+    )
 
 
 def check_memory(how: str) -> None:
@@ -113,9 +124,15 @@ def check_memory(how: str) -> None:
     lines = [job.numbers() for _ in range(2 if how == "processes" else 1)]
     used, got = memory_used() - before, sum(line[0] for line in lines)
     least = {"managed": 0, "processes": 1600}.get(how, 2200)
-    is_right = used <= 3072 and least <= got <= (0 if how == "managed" else 3072) and lines[0][1:] == [3072, 3072]
+    is_right = (
+        used <= 3072 and least <= got <= (0 if how == "managed" else 3072) and lines[0][1:] == [3072, 3072]
+    )
     job.process.communicate()
-    check(f"memory, {how}", is_right, f"got {got:.0f} MiB, and the GPU has {used} more in use; sees {lines[0][1:]}")
+    check(
+        f"memory, {how}",
+        is_right,
+        f"got {got:.0f} MiB, and the GPU has {used} more in use; sees {lines[0][1:]}",
+    )
 
 
 def check_kills(server: Program) -> None:
@@ -127,7 +144,9 @@ def check_kills(server: Program) -> None:
     busy.kill()
     while (ticked := job.numbers()[0]) < killed:
         pass
-    check("a server is killed", ticked - killed < 0.1, f"the job goes on after {1e3 * (ticked - killed):.0f} ms")
+    check(
+        "a server is killed", ticked - killed < 0.1, f"the job goes on after {1e3 * (ticked - killed):.0f} ms"
+    )
 
     hold = subprocess.Popen([TAILGATE, "hold", str(job.process.pid)])
     time.sleep(0.3)
@@ -138,8 +157,11 @@ def check_kills(server: Program) -> None:
 
     server.start(3)
     job = Program(JOB, NATIVE, "tick")
-    job.read(), job.kill()
-    fault = subprocess.run([*JOB, NATIVE, "fault"], capture_output=True, text=True, check=False).stderr.strip()
+    job.read()
+    job.kill()
+    fault = subprocess.run(
+        [*JOB, NATIVE, "fault"], capture_output=True, text=True, check=False
+    ).stderr.strip()
     check("a job is killed, and one faults", len(server.numbers()) == 2 and "error 700" in fault, fault)
 
 
@@ -194,7 +216,9 @@ def main() -> None:
     wanted = sys.argv[2:] or [*NATIVE_STEPS, *PROGRAMS, "memory", "kills", "one-offs"]
     programs = {name: start(name) for name in wanted if name in NATIVE_STEPS or name in PROGRAMS}
     one_offs = {
-        name: subprocess.Popen([*role, sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        name: subprocess.Popen(
+            [*role, sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
         for name, (role, code, _, _) in ONE_OFFS.items()
         if "one-offs" in wanted
     }

@@ -24,7 +24,7 @@ pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/library.so
 
 const FILE_PREFIX: &str = "libtailgate-yield-";
 const PRELOAD: &str = "LD_PRELOAD";
-const INJECTION: &str = "CUDA_INJECTION64_PATH";
+pub(crate) const INJECTION: &str = "CUDA_INJECTION64_PATH";
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
@@ -44,6 +44,22 @@ pub enum Part {
     Job {
         gpu_memory: Option<u64>,
     },
+}
+
+impl Part {
+    pub(crate) fn role(self) -> Role {
+        match self {
+            Self::Server => Role::Server,
+            Self::Job { .. } => Role::Job,
+        }
+    }
+
+    pub(crate) fn gpu_memory(self) -> Option<u64> {
+        match self {
+            Self::Server => None,
+            Self::Job { gpu_memory } => gpu_memory,
+        }
+    }
 }
 
 /// One command, with all the processes that it starts.
@@ -77,13 +93,10 @@ impl Launch {
 
     pub fn apply_to(&self, command: &mut Command) {
         let name = |name: &'static CStr| OsStr::from_bytes(name.to_bytes());
-        let (role, gpu_memory) = match self.part {
-            Part::Server => (Role::Server, None),
-            Part::Job { gpu_memory } => (Role::Job, gpu_memory),
-        };
+        let role = self.part.role();
         command.env(name(settings::ROLE), role.name()).env(name(settings::RUN), self.run.to_string());
         command.env(name(settings::PAGES), self.pages.folder());
-        match gpu_memory {
+        match self.part.gpu_memory() {
             Some(bytes) => command.env(name(settings::GPU_MEMORY), bytes.to_string()),
             None => command.env_remove(name(settings::GPU_MEMORY)),
         };
@@ -119,22 +132,36 @@ fn save_library(folder: &Path) -> io::Result<PathBuf> {
         return Err(io::Error::other("LD_PRELOAD takes only a whole path with no space, colon or dollar"));
     }
     DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
-    let owner = fs::symlink_metadata(folder)?.uid();
-    if owner != Uid::effective().as_raw() || fs::metadata(folder)?.mode() & 0o002 != 0 {
-        return Err(io::Error::other("another user could change what is in it"));
-    }
-    #[cfg(target_os = "linux")]
-    if nix::sys::statvfs::statvfs(folder)?.flags().contains(nix::sys::statvfs::FsFlags::ST_NOEXEC) {
-        return Err(io::Error::other("it is mounted noexec"));
-    }
+    check_owner(folder)?;
+    check_loadable(folder)?;
     // Each version has a name of its own, since a running program's children still load the one that it started with.
     let digest: String = Sha256::digest(LIBRARY).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
     let path = folder.join(format!("{FILE_PREFIX}{digest}.so"));
     if !fs::read(&path).is_ok_and(|saved| saved == LIBRARY) {
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(LIBRARY)?;
-        draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
-        draft.persist(&path)?;
+        save(&path, LIBRARY)?;
     }
     Ok(path)
+}
+
+pub(crate) fn check_owner(folder: &Path) -> io::Result<()> {
+    let is_ours = fs::symlink_metadata(folder)?.uid() == Uid::effective().as_raw();
+    let is_safe = is_ours && fs::metadata(folder)?.mode() & 0o002 == 0;
+    if is_safe { Ok(()) } else { Err(io::Error::other("another user could change what is in it")) }
+}
+
+pub(crate) fn check_loadable(folder: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if nix::sys::statvfs::statvfs(folder)?.flags().contains(nix::sys::statvfs::FsFlags::ST_NOEXEC) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    Ok(())
+}
+
+/// Writes a file that everybody can read and load. Not even a loss of power leaves a part of it.
+pub(crate) fn save(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(content)?;
+    draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
+    draft.as_file().sync_data()?;
+    Ok(draft.persist(path).map(drop)?)
 }

@@ -3,9 +3,14 @@
 
 mod hold;
 mod launch;
+mod node;
 mod processes;
 
 pub use hold::Hold;
 pub use launch::{LIBRARY, Launch, LaunchError, Part};
+pub use node::{Handout, Mount, NodeFolders};
 pub use processes::{Pages, PagesError, Process};
-pub use tailgate_yield_library::page::{GpuUuid, Role, RunId};
+pub use tailgate_yield_library::{
+    page::{GpuUuid, Role, RunId},
+    settings::Grant,
+};

@@ -22,6 +22,7 @@ pub(crate) struct ProxyStatus {
     /// When the agent started, or a connection last ended.
     disconnected: Instant,
     pub is_stopping: bool,
+    lends: bool,
 }
 
 struct PluginOffer {
@@ -31,8 +32,8 @@ struct PluginOffer {
 }
 
 impl ProxyStatus {
-    pub fn new(now: Instant) -> Self {
-        Self { offers: BTreeMap::new(), disconnected: now, is_stopping: false }
+    pub fn new(now: Instant, lends: bool) -> Self {
+        Self { offers: BTreeMap::new(), disconnected: now, is_stopping: false, lends }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -66,7 +67,7 @@ impl ProxyStatus {
         } else {
             (ChoosingState::Working, "")
         };
-        Choosing { state, reason: reason.into(), gpus, lends: false }
+        Choosing { state, reason: reason.into(), gpus, lends: self.lends }
     }
 }
 
@@ -108,7 +109,7 @@ mod tests {
 
     #[test]
     fn choosing_works_only_with_a_plugin_a_healthy_gpu_and_the_kubelets_list() {
-        let status = watch::Sender::new(ProxyStatus::new(Instant::now()));
+        let status = watch::Sender::new(ProxyStatus::new(Instant::now(), false));
         let uuids = ["GPU-a".into(), "GPU-b".into()];
         let state = |uuids: &[Name], obstacle, after| {
             status.borrow().choosing(uuids, obstacle, Instant::now() + after).state

@@ -23,8 +23,10 @@ fn pod(uid: &str, node: &str) -> PodObject {
 
 fn ledger(version: u32, uids: &[&str]) -> DeserializeGuard<GpuLedger> {
     let entry = |uid: &&str| Entry::new(&pod(uid, "").gpu_pod().unwrap().0, None, Default::default());
-    let mut ledger =
-        GpuLedger::new("a", LedgerSpec { tenants: uids.iter().map(entry).collect(), claims: vec![] });
+    let mut ledger = GpuLedger::new(
+        "a",
+        LedgerSpec { tenants: uids.iter().map(entry).collect(), ..LedgerSpec::default() },
+    );
     ledger.metadata.resource_version = Some(version.to_string());
     DeserializeGuard(Ok(ledger))
 }

@@ -22,6 +22,11 @@ labels:
 {{- if or (eq $setting "Always") (and (eq $setting "Auto") (.Capabilities.APIVersions.Has "resource.k8s.io/v1")) }}true{{ end }}
 {{- end }}
 
+{{/* Not empty if the agent chooses GPUs, as it must for pods to yield. */}}
+{{- define "tailgate.choosesGpu" -}}
+{{- if or .Values.agent.chooseGpu .Values.agent.yield }}true{{ end }}
+{{- end }}
+
 {{- define "tailgate.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if or .Values.agent.enabled .Values.agent.chooseGpu }}
+{{- if or .Values.agent.enabled (include "tailgate.choosesGpu" .) }}
 {{- /*
 A pod can use only the pull secrets of its own namespace, and the agent's does not exist before the install. So those
 of the release's namespace are copied. `helm template` reads no cluster, and copies none.

@@ -3,7 +3,7 @@ A device plugin that points at the agent offers no GPU without it. So this check
 before an upgrade that turns agent.chooseGpu off. Helm names the Job that failed, and from 3.18 prints its log.
 */}}
 {{- $hook := "" }}
-{{- if .Values.agent.chooseGpu }}
+{{- if include "tailgate.choosesGpu" . }}
 {{- $hook = "pre-delete" }}
 {{- else if .Release.IsUpgrade }}
 {{- $running := lookup "apps/v1" "DaemonSet" .Values.agent.namespace "tailgate-agent" }}

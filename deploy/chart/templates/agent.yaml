@@ -1,5 +1,7 @@
-{{- if or .Values.agent.enabled .Values.agent.chooseGpu }}
+{{- if or .Values.agent.enabled (include "tailgate.choosesGpu" .) }}
 {{- $agent := .Values.agent }}
+{{- $choosesGpu := include "tailgate.choosesGpu" . }}
+{{- $libraryFolder := $agent.libraryFolder | default "/var/lib/tailgate" }}
 {{- if eq $agent.namespace .Release.Namespace }}
 {{- fail "agent.namespace must differ from the release's: the agent's namespace allows privileged pods" }}
 {{- end }}
@@ -28,6 +30,10 @@ rules:
   # The node owns its report.
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [gpureports], verbs: [create, patch]}
+  {{- if $agent.yield }}
+  # A pod's role is in its node's ledger, which no tenant can write.
+  - {apiGroups: [tailgate.dev], resources: [gpuledgers], verbs: [get, list, watch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -74,7 +80,7 @@ spec:
     spec:
       serviceAccountName: tailgate-agent
       enableServiceLinks: false
-      {{- if $agent.chooseGpu }}
+      {{- if $choosesGpu }}
       # As the device plugin has: without the agent, the node has no GPUs to give.
       priorityClassName: system-node-critical
       {{- end }}
@@ -104,7 +110,7 @@ spec:
         - name: agent
           image: {{ include "tailgate.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [agent{{ if $agent.chooseGpu }}, --choose-gpu{{ end }}]
+          args: [agent{{ if $choosesGpu }}, --choose-gpu{{ end }}{{ if $agent.yield }}, --yield, --library-folder, {{ quote $libraryFolder }}{{ end }}]
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: RUST_LOG, value: {{ .Values.logLevel | quote }}}
@@ -124,12 +130,17 @@ spec:
             privileged: true
             {{- else }}
             allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
+            {{- /* With these two it can remove what a tenant has left in its folder of pages. */}}
+            capabilities: {drop: [ALL]{{ if $agent.yield }}, add: [DAC_OVERRIDE, FOWNER]{{ end }}}
             {{- end }}
           volumeMounts:
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
-            {{- if $agent.chooseGpu }}
+            {{- if $choosesGpu }}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+            {{- end }}
+            {{- if $agent.yield }}
+            - {name: library, mountPath: {{ quote $libraryFolder }}}
+            - {name: pages, mountPath: /dev/shm/tailgate}
             {{- end }}
             {{- if $agent.driverRoot }}
             - {name: driver, mountPath: /driver, readOnly: true}
@@ -137,8 +148,12 @@ spec:
       volumes:
         # The folder, since the socket is made anew when the kubelet restarts.
         - {name: pod-resources, hostPath: {path: {{ printf "%s/pod-resources" $agent.kubeletRoot | quote }}, type: Directory}}
-        {{- if $agent.chooseGpu }}
-        - {name: device-plugins, hostPath: {path: {{ printf "%s/device-plugins" $agent.kubeletRoot | quote }}, type: Directory}}
+        {{- if $choosesGpu }}
+        - {name: device-plugins, hostPath: {path: {{ $agent.devicePlugins | default "/var/lib/kubelet/device-plugins" | quote }}, type: Directory}}
+        {{- end }}
+        {{- if $agent.yield }}
+        - {name: library, hostPath: {path: {{ quote $libraryFolder }}, type: DirectoryOrCreate}}
+        - {name: pages, hostPath: {path: /dev/shm/tailgate, type: DirectoryOrCreate}}
         {{- end }}
         {{- with $agent.driverRoot }}
         - {name: driver, hostPath: {path: {{ . | quote }}, type: Directory}}

@@ -1,6 +1,6 @@
 {{- if .Values.criticalPodsQuota }}
 {{- /* An agent that chooses GPUs is a critical pod too. */}}
-{{- range ternary (list .Release.Namespace .Values.agent.namespace) (list .Release.Namespace) .Values.agent.chooseGpu }}
+{{- range ternary (list .Release.Namespace .Values.agent.namespace) (list .Release.Namespace) (not (empty (include "tailgate.choosesGpu" .))) }}
 ---
 apiVersion: v1
 kind: ResourceQuota

@@ -20,7 +20,9 @@ def score(weights: list[jax.Array], candidates: jax.Array) -> jax.Array:
 
 def main() -> None:
     shapes = [(FEATURES, WIDTH)] + [(WIDTH, WIDTH)] * LAYERS
-    weights = [jax.random.normal(jax.random.key(n), shape, jnp.bfloat16) / 40 for n, shape in enumerate(shapes)]
+    weights = [
+        jax.random.normal(jax.random.key(n), shape, jnp.bfloat16) / 40 for n, shape in enumerate(shapes)
+    ]
     candidates, compiled = numpy.random.rand(CANDIDATES, FEATURES).astype(numpy.float32), jax.jit(score)
 
     async def rank() -> dict[str, object]:

@@ -4,7 +4,7 @@
 //! It lists a tenant for its whole life. Were an entry dropped once the pod is bound, a replica whose watch
 //! of pods lags would see that pod nowhere.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::CustomResource;
@@ -37,6 +37,28 @@ pub struct LedgerSpec {
     /// Places that are kept for waiting pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<Claim>,
+    /// The yielding pods that the node's agent is to keep off their GPU.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
+}
+
+impl LedgerSpec {
+    pub fn entry(&self, uid: &str) -> Option<&Entry> {
+        self.tenants.iter().find(|entry| *entry.uid == *uid)
+    }
+}
+
+/// An order to the node's agent. It lapses, so that no job stays stopped while the server is away.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Hold {
+    pub uid: Name,
+    /// The agent only looks whether this has changed, and counts by its own clock.
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+}
+
+impl Hold {
+    pub const LONGEST: Duration = Duration::from_secs(60);
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

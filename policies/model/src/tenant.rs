@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tailgate_api::units::{Burst, Metric, Rate};
+use tailgate_api::units::{Burst, Metric, Rate, USUAL_TIME_TO_YIELD};
 
 use super::{Workload, digest::Digest};
 
@@ -34,9 +34,6 @@ pub(super) enum Role {
 }
 
 impl Tenant {
-    /// The time to yield of a job for which none was measured.
-    pub const USUAL_TIME_TO_YIELD: Duration = Duration::from_millis(2);
-
     pub fn profiled(workload: Arc<Workload>, rate: Rate, burst: Burst) -> Self {
         // A batch command has no requests to pace, and requests sent back to back come in no bursts.
         let rate = if workload.spec.batch { Rate::MAX } else { rate };
@@ -59,7 +56,7 @@ impl Tenant {
     /// The same workload as a job that always has work, and yields. A measured time to yield wins over the profile's.
     pub fn yielding(self, measured: Option<Duration>) -> Self {
         let profiled = || Some(Duration::from_secs_f64(self.workload.as_ref()?.spec.time_to_yield_ms? / 1e3));
-        let time = measured.or_else(profiled).unwrap_or(Self::USUAL_TIME_TO_YIELD);
+        let time = measured.or_else(profiled).unwrap_or(USUAL_TIME_TO_YIELD);
         let job = self.workload.map_or_else(Self::busy, |own| Self::profiled(own, Rate::MAX, Burst::POISSON));
         Self { role: Role::Yields(time), digest: job.load.and(time.as_nanos()), ..job }
     }

@@ -12,8 +12,6 @@ use tailgate_api::{
 };
 use tailgate_model::Workload;
 
-/// Memory is clearly more when it is a tenth over, and this besides.
-const MEMORY_SLACK: Memory = Memory::from_mib(256);
 /// Time is clearly more when it is twice as much, and this many points besides.
 const TIME_SLACK: f64 = 5.0;
 /// On a shared GPU, NVML also charges a process for being switched in: this much on an H100 or an H200.
@@ -102,7 +100,7 @@ fn excess_memory(
     let on_gpu = |usage: Vec<&Usage>| {
         let (seen, allowed): (Memory, _) =
             (usage.iter().map(|u| u.memory).sum(), allowed(usage.len() as u64)?);
-        (seen > allowed + Memory::from_mib(allowed.mib() / 10) + MEMORY_SLACK).then_some((seen, allowed))
+        seen.is_clearly_over(allowed).then_some((seen, allowed))
     };
     let gpus = facts.usage.iter().into_group_map_by(|usage| &usage.gpu).into_values();
     gpus.filter_map(on_gpu).max().map(|(seen, allowed)| Excess::Memory { seen, allowed })

@@ -159,6 +159,6 @@ fn the_release_can_read_every_ledger_that_this_version_writes() -> Result<()> {
         }
     }
     let claim = Claim { pod: tenants[1].clone(), takers: vec!["2".into()], victims: vec!["3".into()] };
-    let written = serde_json::to_value(LedgerSpec { tenants, claims: vec![claim] })?;
+    let written = serde_json::to_value(LedgerSpec { tenants, claims: vec![claim], ..LedgerSpec::default() })?;
     serde_json::from_value::<release::Ledger>(written).map(drop).context("0.2.0 would take it for empty")
 }

@@ -4,7 +4,7 @@
 //! is fatal. A write also wakes the jobs that watch the file. A writer holds a lock on its page for as long as it
 //! lives, which readers only ask about, so nobody waits for anybody.
 
-use alloc::{ffi::CString, format, vec::Vec};
+use alloc::{ffi::CString, format, string::String, vec::Vec};
 
 use crate::{
     os::{self, Errno, File, Once},
@@ -19,7 +19,7 @@ fn this_writer() -> u64 {
     *WRITER.get_or_init(os::unique)
 }
 
-fn path(folder: &str, name: impl core::fmt::Display) -> CString {
+pub(crate) fn path(folder: &str, name: impl core::fmt::Display) -> CString {
     // Neither a variable nor a file's name can hold a NUL.
     CString::new(format!("{folder}/{name}")).unwrap_or_default()
 }
@@ -96,11 +96,16 @@ impl OthersPage {
 
 /// The pages of living processes whose names are `wanted`.
 pub fn list(folder: &str, wanted: impl Fn(&Name) -> bool) -> Result<Vec<OthersPage>, Errno> {
-    let open = |(name, path): (Name, CString)| {
-        let file = File::open(&path).ok()?;
-        Some(OthersPage { name, pid: file.locker()?, path, file })
+    let open = |(name, path): (Name, CString)| match File::open(&path) {
+        Ok(file) => Some(Ok(OthersPage { name, pid: file.locker()?, path, file })),
+        Err(error) => error.is_shortage().then_some(Err(error)),
     };
-    Ok(others(folder)?.filter(|(name, _)| wanted(name)).filter_map(open).take(MOST_PAGES).collect())
+    others(folder)?.filter(|(name, _)| wanted(name)).filter_map(open).take(MOST_PAGES).collect()
+}
+
+/// The paths of what a folder holds.
+pub(crate) fn within(folder: &str) -> Result<Vec<String>, Errno> {
+    os::read_folder(&path(folder, ""), |name| (!name.contains('.')).then(|| format!("{folder}/{name}")))
 }
 
 /// Leaves out this process's own pages: closing any descriptor of one would give up its lock.

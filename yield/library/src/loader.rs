@@ -6,6 +6,7 @@
 //!
 //! A program that evades all three is noticed when the driver starts: see [`InitializeInjection`].
 
+use alloc::string::String;
 use core::{
     arch::naked_asm,
     ffi::{CStr, c_char, c_int, c_void},
@@ -83,6 +84,13 @@ fn driver_handle() -> Option<*mut c_void> {
 fn object_at(address: *const c_void) -> Option<Object> {
     let mut object = Object::default();
     (dladdr(address, &mut object) != 0).then_some(object)
+}
+
+/// The path by which this library was loaded.
+pub(crate) fn own_path() -> Option<String> {
+    let path = object_at(own_path as *const c_void)?.path;
+    // SAFETY: dladdr gave this string.
+    (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) }.to_string_lossy().into())
 }
 
 /// A function of the driver.

@@ -76,6 +76,13 @@ impl FromStr for RunId {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GpuUuid(pub u128);
 
+impl GpuUuid {
+    /// `None` for a MIG instance.
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(&text.strip_prefix("GPU-")?.replace('-', ""), 16).ok().map(Self)
+    }
+}
+
 impl fmt::Display for GpuUuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bits = |from: u32, count: u32| (self.0 << from) >> (128 - count);

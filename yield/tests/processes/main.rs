@@ -6,4 +6,5 @@ mod loader;
 mod machine;
 mod memory;
 mod pages;
+mod pods;
 mod yielding;

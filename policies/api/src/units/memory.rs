@@ -36,6 +36,15 @@ impl Memory {
         self.0
     }
 
+    pub const fn bytes(self) -> u64 {
+        self.0.saturating_mul(MIB)
+    }
+
+    /// Whether it is a tenth and 256 MiB over. What a driver takes for itself differs by less from day to day.
+    pub fn is_clearly_over(self, allowed: Self) -> bool {
+        self > allowed + Self(allowed.0 / 10 + 256)
+    }
+
     pub const fn times(self, count: u64) -> Self {
         Self(self.0.saturating_mul(count))
     }

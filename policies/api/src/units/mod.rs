@@ -14,7 +14,7 @@ pub use memory::{Memory, MemoryNeed, parse_quantity};
 pub use names::{Class, GpuModel};
 pub use rate::{Burst, Rate};
 pub use sharing::{GpuSetup, SharingMode};
-pub use time::{Millis, Span, Wait, milliseconds};
+pub use time::{Millis, Span, USUAL_TIME_TO_YIELD, Wait, milliseconds};
 
 /// Text that is not a value of the unit it was read as.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -4,6 +4,9 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use super::{ParseError, deserialize_from_str, rounded, schema, serialize_as_text};
 
+/// What a job counts at until its time to yield has been measured.
+pub const USUAL_TIME_TO_YIELD: Duration = Duration::from_millis(2);
+
 /// A length of time with its unit: `10ms`, `1.5s`, `1h30m`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub Duration);

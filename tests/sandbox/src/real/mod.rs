@@ -131,6 +131,11 @@ impl RealCluster {
         self.add_image(self.supervisor().folder().join("service.tar"), &["service".as_ref()]).await
     }
 
+    /// Gives every node the image `cuda:1`, which `images/cuda.Containerfile` describes.
+    pub async fn add_cuda_image(&self) -> Result<()> {
+        self.add_image(self.supervisor().folder().join("cuda.tar"), &["cuda".as_ref()]).await
+    }
+
     async fn add_image(&self, image: PathBuf, recipe: &[&OsStr]) -> Result<()> {
         let mut members = self.members.lock().await;
         if !members.images.contains(&image) {

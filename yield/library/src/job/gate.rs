@@ -3,7 +3,7 @@
 //! Its thread alone can open it, while the program's threads may be stuck in the driver behind it. So that thread never
 //! calls the driver, and takes no lock that is held during such a call.
 
-use alloc::{ffi::CString, vec::Vec};
+use alloc::vec::Vec;
 use core::sync::atomic::{
     AtomicU32, AtomicU64, AtomicUsize,
     Ordering::{Relaxed, SeqCst},
@@ -100,13 +100,11 @@ impl Gate {
             return Ok(gate);
         }
         role::prepare_for_the_end();
-        let (Settings { pages, run, gpu_memory, .. }, gpu) = (Settings::get(), device.uuid()?);
-        let watch = || {
-            let changes = Changes::new()?;
-            changes.watch_arrivals(&CString::new(pages.as_str()).unwrap_or_default()).map(|()| changes)
-        };
-        let changes = watch()
-            .map_err(|error| role::fail(format_args!("cannot watch {pages} with inotify: {error}")))?;
+        let (Settings { pages, others_pages, run, gpu_memory, .. }, gpu) = (Settings::get(), device.uuid()?);
+        let watched = others_pages.as_ref().unwrap_or(pages);
+        let changes = Changes::new()
+            .and_then(|changes| changes.watch_arrivals(&folder::path(watched, "")).map(|()| changes))
+            .map_err(|error| role::fail(format_args!("cannot watch {watched} with inotify: {error}")))?;
         let page = OwnPage::create(pages, Role::Job, gpu, *run).map_err(role::cannot_write_page)?;
         let content = Page { started: os::now(), memory_limit: gpu_memory.unwrap_or(0), ..Page::default() };
         let gate = GATES.push(Self {
@@ -172,10 +170,25 @@ impl Gate {
 
     /// The servers of this GPU, and the holds on this job.
     fn list(&self, changes: &Changes) -> Result<Vec<OthersPage>, Errno> {
-        let Settings { pages, run, .. } = Settings::get();
-        let listed = folder::list(pages, |name: &Name| match name.role {
+        let Settings { pages, others_pages, .. } = Settings::get();
+        let Some(others_pages) = others_pages else { return self.list_in(pages, changes) };
+        let mut listed = Vec::new();
+        for folder in folder::within(others_pages)? {
+            let watched = changes.watch_arrivals(&folder::path(&folder, ""));
+            match watched.and_then(|()| self.list_in(&folder, changes)) {
+                Ok(pages) => listed.extend(pages),
+                Err(error) if error.is_shortage() => return Err(error),
+                // Its pod is gone, or has shut the jobs out, which harms only that pod.
+                Err(_) => {}
+            }
+        }
+        Ok(listed)
+    }
+
+    fn list_in(&self, folder: &str, changes: &Changes) -> Result<Vec<OthersPage>, Errno> {
+        let listed = folder::list(folder, |name: &Name| match name.role {
             Role::Server => name.gpu == self.gpu,
-            Role::Hold => name.run == *run,
+            Role::Hold => name.run == Settings::get().run,
             Role::Job => false,
         })?;
         for page in &listed {

@@ -6,7 +6,6 @@ mod sigterm;
 mod stopwatch;
 mod stretches;
 
-use alloc::ffi::CString;
 use core::{ffi::CStr, sync::atomic::Ordering::Relaxed};
 
 pub use gate::Gate;
@@ -16,7 +15,7 @@ use stretches::Stretches;
 use crate::{
     contexts::{Contexts, Ending, Known},
     driver::{self, Context, Device, Error, Function, MemoryOperation, Status, Stream},
-    memory,
+    folder, memory,
     os::{self, Mutex},
     role::{self, Work},
     settings::{self, Settings},
@@ -45,7 +44,7 @@ pub fn prepare() -> Status {
     check_not_refused()?;
     os::set_variable(settings::CONNECTIONS, c"1");
     let pages = &Settings::get().pages;
-    os::is_writable(&CString::new(pages.as_str()).unwrap_or_default()).map_err(role::cannot_write_page)?;
+    os::is_writable(&folder::path(pages, "")).map_err(role::cannot_write_page)?;
     match driver::get(driver::cuDriverGetVersion)? {
         OLDEST_DRIVER.. => Ok(()),
         _ => Err(role::fail(format_args!("the driver is older than version 525"))),

@@ -49,6 +49,12 @@ impl Errno {
         Self(unsafe { *__errno_location() })
     }
 
+    /// This process or the machine has run out of memory, descriptors or watches.
+    pub(crate) fn is_shortage(self) -> bool {
+        const ENOMEM_ENFILE_EMFILE_ENOSPC: [c_int; 4] = [12, 23, 24, 28];
+        ENOMEM_ENFILE_EMFILE_ENOSPC.contains(&self.0)
+    }
+
     /// For the calls that return a negative number when they fail.
     fn check<T: Default + PartialOrd>(result: T) -> Result<T, Self> {
         if result < T::default() { Err(Self::last()) } else { Ok(result) }

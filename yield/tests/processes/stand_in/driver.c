@@ -40,7 +40,7 @@ static void *gpu(void *unused) {
     while (head == tail) usleep(200);
     Operation *next = &queue[head % QUEUE];
     if (next->kind == KERNEL) {
-      while (next->value == UNTIL_TOLD && !may_finish) usleep(200);
+      while (next->value == UNTIL_TOLD && !atomic_exchange(&may_finish, 0)) usleep(200);
       for (uint64_t end = now() + 1000 * next->value; now() < end;) usleep(next->value);
       clock += 1000 * next->value, kernels_done++;
     } else if (next->kind == WAIT) {
@@ -87,13 +87,20 @@ GIVES(cuDriverGetVersion, int, setting("STAND_IN_VERSION", 13000))
 GIVES(cuCtxGetCurrent, uintptr_t, 7)
 GIVES(cuCtxGetDevice, int, 0)
 GIVES(cuCtxGetLimit, uint64_t, 1024)
-GIVES(cuDeviceGetUuid_v2, uint32_t, setting("STAND_IN_GPU", 1))
 GIVES(cuDeviceGetMemPool, uintptr_t, 9)
 GIVES(cuEventCreate, Event *, calloc(1, sizeof(Event)))
 GIVES(cuGraphCreate, Graph *, calloc(1, sizeof(Graph)))
 GIVES(cuMemAlloc_v2, uint64_t, next_address++)
 GIVES(cuMemAllocManaged, uint64_t, next_address++)
 GIVES(cuMemCreate, uint64_t, next_address++)
+
+// Under a real kubelet, it is the GPU that the container was given.
+int cuDeviceGetUuid_v2(unsigned char *uuid) {
+  const char *given = getenv("NVIDIA_VISIBLE_DEVICES");
+  uuid[0] = setting("STAND_IN_GPU", 1);
+  if (given && !strncmp(given, "GPU-", 4)) uuid[15] = atoi(strrchr(given, '-') + 1);
+  return 0;
+}
 
 // With these, a context counts as 128 MiB of stacks and 384 MiB more.
 int cuDeviceGetAttribute(int *value, int attribute) {
