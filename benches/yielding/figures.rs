@@ -59,20 +59,22 @@ fn is_job(tenant: &Tenant) -> bool {
 }
 
 /// The last run of a class alone in which it does, or does not, yield.
-fn last_alone<'a>(capture: &'a Capture, class: &str, yields: bool) -> Option<&'a Run> {
+fn last_alone<'a>(runs: &[&'a Run], class: &str, yields: bool) -> Option<&'a Run> {
     let is_it = |run: &&Run| matches!(&run.tenants[..], [only] if only.class.as_str() == class && only.yields == yields);
-    capture.runs.iter().rfind(is_it)
+    runs.iter().copied().rfind(is_it)
 }
 
-fn speed(capture: &Capture, run: &Run) -> f64 {
+fn speed(baselines: &[&Run], run: &Run) -> f64 {
     let of = |job: &Tenant| {
-        let alone = last_alone(capture, job.class.as_str().trim_end_matches(MPS), false)?;
+        let alone = last_alone(baselines, job.class.as_str().trim_end_matches(MPS), false)?;
         Some(job.throughput(run.seconds)? / alone.tenants[0].throughput(alone.seconds)?)
     };
     run.tenants.iter().filter(|tenant| is_job(tenant)).map(|job| of(job).unwrap_or(f64::NAN)).sum()
 }
 
-fn mixes(capture: &Capture) -> Vec<Mix> {
+fn mixes(capture: &Capture, all: &[Capture]) -> Vec<Mix> {
+    // A capture that was cut short lacks its jobs' runs alone, and then has those of another.
+    let baselines = all.iter().chain([capture]).flat_map(|capture| &capture.runs).collect_vec();
     let mut mixes = Vec::new();
     for (at, [before, shared, after]) in capture.runs.array_windows().enumerate() {
         if !shared.has_yielding() || shared.tenants.len() == 1 {
@@ -81,7 +83,7 @@ fn mixes(capture: &Capture) -> Vec<Mix> {
         let mps = capture.runs.get(at + 3).filter(|run| run.tenants[0].class.as_str().ends_with(MPS));
         // Beside another job, a time to yield includes that job's turns.
         let times = shared.tenants.iter().filter_map(|job| {
-            last_alone(capture, job.class.as_str(), true)?.tenants[0].activity?.time_to_yield_ms
+            last_alone(&baselines, job.class.as_str(), true)?.tenants[0].activity?.time_to_yield_ms
         });
         for (place, server) in before.tenants.iter().enumerate() {
             let p99 = |run: &Run| percentile(&run.tenants[place], 0.99);
@@ -93,8 +95,8 @@ fn mixes(capture: &Capture) -> Vec<Mix> {
                 yielding: p99(shared),
                 under_mps: mps.map(p99),
                 load: in_flight_share(before).midpoint(in_flight_share(after)),
-                speed: speed(capture, shared),
-                speed_under_mps: mps.map(|run| speed(capture, run)),
+                speed: speed(&baselines, shared),
+                speed_under_mps: mps.map(|run| speed(&baselines, run)),
                 time_to_yield: times.clone().fold(0.0, f64::max),
             });
         }
@@ -108,7 +110,7 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 pub fn print(captures: &[Capture]) -> Vec<Mix> {
-    let all = captures.iter().flat_map(mixes).collect_vec();
+    let all = captures.iter().flat_map(|capture| mixes(capture, captures)).collect_vec();
     println!(
         "| Mix | Load | Alone | Repeat | Yielding | MPS | Speed | Under MPS | To yield |\n{}|",
         "|---".repeat(9)

@@ -76,7 +76,7 @@ impl Cluster {
             cluster.warnings.push(format!("{error}; a pod under one may be taken to yield"));
         }
         cluster.index.drop_ended_reservations(Timestamp::now());
-        cluster.index.renew_bounds();
+        cluster.index.renew_rules();
         Ok(cluster)
     }
 

@@ -625,6 +625,43 @@ spec:
                   - takers
                   type: object
                 type: array
+              holds:
+                description: The yielding pods that the node's agent is to keep off their GPU.
+                items:
+                  description: >-
+                    An order to the node's agent. It lapses, so that no job stays stopped while the
+                    server is away.
+                  properties:
+                    since:
+                      description: The agent only looks whether this has changed, and counts by its own clock.
+                      type: string
+                    uid:
+                      type: string
+                  required:
+                  - since
+                  - uid
+                  type: object
+                type: array
+              offenders:
+                description: The programs that have lately failed to yield here.
+                items:
+                  properties:
+                    offence:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    program:
+                      description: >-
+                        A digest of the job's namespace, images, commands and declaration. A change to
+                        any of them gets a new chance.
+                      type: string
+                    until:
+                      type: string
+                  required:
+                  - offence
+                  - program
+                  - until
+                  type: object
+                type: array
               tenants:
                 description: The pods that are bound to the node, or are being bound.
                 items:

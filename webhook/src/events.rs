@@ -55,6 +55,9 @@ pub enum Reason {
     MoveFailed,
     ObservedOverBudget,
     ExceedsDeclaration,
+    FailedToYield,
+    Released,
+    Starved,
 }
 
 pub fn reference(pod: &Pod) -> ObjectReference {
@@ -98,8 +101,10 @@ pub async fn send(
 ) -> kube::Result<()> {
     let now = Some(Time(Timestamp::now()));
     let events = Api::<Event>::namespaced(client.clone(), about.namespace.as_deref().unwrap_or("default"));
-    let is_normal =
-        matches!(reason, Reason::WithinBudget | Reason::Preempting | Reason::Moved | Reason::WouldMove);
+    let is_normal = matches!(
+        reason,
+        Reason::WithinBudget | Reason::Preempting | Reason::Moved | Reason::WouldMove | Reason::Released
+    );
     let event = Event {
         metadata: ObjectMeta { generate_name: Some(format!("{}.", keys::NAME)), ..ObjectMeta::default() },
         involved_object: about,

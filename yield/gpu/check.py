@@ -135,6 +135,15 @@ def check_memory(how: str) -> None:
     )
 
 
+def check_hold(job: Program) -> None:
+    hold = subprocess.Popen([TAILGATE, "hold", str(job.process.pid)])
+    time.sleep(0.3)
+    held = job.reported()["heldShare"]
+    job.process.send_signal(signal.SIGTERM)
+    last = job.process.communicate(timeout=3)[0].splitlines()[-1]
+    check("a held job saves its work", held > 0.99 and last.startswith("saved") and hold.wait(3) == 0, last)
+
+
 def check_kills(server: Program) -> None:
     busy, job = Program(SERVER, NATIVE, "runtime"), Program(JOB, NATIVE, "tick")
     busy.read(), job.read()
@@ -148,12 +157,10 @@ def check_kills(server: Program) -> None:
         "a server is killed", ticked - killed < 0.1, f"the job goes on after {1e3 * (ticked - killed):.0f} ms"
     )
 
-    hold = subprocess.Popen([TAILGATE, "hold", str(job.process.pid)])
-    time.sleep(0.3)
-    held = job.reported()["heldShare"]
-    job.process.send_signal(signal.SIGTERM)
-    last = job.process.communicate(timeout=3)[0].splitlines()[-1]
-    check("a held job saves its work", held > 0.99 and last.startswith("saved") and hold.wait(3) == 0, last)
+    # Only the agent can hold a pod.
+    if not POD:
+        check_hold(job)
+    job.kill()
 
     server.start(3)
     job = Program(JOB, NATIVE, "tick")

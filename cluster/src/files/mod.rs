@@ -91,7 +91,7 @@ impl Cluster {
         self.index.publish_rules();
         self.add_nodes(&documents)?;
         self.add_pods(&documents, &kinds, &Scalers::among(&documents, demand)?)?;
-        self.index.renew_bounds();
+        self.index.renew_rules();
         Ok(self)
     }
 

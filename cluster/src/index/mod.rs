@@ -4,6 +4,7 @@
 //! log of changes. Readers keep a [`Cursor`] into the log, so one pod's event costs them work for one node.
 
 mod nodes;
+mod offenders;
 mod others;
 mod pods;
 mod reports;
@@ -102,7 +103,7 @@ impl Index {
         let Some(rules) = self.rulebook.take_changed() else { return };
         let described_anew = rules.settings() != self.rules.settings();
         let unprotected = self.past_closed_gpus(&rules);
-        self.rules = Arc::new(rules.with_unprotected(unprotected));
+        self.rules = Arc::new(rules.with_unprotected(unprotected).with_offences(self.offences()));
         self.cursor.rules += 1;
         if described_anew {
             (0..self.records.len()).for_each(|id| self.describe(id));

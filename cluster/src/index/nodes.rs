@@ -232,7 +232,12 @@ impl Index {
             entry.template = self.interner.stored_template(&entry.template);
         }
         let uid = metadata.uid.unwrap_or_default().into();
+        let known = self.records[id].ledger.as_ref().map_or(&[][..], |known| &known.spec.offenders);
+        let has_other_offenders = known != spec.offenders;
         self.records[id].ledger = Some(Arc::new(Ledger { uid, version, spec, status }));
+        if has_other_offenders {
+            self.renew_rules();
+        }
         self.rebuild(id);
         // The site may be the same, but the controller's loop for ledgers has to look again.
         self.log_change(id);
@@ -256,7 +261,9 @@ impl Index {
 
     pub fn remove_ledger(&mut self, node: &str) {
         if let Some(id) = self.id(node) {
-            self.records[id].ledger = None;
+            if self.records[id].ledger.take().is_some_and(|ledger| !ledger.spec.offenders.is_empty()) {
+                self.renew_rules();
+            }
             self.rebuild(id);
             self.log_change(id);
         }

@@ -19,7 +19,7 @@ impl Index {
         listed.symmetric_difference(&past).any(|uid| self.pods.contains_key(uid))
     }
 
-    pub(crate) fn renew_bounds(&mut self) {
+    pub(crate) fn renew_rules(&mut self) {
         self.rulebook.outdate();
         self.publish_rules();
     }

@@ -159,7 +159,7 @@ impl Watched {
                     watched.write(|index| index.expire_reports(Instant::now()));
                 }
                 if watched.read().has_outdated_bounds() {
-                    watched.write(Index::renew_bounds);
+                    watched.write(Index::renew_rules);
                 }
                 if second == 30 {
                     watched.write(Index::sweep);

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Name,
+    offender::Offender,
     pod::{Container, Pod, REPLACES, Template, TemplateSpec},
 };
 
@@ -40,11 +41,21 @@ pub struct LedgerSpec {
     /// The yielding pods that the node's agent is to keep off their GPU.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<Hold>,
+    /// The programs that have lately failed to yield here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offenders: Vec<Offender>,
 }
 
 impl LedgerSpec {
     pub fn entry(&self, uid: &str) -> Option<&Entry> {
         self.tenants.iter().find(|entry| *entry.uid == *uid)
+    }
+
+    /// Keeps the latest hundred, so that a ledger stays small.
+    pub fn record(&mut self, offender: Offender) {
+        self.offenders.retain(|known| known.program != offender.program);
+        self.offenders.insert(0, offender);
+        self.offenders.truncate(100);
     }
 }
 
@@ -182,6 +193,6 @@ pub struct LedgerStatus {
     pub room_for: String,
 }
 
-fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(crate) fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }

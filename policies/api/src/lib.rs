@@ -6,6 +6,7 @@ pub mod budget;
 pub mod keys;
 pub mod ledger;
 pub mod node;
+pub mod offender;
 pub mod picker;
 pub mod pod;
 pub mod profile;

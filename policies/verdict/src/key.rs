@@ -39,7 +39,7 @@ impl Shape {
             priority: _,
             owner: _,
         } = spec;
-        let PodPolicy { budgets, declared, unguarded, unmatched, yields, is_batch } = policy;
+        let PodPolicy { budgets, declared, unguarded, unmatched, yields, is_batch, offence } = policy;
         // The policy's `unmatched` stands for the image.
         let containers =
             containers.iter().map(|Container { resource, replicas, name: _, image: _ }| (resource, replicas));
@@ -50,7 +50,7 @@ impl Shape {
             declared,
             unguarded,
             unmatched,
-            (yields, is_batch, labels.get(keys::YIELD)),
+            (yields, is_batch, offence, labels.get(keys::YIELD)),
             budgets.iter().map(|budget| limits(budget)).collect_vec(),
         )))
     }

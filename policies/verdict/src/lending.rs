@@ -6,13 +6,14 @@
 use tailgate_api::{
     Name,
     node::Node,
+    offender::Offence,
     pod::{Gpus, Pod, Role},
     report::{Lapse, LibraryFacts},
     settings::Mode,
 };
 
 use crate::{
-    judge::stated_memory,
+    judge::{Fault, stated_memory},
     rules::{PodPolicy, Rules},
     site::Site,
 };
@@ -40,6 +41,8 @@ pub enum NoRole {
     /// It would get a role now, and was bound without one.
     BoundWithout,
     Lapse(Lapse),
+    /// A job of the same program was evicted for this fault.
+    Offender(Fault),
 }
 
 impl Rules {
@@ -72,7 +75,11 @@ impl Rules {
             _ if !policy.lends() => Err(NoRole::Never),
             _ if pod.gang.is_some() => Err(NoRole::Gang),
             _ if !matches!(template.slots[..], [(_, 0 | 1)]) => Err(NoRole::SeveralGpus),
-            _ => Ok(policy.yields),
+            _ => match policy.offence {
+                Some(Offence::Lapse(lapse)) => Err(NoRole::Offender(Fault::Lapse(lapse))),
+                Some(Offence::Observed) => Err(NoRole::Offender(Fault::Observed)),
+                Some(Offence::TimeToYield(_)) | None => Ok(policy.yields),
+            },
         }
     }
 

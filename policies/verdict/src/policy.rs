@@ -5,9 +5,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 use tailgate_api::{
     budget::Budget,
+    offender::Offence,
     pod::{Declared, Engines, Template},
     settings::Bounds,
-    units::{Class, GpuSetup, Metric, Rate},
+    units::{Class, GpuSetup, Metric, Rate, Span},
 };
 use tailgate_model::Catalog;
 
@@ -27,9 +28,19 @@ pub struct PodPolicy {
     pub yields: bool,
     /// The pod is batch work: it belongs to a Job, yields, or always has work by its class or its rate.
     pub is_batch: bool,
+    /// How a job of the same program has lately failed to yield.
+    pub offence: Option<Offence>,
 }
 
 impl PodPolicy {
+    /// The time to yield for which a job of the same program was evicted.
+    pub(crate) fn known_time_to_yield(&self) -> Option<Span> {
+        match self.offence? {
+            Offence::TimeToYield(time) => Some(time),
+            Offence::Observed | Offence::Lapse(_) => None,
+        }
+    }
+
     /// None of its budgets forbids lending its idle time.
     pub fn lends(&self) -> bool {
         self.budgets.iter().all(|budget| budget.spec.lends())

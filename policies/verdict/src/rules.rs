@@ -11,6 +11,7 @@ use tailgate_api::{
     Name,
     budget::{Action, Budget, Selector},
     node::Pool,
+    offender::Offence,
     pod::{Owner, Pod, Template},
     settings::{Aspect, Bounds, Mode, Settings},
     units::{Class, GpuSetup, Memory},
@@ -39,6 +40,8 @@ pub struct Rules {
     unprotected: HashSet<Name>,
     edits: BudgetEdits,
     disruption_budgets: Vec<DisruptionBudget>,
+    /// By program.
+    offences: HashMap<Name, Offence>,
     policy: Cache<u64, (Arc<PodPolicy>, Shape)>,
     pub memo: Memo,
 }
@@ -65,9 +68,20 @@ impl Rules {
         }
         let rejects =
             budgets.values().flatten().any(|budget: &Arc<Budget>| budget.spec.action == Action::Reject);
-        let ((unprotected, edits, disruption_budgets, memo), policy) =
+        let ((unprotected, edits, disruption_budgets, offences, memo), policy) =
             (Default::default(), Cache::new(50_000));
-        Self { catalog, settings, budgets, rejects, unprotected, edits, disruption_budgets, policy, memo }
+        Self {
+            catalog,
+            settings,
+            budgets,
+            rejects,
+            unprotected,
+            edits,
+            disruption_budgets,
+            offences,
+            policy,
+            memo,
+        }
     }
 
     /// The same rules, under which the budgets of the pods with these UIDs keep no other pod away.
@@ -81,6 +95,10 @@ impl Rules {
 
     pub fn with_disruption_budgets(self, disruption_budgets: Vec<DisruptionBudget>) -> Self {
         Self { disruption_budgets, ..self }
+    }
+
+    pub fn with_offences(self, offences: HashMap<Name, Offence>) -> Self {
+        Self { offences, ..self }
     }
 
     /// The name of a PodDisruptionBudget that selects the pod.
@@ -198,7 +216,8 @@ impl Rules {
             let is_batch = (template.asks_to_yield() && budgets.is_empty())
                 || template.owner.as_ref().is_some_and(Owner::is_job)
                 || is_declared_busy(&declared, &self.catalog);
-            let policy = PodPolicy { budgets, declared, unguarded, unmatched, yields, is_batch };
+            let offence = yields.then(|| self.offences.get(&template.program()).copied()).flatten();
+            let policy = PodPolicy { budgets, declared, unguarded, unmatched, yields, is_batch, offence };
             let shape = Shape::of(template, &policy);
             let read = (Arc::new(policy), shape);
             self.policy.insert(template.digest(), read.clone());

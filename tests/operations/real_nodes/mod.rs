@@ -7,6 +7,7 @@ mod lifecycle;
 mod plugin_outage;
 mod pod_limit;
 mod profiling;
+mod yielding;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `executor` | The planner's actions, each as a task of its own |
 //! | `node` | Each ledger's entries, the pods that each marker spares, and events on pods that exceed their declaration |
+//! | `lending` | Holds on the yielding pods that do not keep their side, and their evictions |
 //! | `status` | The annotations of bound pods, and the status of budgets and ledgers |
 //! | `observed` | On each budget, the latency that Prometheus has seen |
 //! | `gauges` | The metrics of the room that is left, of what each namespace takes, and of the GPUs in use |
@@ -18,6 +19,7 @@ mod ended_markers;
 mod executor;
 mod gauges;
 mod lease;
+mod lending;
 mod node;
 mod observed;
 mod pace;
@@ -63,6 +65,7 @@ async fn lead(server: Arc<Server>) {
     tokio::join!(
         executor::run(&server),
         node::run(&server),
+        lending::run(&server),
         status::run(&server),
         observed::run(&server),
         gauges::run(&server),

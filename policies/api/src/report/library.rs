@@ -24,7 +24,7 @@ pub struct LibraryFacts {
 }
 
 /// How a pod fails its role. A server then does not signal, and a job does not yield.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Lapse {
     /// A container started without the library, because the agent was not sure whose it was.
     NotGiven,

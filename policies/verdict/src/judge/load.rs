@@ -138,7 +138,10 @@ impl<'a> PodLoad<'a> {
         });
         let library = facts.and_then(|facts| facts.library.as_ref());
         let tenant = match pod.template.role().and_then(|role| played(role, &policy, library).ok()) {
-            Some(Role::Job { .. }) => tenant.yielding(library.and_then(|seen| Some(seen.time_to_yield?.0))),
+            Some(Role::Job { .. }) => {
+                let measured = library.and_then(|seen| seen.time_to_yield).or(policy.known_time_to_yield());
+                tenant.yielding(measured.map(|time| time.0))
+            }
             Some(Role::Server) => tenant.signalling(),
             None => tenant,
         };

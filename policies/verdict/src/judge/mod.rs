@@ -15,6 +15,7 @@ mod fit;
 mod latency;
 mod load;
 mod memory;
+mod offenders;
 mod pool_check;
 mod preemption;
 mod room;
@@ -27,6 +28,7 @@ pub use breach::{Breach, Forecast, Harm, Unpredictable};
 pub use decision::{Decision, Tally};
 pub use load::Assumption;
 pub(crate) use load::stated_memory;
+pub use offenders::Fault;
 pub(crate) use room::{MOST_PODS, most_taken};
 pub use standing::Standing;
 use tailgate_api::{

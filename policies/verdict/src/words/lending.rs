@@ -7,10 +7,15 @@ use tailgate_api::{
     keys, list,
     pod::{Pod, Role},
     report::Lapse,
+    units::Millis,
 };
 
 use super::Words;
-use crate::{judge::Standing, lending::NoRole, site::Site};
+use crate::{
+    judge::{Fault, Standing},
+    lending::NoRole,
+    site::Site,
+};
 
 impl Words<'_> {
     /// The part that the pod plays in lending, and its speed.
@@ -24,7 +29,14 @@ impl Words<'_> {
         };
         let speed = standing.speed.filter(|&speed| speed < 1.0);
         let speed = speed.map(|speed| format!("It runs at about {:.0}% of its speed alone.", 100.0 * speed));
-        speed.into_iter().chain(role).collect()
+        speed.into_iter().chain(role).chain(self.known_time_to_yield(site, self.pod)).collect()
+    }
+
+    /// Why a job that has not been measured counts at another time than the usual one.
+    fn known_time_to_yield(&self, site: &Site, job: &Pod) -> Option<String> {
+        let is_measured = site.library(job).is_some_and(|seen| seen.time_to_yield.is_some());
+        let time = self.judge.rules().policy(&job.template).known_time_to_yield().filter(|_| !is_measured)?;
+        Some(format!("It counts as taking {} to yield, as a like pod lately did.", Millis(time.0)))
     }
 
     /// Whether the neighbours that yield do so to this budgeted pod.
@@ -64,10 +76,29 @@ impl fmt::Display for NoRole {
             Self::BoundWithout => {
                 write!(f, "it was started without tailgate's library, which a new pod would get")
             }
+            Self::Lapse(lapse) => Fault::Lapse(*lapse).fmt(f),
+            Self::Offender(fault) => {
+                write!(f, "a pod with the same images, commands and declaration was lately evicted ({fault})")
+            }
+        }
+    }
+}
+
+/// The words follow "because". They name no pod, since it may be another team's.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
             Self::Lapse(Lapse::NotGiven) => write!(f, "the agent could not give it tailgate's library"),
             Self::Lapse(Lapse::NotLoaded) => write!(f, "it uses the GPU without tailgate's library"),
             Self::Lapse(Lapse::Unsupported) => write!(f, "tailgate's library cannot follow its program"),
             Self::Lapse(Lapse::OverMemory) => write!(f, "it has taken more GPU memory than it may"),
+            Self::Slow(time) => {
+                write!(f, "it takes {} to yield, which breaks a budget on its GPU", Millis(time.0))
+            }
+            Self::NoSignal => write!(f, "it breaks the budget of a pod on its GPU that does not signal"),
+            Self::Observed => {
+                write!(f, "a pod on its GPU was observed over its budget until this one was held")
+            }
         }
     }
 }

@@ -19,9 +19,9 @@ use kube::{
 };
 use serde_json::{Value, json};
 use tailgate_api::{
-    budget::{Budget, DegradationBudget, Observed},
+    budget::{Budget, DegradationBudget, Observe, Observed},
     pod::Pod,
-    units::Millis,
+    units::{Millis, Span},
 };
 use tailgate_model::Limit;
 use tailgate_verdict::{judge::Judge, site::Site};
@@ -96,6 +96,23 @@ async fn refresh(server: &Arc<Server>, prometheus: &Prometheus, budget: Arc<Budg
         let message = format!("Observed at {figure}; budget {budget} allows {}. {outcome}", Millis(limit));
         server.announce(reference(pod), reason, &message).await;
     }
+}
+
+/// Whether the requests of the last `window` show that a pod is no longer over its budget. No answer is no proof.
+pub(super) async fn has_recovered(
+    server: &Arc<Server>,
+    budget: &Arc<Budget>,
+    pod: &Pod,
+    window: Duration,
+) -> bool {
+    let Some(observe) = budget.spec.observe.clone() else { return false };
+    let prometheus = Prometheus::new(&server.watched.read().rules().settings().prometheus.url);
+    let answer = prometheus.buckets(&Observe { window: Span(window), ..observe }, &budget.namespace).await;
+    let limit = limits(server, budget.clone()).await.into_iter().find(|(other, _)| other.uid == pod.uid);
+    let sighting = answer.ok().zip(limit).and_then(|(answer, (_, limit))| {
+        Some(answer.get(&*pod.name)?.sighting(budget.spec.percentile, Some(limit?)))
+    });
+    Observed::of(&[(&pod.name, sighting)], &[pod.name.to_string()], budget.measure()).over_budget.is_empty()
 }
 
 /// The selected pods that have a node, each with the highest latency that the budget allows it.

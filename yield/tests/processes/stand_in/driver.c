@@ -40,7 +40,7 @@ static void *gpu(void *unused) {
     while (head == tail) usleep(200);
     Operation *next = &queue[head % QUEUE];
     if (next->kind == KERNEL) {
-      while (next->value == UNTIL_TOLD && !atomic_exchange(&may_finish, 0)) usleep(200);
+      while (next->value == UNTIL_TOLD && !may_finish) usleep(200);
       for (uint64_t end = now() + 1000 * next->value; now() < end;) usleep(next->value);
       clock += 1000 * next->value, kernels_done++;
     } else if (next->kind == WAIT) {
@@ -144,7 +144,11 @@ int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
   return end->at ? (*milliseconds = (end->at - start->at) / 1e6, 0) : NOT_READY;
 }
 
-int cuLaunchKernel(void *function, unsigned width) { return submit(&(Operation){KERNEL, function, width}, 1); }
+int cuLaunchKernel(void *function, unsigned width) {
+  if (width == UNTIL_TOLD) may_finish = 0;
+  return submit(&(Operation){KERNEL, function, width}, 1);
+}
+
 int cuLaunchKernel_ptsz(void *function, unsigned width) { return submit(&(Operation){KERNEL, function, width}, 1); }
 static int newer_launch(void) { return 0; }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tailgate_api::{
     keys,
+    offender::Offence,
     picker::Picker,
     pod::{Gang, Role},
     report::{Facts, Lapse, LibraryFacts, PodFacts},
@@ -13,7 +14,7 @@ use tailgate_api::{
 
 use super::*;
 use crate::{
-    judge::{Fit, Judge, Signature},
+    judge::{Fault, Fit, Judge, Signature},
     lending::NoRole,
     rules::DisruptionBudget,
     words::Words,
@@ -122,4 +123,49 @@ fn a_job_counts_as_the_agent_has_seen_it_and_not_as_it_is_edited() {
     let edited = borrowed.with(&Pod { template: edit, ..Pod::clone(&borrowed.residents[0]) });
     assert!(is_open(&judge, &edited, &server()) && rules.is_reclaimable(&edited.residents[0]));
     assert_eq!(judge.footprint(&edited, &job), Some(Memory::from_mib(20 << 10)));
+}
+
+#[test]
+fn only_what_was_measured_makes_a_job_leave_and_counts_against_its_like() {
+    let rules = rules(json!({ "maxDF": 6 }));
+    let judge = Judge::thorough(&rules, &PREDICTOR);
+    let (server, quick, slow) = (server(), job(), yielding(pod("slow", json!({ "gpuMemory": "9Gi" }))));
+    let serving = judge.with(&lending(h200(1, 4)), &server);
+    let all = [&quick, &slow]
+        .into_iter()
+        .fold(serving.clone(), |site, job| site.with(&rules.placed(job, &site.node, "0".parse().unwrap())));
+    let time = |micros| Span(Duration::from_micros(micros));
+    let taking = |micros| LibraryFacts { time_to_yield: Some(time(micros)), ..Default::default() };
+    let seen = |facts: &[(&Pod, LibraryFacts)]| {
+        let facts = facts.iter().cloned().map(|(pod, library)| {
+            (pod.uid.clone(), PodFacts { library: Some(library), ..PodFacts::default() })
+        });
+        Site { facts: Some(Arc::new(Facts { pods: facts.collect() })), ..all.clone() }
+    };
+    let leaving = |judge: &Judge, site: &Site| -> Vec<_> {
+        judge.harmful_jobs(site).into_iter().map(|(job, fault)| (job.uid.clone(), fault)).collect()
+    };
+    let too_slow = seen(&[(&quick, taking(500)), (&slow, taking(30_000))]);
+    assert_eq!(leaving(&judge, &too_slow), [(slow.uid.clone(), Fault::Slow(time(30_000)))]);
+    let silent = LibraryFacts { lapse: Some(Lapse::NotLoaded), ..Default::default() };
+    assert_eq!(
+        leaving(&judge, &seen(&[(&server, silent), (&quick, taking(500))])),
+        [(quick.uid.clone(), Fault::NoSignal)]
+    );
+
+    let stale = Site { node: site(h200(1, 4), &[]).node, ..too_slow.clone() };
+    for harmless in [all.clone(), seen(&[(&quick, taking(500)), (&slow, taking(500))]), stale] {
+        assert_eq!(leaving(&judge, &harmless), []);
+    }
+    let budgets = || rules.budgets().map(|budget| Budget::clone(budget));
+    let without_profiles = Rules::new(Default::default(), budgets(), Settings::default());
+    assert_eq!(leaving(&Judge::thorough(&without_profiles, &PREDICTOR), &too_slow), []);
+
+    for offence in [Offence::TimeToYield(time(30_000)), Offence::Observed, Offence::Lapse(Lapse::OverMemory)]
+    {
+        let rules = Rules::new(CATALOG.clone(), budgets(), Settings::default());
+        let rules = rules.with_offences([(slow.template.program(), offence)].into());
+        let judge = Judge::thorough(&rules, &PREDICTOR);
+        assert_eq!([&quick, &slow].map(|job| is_open(&judge, &serving, job)), [true, false], "{offence:?}");
+    }
 }
