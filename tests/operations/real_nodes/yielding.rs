@@ -68,6 +68,8 @@ impl Test {
         assert_eq!(self.ask(job, "total-mib").await?, 2048);
         assert_eq!(self.ask(job, "allocate 2048").await?, OUT_OF_MEMORY);
         self.yields(server, job).await?;
+        // A job reads the times of its kernels at later launches.
+        assert_eq!(self.ask(job, "launch 300 200").await?, 0);
         let maps = self.node.shell(&format!("cat /proc/{}/maps", self.node.pid_of(job, "main")?)).await?;
         assert_says(maps, &["/cuda/other.so", "/run/tailgate/libtailgate-yield.so"]);
 
