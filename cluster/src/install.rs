@@ -24,17 +24,24 @@ pub struct Install {
 impl Install {
     /// The match condition, always false, that a pause adds to every webhook.
     pub const PAUSED: &str = "tailgate.dev/paused";
-    /// The annotation that lists the webhooks which are to fail closed once the API server has reached a replica.
-    pub const FAILS_CLOSED: &str = "tailgate.dev/fails-closed";
+    /// The match condition, always false, that retires a stand-in.
+    pub const REACHED: &str = "tailgate.dev/reached";
+    /// Starts the name of a webhook that fails open, and stands in for another until the server has been reached.
+    pub const STAND_IN: &str = "first.";
+    /// The webhook for bindings that fails open.
+    pub const BINDING: &str = "binding.tailgate.dev";
+    /// The webhook for bindings to GPU nodes, which fails closed.
+    pub const GPU_BINDING: &str = "gpu-binding.tailgate.dev";
+    /// The webhook for the bindings of waiting GPU pods, which fails closed.
+    pub const WAITING: &str = "waiting.tailgate.dev";
     const NAMESPACE: &str = "tailgate.dev/namespace";
 
-    /// Whether some of the webhooks that should fail closed still fail open.
+    /// Whether some of the webhooks that fail closed are not in force yet.
     pub fn awaits_reach(configuration: &ValidatingWebhookConfiguration) -> bool {
-        let listed = configuration.annotations().get(Self::FAILS_CLOSED).map_or("", String::as_str);
-        let mut webhooks = configuration.webhooks.iter().flatten();
-        webhooks.any(|hook| {
-            hook.failure_policy.as_deref() == Some("Ignore")
-                && listed.split(' ').any(|name| name == hook.name)
+        configuration.webhooks.iter().flatten().any(|hook| {
+            let is_retired = hook.match_conditions.iter().flatten().any(|found| found.name == Self::REACHED);
+            (hook.rules.is_none() && hook.name != Self::WAITING)
+                || (hook.name.starts_with(Self::STAND_IN) && !is_retired)
         })
     }
 

@@ -15,10 +15,11 @@ movesPerMinute: 10
 failurePolicy:
   # Fail: pods that ask for a GPU are not created. Other pods never reach this webhook.
   create: Fail
-  # Ignore: bindings go through after the timeout, and markers still hold.
-  # Fail: bindings to GPU nodes wait, those of CPU pods too, and the guarantee has no gap.
-  binding: Ignore
-  # A first install has Ignore for both, until the API server has been seen to reach a replica.
+  # FailGpuPods: the GPU pods that wait stay unbound. Other pods are bound after the timeout.
+  # Fail: every binding to a GPU node waits too, also that of a CPU pod.
+  # Ignore: every binding goes through after the timeout, so held pods can land unchecked.
+  binding: FailGpuPods
+  # A first install blocks nothing, until the API server has been seen to reach a replica.
   ignoreUntilReached: true
 
 exempt:
@@ -43,9 +44,9 @@ openProfiles: false
 # Leaves other namespaces' names, latencies and budgets out of a pod's explanation and events.
 hideOtherNamespaces: true
 
-# Whether tailgate gets the rights and webhooks for GPUs that DRA hands out: Auto where the cluster serves
-# resource.k8s.io/v1, Always or Never. HAMi and KAI need none of their own.
-dra: Auto
+# Whether tailgate gets the rights and webhooks for GPUs that DRA hands out: Always, Never, or Auto if the cluster serves
+# resource.k8s.io/v1 when the chart is rendered. HAMi and KAI need none of their own.
+dra: Always
 
 # How the device plugin picks a GPU on a node: Distributed or Packed.
 allocation: Distributed

@@ -42,6 +42,7 @@ fn describe(Check { name, status, findings, skipped }: &Check) -> String {
         findings.iter().map(|found| format!("\n         {}\n         Fix: {}", found.problem, found.fix));
     match status {
         Status::Ok => format!("ok       {name}"),
+        Status::Warning => format!("WARNING  {name}{}", { findings }.join("\n")),
         Status::Failed => format!("FAILED   {name}{}", { findings }.join("\n")),
         Status::Skipped => format!("skipped  {name}: {}", skipped.as_deref().unwrap_or_default()),
     }

@@ -8,8 +8,11 @@ use crate::{
 };
 
 pub fn pause(cluster: &ClusterArgs) -> anyhow::Result<Outcome> {
-    let Released { markers, gates } =
+    let Released { markers, gates, unmarked } =
         block_on(async { Ok(switch::pause(&cluster.connect().await?).await?) })?;
+    unmarked.inspect(|why| {
+        output::aside(format_args!("warning: the budgets' statuses may still look live: {why}"))
+    });
     // A running server removes them too, and may be first.
     let removed = match markers + gates {
         0 => "No marker or gate is left.".into(),

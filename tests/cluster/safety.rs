@@ -168,6 +168,76 @@ async fn the_server_has_little_power_and_refuses_bad_requests_quickly() -> Resul
 }
 
 #[tokio::test]
+async fn huge_reviews_take_little_memory_however_many_come() -> Result<()> {
+    let cluster = Cluster::start(1, json!({})).await?;
+    let (server, client) = (cluster.server.as_ref().context("no server")?, caller(&cluster, None).await?);
+    let review = |terms: usize| {
+        let terms = vec![r#"{"topologyKey":"a"}"#; terms].join(",");
+        let affinity =
+            json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": ["TERMS"] } });
+        let pod = TestPod::gpu("huge").spec("affinity", affinity).0;
+        let review = json!({ "request": { "uid": "1", "operation": "CREATE", "namespace": "default", "object": pod } });
+        review.to_string().replace(r#""TERMS""#, &terms)
+    };
+    let post = async |body: &String| {
+        let sent =
+            client.post(format!("https://{}/mutate", server.address)).body(body.clone()).send().await?;
+        Ok::<_, anyhow::Error>(sent.json::<serde_json::Value>().await?["response"].take())
+    };
+    let peak_mib = || -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.id()))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(kib.context("no peak")?.trim().parse::<u64>()? >> 10)
+    };
+    post(&review(1)).await?;
+    let (before, large, too_large) = (peak_mib()?, review(70_000), review(300_000));
+    let answer = post(&large).await?;
+    assert!(answer["allowed"] == true && answer.to_string().len() < 4096, "{answer}");
+    assert_says(post(&too_large).await?, &["at most 100000 objects"]);
+    // Those that wait too long get an error.
+    futures::future::join_all([&large, &too_large].repeat(8).into_iter().map(post)).await;
+    let grown = peak_mib()? - before;
+    assert!(grown < 128, "the server grew by {grown} MiB");
+    Ok(())
+}
+
+#[tokio::test]
+async fn pods_that_never_exist_hold_one_place_for_seconds() -> Result<()> {
+    let cluster = Cluster::start(1, json!({})).await?;
+    cluster.add_namespace("other").await?;
+    cluster.kubectl(&["create", "quota", "none", "--hard=pods=0"]).await?;
+    let used = json!({ "status": { "hard": { "pods": "0" }, "used": { "pods": "0" } } }).to_string();
+    cluster.kubectl(&["patch", "quota", "none", "--subresource=status", "--type=merge", "-p", &used]).await?;
+    let pinned = TestPod::gpu("pinned").label("app", "pinned").spec("nodeName", "gpu-1");
+    let places = async || -> Result<usize> {
+        let ledger = cluster.ledgers().get("gpu-1").await?;
+        Ok(ledger.data["spec"]["tenants"].as_array().map_or(0, Vec::len))
+    };
+    for _ in 0..3 {
+        assert_says(cluster.refusal(&pinned).await?, &["exceeded quota"]);
+    }
+    assert_eq!(places().await?, 1);
+    eventually("the place is given up", async || {
+        ensure!(places().await? == 0);
+        Ok(())
+    })
+    .await?;
+
+    cluster.workload("Deployment", &pinned, json!({ "replicas": 4 })).await?;
+    let events = ["get", "events", "--field-selector=reason=FailedCreate"];
+    eventually("a retry is turned away", async || {
+        ensure!(cluster.kubectl(&events).await?.contains("does not exist yet"));
+        Ok(())
+    })
+    .await?;
+    assert!(places().await? <= 1);
+    cluster
+        .place(&TestPod::gpu("whole").namespace("other").annotate("tailgate.dev/gpu-memory", "100%"))
+        .await
+        .map(drop)
+}
+
+#[tokio::test]
 async fn the_administrator_can_audit_exempt_bound_and_hide() -> Result<()> {
     let cluster = guarded(json!({ "exempt": { "namespaces": ["free"] } })).await?;
     for namespace in ["other", "free"] {

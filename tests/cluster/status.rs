@@ -22,7 +22,16 @@ async fn budgets_and_ledgers_tell_how_things_stand() -> Result<()> {
     assert!(status["worstDF"].as_str().unwrap_or_default().parse::<f64>()? > 3.0);
     assert_says(&cluster.event("agent", "OverBudget").await?, &["Nothing is evicted"]);
     cluster.marked("batch", "admitted").await?;
-    assert_says(&cluster.kubectl(&["get", "degradationbudgets"]).await?, &["WORST DF", "OverBudget"]);
+    assert_says(
+        &cluster.kubectl(&["get", "degradationbudgets"]).await?,
+        &["WORST DF", "UP TO", "OverBudget"],
+    );
+    // The estimate is within this limit, and the upper bound that decides is not.
+    let milliseconds = |text: &serde_json::Value| text.as_str()?.split(' ').rev().nth(1)?.parse::<f64>().ok();
+    let limit = milliseconds(&status["predicted"]).context("no estimate")? + 0.2;
+    cluster.set_budget("agent", json!({ "maxLatency": format!("{limit:.1}ms") })).await?;
+    let status = cluster.budget_status("agent", "OverBudget").await?;
+    assert!(milliseconds(&status["upTo"]) > Some(limit), "{status}");
     eventually("the ledger shows tenants and room", || async {
         let status = cluster.ledgers().get("gpu-1").await?.data["status"].take();
         ensure!(
@@ -36,6 +45,11 @@ async fn budgets_and_ledgers_tell_how_things_stand() -> Result<()> {
 
     cluster.set_budget("agent", json!({ "maxDF": 30 })).await?;
     cluster.event("agent", "WithinBudget").await?;
+    cluster.create(&TestPod::agent("second").only_on("elsewhere")).await?;
+    assert_eq!(cluster.budget_status("agent", "PodsHeld").await?["held"], 1);
+    assert_says(cluster.event("agent", "Held").await?, &["1 of 2 pods"]);
+    cluster.kubectl(&["label", "pods", "agent", "second", "app-"]).await?;
+    cluster.event("agent", "NoPods").await?;
     let claim = json!([{ "name": "gpu", "resourceClaimName": "shared" }]);
     cluster.create(&TestPod::cpu("claimant").label("app", "agent").spec("resourceClaims", claim)).await?;
     assert_says(cluster.budget_status("agent", "NotCovered").await?.to_string(), &["DRA"]);

@@ -44,6 +44,7 @@ async fn lifecycle(options: Options) -> Result<()> {
     sandbox.place(&TestPod::agent("second").only_on("gpu-1")).await?;
 
     sandbox.helm(&["uninstall", "tailgate", "--namespace", NAMESPACE]).await?;
+    shows(&sandbox, "get dfb", "NotGuarded").await?;
     only_budgets_and_profiles_are_left(&sandbox).await
 }
 
@@ -89,15 +90,25 @@ pub async fn only_budgets_and_profiles_are_left(sandbox: &Sandbox) -> Result<()>
 
 /// The API server goes by the Service here, so the certificate must have the Service's name.
 #[tokio::test]
-async fn the_plain_manifests_install_with_kustomize() -> Result<()> {
+async fn the_plain_manifests_install_with_kustomize_and_leave_the_budgets_when_they_go() -> Result<()> {
     // Only without that routing does it follow an ExternalName.
     let api_server_flags = vec!["--enable-aggregator-routing=false".into()];
     let sandbox = Sandbox::start_with(Options { api_server_flags, ..Options::default() }).await?;
     let _kubelet = sandbox.kubelet();
+    // The manifests of 0.2.0 had the CRDs, with no annotation.
+    sandbox.apply(&std::fs::read_to_string(repository().join("deploy/chart/crds/tailgate.yaml"))?).await?;
+    sandbox.kubectl(&["annotate", BUDGETS, "helm.sh/resource-policy-"]).await?;
     let mut kustomize = Command::new(Tool::Kustomize.program("kustomize")?);
     sandbox
         .apply(&output(kustomize.arg("build").arg(repository().join("deploy/manifests")), "").await?)
         .await?;
+
+    let can_be_pruned = async || sandbox.kubectl(&["delete", BUDGETS, "--dry-run=server"]).await.is_ok();
+    eventually("the CRD is kept", || async {
+        ensure!(!can_be_pruned().await);
+        Ok(())
+    })
+    .await?;
 
     let local = json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null}});
     sandbox.kubectl(&["-n", NAMESPACE, "patch", "service/tailgate", "--patch", &local.to_string()]).await?;
@@ -113,7 +124,14 @@ async fn the_plain_manifests_install_with_kustomize() -> Result<()> {
     sandbox.add_node(&GpuNode::new("gpu-1")).await?;
     sandbox.budget("agent", json!({"maxDF": 3})).await?;
     eventually("reviews pass", || review(&sandbox)).await?;
-    hold_a_pod(&sandbox).await
+    hold_a_pod(&sandbox).await?;
+
+    let kept = ["Prune=false,Delete=false", "kustomize.toolkit.fluxcd.io/prune"];
+    assert_says(sandbox.kubectl(&["get", BUDGETS, "-o=jsonpath={.metadata.annotations}"]).await?, &kept);
+    assert!(can_be_pruned().await, "an administrator cannot purge");
+    let base = repository().join("deploy/manifests");
+    sandbox.kubectl(&["delete", "-k", &base.to_string_lossy(), "--wait=false"]).await?;
+    shows(&sandbox, "get dfb,workloadprofiles -o name", "tailgate.dev/agent").await
 }
 
 #[tokio::test]

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use tailgate_sandbox::{NAMESPACE, Sandbox, Signal, TestPod, consistently, eventually, node_of};
+use tailgate_sandbox::{
+    GpuNode, NAMESPACE, Sandbox, Signal, TestPod, assert_says, consistently, deployment, eventually, node_of,
+};
 
-use crate::{TAILGATE, hold_a_pod, installed, review, shows, under_load};
+use crate::{TAILGATE, hold_a_pod, installed, review, shows, tailgate, under_load};
 
 async fn stays_unbound(sandbox: &Sandbox, name: &str) -> Result<()> {
     consistently(Duration::from_secs(3), &format!("{name} waits"), || async {
@@ -36,8 +38,35 @@ async fn by_default_an_outage_stops_only_new_gpu_pods() -> Result<()> {
         sandbox.place(&TestPod::cpu(round).only_on("gpu-1")).await?;
         own_and_exempt_pods_start(&sandbox, round).await?;
     }
-    // Its binding would go through, but the marker holds.
     stays_unbound(&sandbox, "batch").await
+}
+
+#[tokio::test]
+async fn no_held_pod_is_bound_while_every_replica_is_down() -> Result<()> {
+    let (sandbox, _kubelet) = installed(json!({})).await?;
+    let replica = sandbox.serve(TAILGATE).await?;
+    sandbox.kubectl(&["cordon", "gpu-1", "gpu-2"]).await?;
+    let large = |name| TestPod::gpu(name).label("app", name).annotate("tailgate.dev/gpu-memory", "100Gi");
+    sandbox.apply(&deployment(large("large"), 3).to_string()).await?;
+    sandbox.create(&large("large-bare")).await?;
+    let pods = "get pods -o jsonpath={..status.conditions[0].reason}";
+    shows(&sandbox, pods, &["Unschedulable"; 4].join(" ")).await?;
+    drop(replica);
+
+    sandbox.kubectl(&["uncordon", "gpu-1"]).await?;
+    sandbox.add_node(&GpuNode::new("late")).await?;
+    shows(&sandbox, pods, &["SchedulerError"; 4].join(" ")).await?;
+    sandbox.place(&TestPod::cpu("large-cpu").only_on("gpu-1")).await?;
+
+    let _replica = sandbox.serve(TAILGATE).await?;
+    eventually("each open GPU has one large pod", || async {
+        let nodes = sandbox
+            .kubectl(&["get", "pods", "-l=app in (large,large-bare)", "-o=jsonpath={..nodeName}"])
+            .await?;
+        ensure!(nodes == "gpu-1 late" || nodes == "late gpu-1", "{nodes}");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
@@ -62,8 +91,13 @@ async fn with_binding_fail_only_bindings_to_gpu_nodes_wait() -> Result<()> {
 
 #[tokio::test]
 async fn what_slips_in_under_ignore_is_found_and_marked() -> Result<()> {
-    let (sandbox, _kubelet) = installed(json!({"failurePolicy": {"create": "Ignore"}})).await?;
+    let (sandbox, _kubelet) = installed(
+        json!({"failurePolicy": {"create": "Ignore", "binding": "Ignore"}, "hideOtherNamespaces": false}),
+    )
+    .await?;
     let replica = sandbox.serve(TAILGATE).await?;
+    let old_defaults = ["WARNING  values", "failurePolicy.binding is Ignore", "hideOtherNamespaces is false"];
+    assert_says(tailgate(&sandbox, &["doctor"]).await?.stdout, &old_defaults);
     sandbox.place(&TestPod::agent("agent").only_on("gpu-1")).await?;
     sandbox.marked("agent", "admitted").await?;
     drop(replica);

@@ -3,14 +3,62 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tailgate_sandbox::{
-    GpuNode, NAMESPACE, Options, Sandbox, TestPod, Tool, assert_says, eventually, free_address, repository,
+    GpuNode, NAMESPACE, Options, Sandbox, TestPod, Tool, assert_says, eventually, free_address, items,
+    render_chart, repository,
 };
 
-use crate::{TAILGATE, installed_with, review, shows};
+use crate::{TAILGATE, hold_a_pod, installed_with, review, shows, tailgate};
 
-/// In the order steer, steer-claims, allocate, pods, pods-claims, binding; then gpu-binding and reach, if they are there.
-const POLICIES: &str =
-    "get mutatingwebhookconfiguration,validatingwebhookconfiguration -o jsonpath=[{..failurePolicy}]";
+/// Waits until these are the webhooks that fail closed and have rules.
+async fn fail_closed(sandbox: &Sandbox, expected: &str) -> Result<()> {
+    eventually(&format!("{expected:?} fail closed"), || async {
+        let both = ["get", "mutatingwebhookconfiguration,validatingwebhookconfiguration", "-o=json"];
+        let both: Value = serde_json::from_str(&sandbox.kubectl(&both).await?)?;
+        let webhooks = items(&both["items"]).iter().flat_map(|one| items(&one["webhooks"]));
+        let closed = webhooks.filter(|hook| hook["failurePolicy"] == "Fail" && hook["rules"].is_array());
+        let names = closed.filter_map(|hook| hook["name"].as_str()?.strip_suffix(".tailgate.dev"));
+        let names = names.collect::<Vec<_>>().join(" ");
+        ensure!(names == expected, "they are {names:?}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_gitops_sync_finds_nothing_to_change_and_never_opens_the_guard() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    sandbox.add_namespace(NAMESPACE).await?;
+    sandbox.add_node(&GpuNode::new("gpu-1")).await?;
+    let _kubelet = sandbox.kubelet();
+    let values = format!("webhook.url={},failurePolicy.binding=Fail", sandbox.webhook_url());
+    let chart = render_chart(&["--include-crds", "--set", &values]).await?;
+    let chart: String = chart.iter().map(|object| format!("---\n{object}\n")).collect();
+    let gitops = async |verb| {
+        let arguments = [verb, "--server-side", "--force-conflicts", "--field-manager=gitops", "-f", "-"];
+        sandbox.kubectl_with_input(&arguments, &chart).await
+    };
+    gitops("apply").await?;
+    sandbox.place(&TestPod::gpu("early").class("fft", "1")).await?;
+
+    let replica = sandbox.serve(TAILGATE).await?;
+    sandbox.budget("agent", json!({"maxDF": 3})).await?;
+    fail_closed(&sandbox, "steer pods gpu-binding waiting").await?;
+    hold_a_pod(&sandbox).await?;
+    // With no replica, nobody could close what a sync has opened.
+    drop(replica);
+    for _ in 0..2 {
+        assert_eq!(gitops("diff").await?, "");
+        gitops("apply").await?;
+        assert_says(
+            format!("{:?}", review(&sandbox).await),
+            &["failed calling webhook", "steer.tailgate.dev"],
+        );
+    }
+    tailgate(&sandbox, &["pause"]).await?.ok();
+    shows(&sandbox, "get dfb", "NotGuarded").await?;
+    gitops("apply").await?;
+    sandbox.place(&TestPod::gpu("paused")).await.map(drop)
+}
 
 #[tokio::test]
 async fn a_first_install_blocks_nothing_until_it_is_reached_with_helm_4() -> Result<()> {
@@ -33,20 +81,21 @@ async fn first_install(helm: Tool) -> Result<()> {
         String::from_utf8(doctor.stdout)?,
         &["never reached", "guards nothing", "Start `tailgate serve` where"],
     );
-    shows(&sandbox, POLICIES, "[Ignore Ignore Ignore Ignore Ignore Ignore Ignore Ignore]").await?;
+    fail_closed(&sandbox, "waiting").await?;
 
     sandbox.install(json!({"failurePolicy": {"binding": "Fail"}})).await?;
-    shows(&sandbox, POLICIES, "[Fail Ignore Ignore Fail Ignore Ignore Fail").await?;
+    fail_closed(&sandbox, "steer pods gpu-binding waiting").await?;
+    sandbox.install(json!({"failurePolicy": {"binding": "Fail"}, "logLevel": "warn"})).await?;
     // The server's write leaves Helm free to change the policies, and to change them back.
     sandbox.install(json!({"mode": "Audit"})).await?;
-    shows(&sandbox, POLICIES, "[Ignore Ignore Ignore Ignore Ignore Ignore]").await?;
+    fail_closed(&sandbox, "").await?;
     sandbox.install(json!({})).await?;
-    shows(&sandbox, POLICIES, "[Fail Ignore Ignore Fail Ignore Ignore").await?;
+    fail_closed(&sandbox, "steer pods waiting").await?;
 
     // An upgrade of an install that has been reached never fails open.
     drop(replica);
     sandbox.install(json!({"logLevel": "debug"})).await?;
-    shows(&sandbox, POLICIES, "[Fail Ignore Ignore Fail Ignore Ignore]").await?;
+    fail_closed(&sandbox, "steer pods waiting").await?;
     assert_says(format!("{:?}", review(&sandbox).await), &["failed calling webhook"]);
     Ok(())
 }

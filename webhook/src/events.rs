@@ -58,6 +58,7 @@ pub enum Reason {
     FailedToYield,
     Released,
     Starved,
+    NoPods,
 }
 
 pub fn reference(pod: &Pod) -> ObjectReference {

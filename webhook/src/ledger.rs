@@ -45,6 +45,12 @@ pub struct LedgerEdit {
 }
 
 impl LedgerEdit {
+    /// Takes an entry out, and judges as if it had never been.
+    pub fn remove(&mut self, uid: &str) {
+        self.spec.tenants.retain(|entry| *entry.uid != *uid);
+        self.site = Arc::new(self.site.without(|resident| *resident.uid == *uid));
+    }
+
     pub fn is_changed(&self) -> bool {
         self.read.as_ref().is_none_or(|read| read.spec != self.spec)
     }

@@ -56,6 +56,7 @@ struct Server {
     backoff: parking_lot::Mutex<Backoff<&'static str>>,
     unsent: events::Unsent,
     ledger_locks: ledger::Locks,
+    scope: tokio::sync::Mutex<controller::Scope>,
     /// Bounds the simulations that reviews run at once.
     simulators: Arc<Semaphore>,
 }

@@ -12,7 +12,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
-    Api, Client, CustomResourceExt, Resource, ResourceExt,
+    Api, Client, CustomResourceExt, Resource,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ pub fn router() -> Router {
     Router::new().route("/reach", post(refuse))
 }
 
-/// Runs for ever, since a tool that applies the chart's output again makes the webhooks fail open again.
+/// Runs for ever, since the configurations may be replaced, or go from `Audit` to `Enforce`.
 pub async fn run(server: Arc<Server>) {
     let (mut pause, mut has_warned) = (SHORTEST_PAUSE, false);
     loop {
@@ -72,19 +72,28 @@ async fn is_reached(client: &Client) -> bool {
     matches!(answer, Err(kube::Error::Api(status)) if status.message.contains(REACHED))
 }
 
-/// Takes the failure policies from whoever owns them, and then lets go of them. A policy that nobody owns has its
-/// default, which is Fail, and a later server-side apply by Helm can change it without a conflict.
+/// Gives each webhook that has no rules those of its stand-in, and retires that in the same write. The chart sets
+/// neither field, so applying it again changes nothing.
 async fn fail_closed<K: Resource<DynamicType = ()>>(client: &Client) -> kube::Result<()> {
-    let resource = ApiResource::erase::<K>(&());
-    let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<K>(&()));
     let current = api.get(keys::NAME).await?;
-    let names =
-        current.annotations().get(Install::FAILS_CLOSED).map_or("", String::as_str).split_whitespace();
-    let webhooks: Vec<_> = names.map(|name| json!({ "name": name, "failurePolicy": "Fail" })).collect();
-    let nothing = DynamicObject::new(keys::NAME, &resource).data(json!({}));
-    let mut policies = nothing.clone().data(json!({ "webhooks": webhooks }));
-    policies.metadata.resource_version = current.resource_version();
-    let params = PatchParams::apply("tailgate-reach").force();
-    api.patch(keys::NAME, &params, &Patch::Apply(policies)).await?;
-    api.patch(keys::NAME, &params, &Patch::Apply(nothing)).await.map(drop)
+    let webhooks = current.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
+    let change = |webhook: &Value| {
+        let name = webhook["name"].as_str()?;
+        if name.starts_with(Install::STAND_IN) {
+            let retired = json!({ "name": Install::REACHED, "expression": "false" });
+            return Some(json!({ "name": name, "matchConditions": [retired] }));
+        }
+        let stand_in = match name {
+            Install::GPU_BINDING => Install::BINDING.to_owned(),
+            _ => format!("{}{name}", Install::STAND_IN),
+        };
+        let stand_in = webhooks.iter().find(|other| other["name"] == stand_in)?;
+        Some(json!({ "name": name, "rules": stand_in["rules"] }))
+    };
+    let patch = json!({
+        "metadata": { "resourceVersion": current.metadata.resource_version },
+        "webhooks": webhooks.iter().filter_map(change).collect::<Vec<_>>(),
+    });
+    api.patch(keys::NAME, &PatchParams::default(), &Patch::Strategic(patch)).await.map(drop)
 }

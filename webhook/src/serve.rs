@@ -126,6 +126,7 @@ async fn start(
         backoff: Default::default(),
         unsent: Default::default(),
         ledger_locks: Default::default(),
+        scope: Default::default(),
         simulators: Arc::new(Semaphore::new(
             std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)),
         )),

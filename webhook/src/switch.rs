@@ -15,9 +15,12 @@ use kube::{
 };
 use serde_json::{Value, json};
 use tailgate_api::keys;
-use tailgate_cluster::{Install, LiveError, object::PodObject, stacks::hami, watch::Watched};
+use tailgate_cluster::{Install, LiveError, describe_error, object::PodObject, stacks::hami, watch::Watched};
 
-use crate::steering::{lift_gate, set_avoidance, set_nomination};
+use crate::{
+    controller::mark_unguarded,
+    steering::{lift_gate, set_avoidance, set_nomination},
+};
 
 /// How long API servers take to act on a changed webhook, and reviews in flight to end.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -41,6 +44,8 @@ pub enum SwitchError {
 pub struct Released {
     pub markers: usize,
     pub gates: usize,
+    /// Why the budgets' statuses do not tell of the pause.
+    pub unmarked: Option<String>,
 }
 
 pub async fn pause(client: &Client) -> Result<Released, SwitchError> {
@@ -54,6 +59,8 @@ pub async fn pause(client: &Client) -> Result<Released, SwitchError> {
     release(client, &install.namespace, &mut released).await.map_err(failed)?;
     tokio::time::sleep(SETTLE).await;
     release(client, &install.namespace, &mut released).await.map_err(failed)?;
+    // A pause has to work with few rights, and also when a CRD has gone.
+    released.unmarked = mark_unguarded(client).await.err().map(|error| describe_error(&error));
     Ok(released)
 }
 

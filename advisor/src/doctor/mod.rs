@@ -10,6 +10,7 @@ mod markers;
 mod offline;
 mod pods;
 mod rights;
+mod values;
 mod webhook;
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
@@ -34,6 +35,8 @@ pub struct Check {
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
+    /// It has found something that the administrator may have chosen.
+    Warning,
     Failed,
     Skipped,
 }
@@ -63,6 +66,10 @@ impl Finding {
 }
 
 impl Check {
+    fn only_warning(self) -> Self {
+        Self { status: if self.status == Status::Failed { Status::Warning } else { self.status }, ..self }
+    }
+
     fn new(name: &'static str, findings: Findings) -> Self {
         match findings {
             Ok(findings) if findings.is_empty() => Self { name, status: Status::Ok, findings, skipped: None },
@@ -109,6 +116,8 @@ impl Advisor {
                 async { controller::definitions(installed().and(client.clone())?).await }.await,
             ),
             Check::new("markers", async { markers::check(self, client.clone()?, installed()?).await }.await),
+            Check::new("values", async { values::check(client.clone()?, installed()?).await }.await)
+                .only_warning(),
             Check::new("objects", Ok(offline::objects(self))),
             Check::new("profiles", Ok(offline::profiles(self))),
             Check::new("stale", Ok(offline::stale(self))),

@@ -246,12 +246,15 @@ impl Index {
     /// For a list of pods that is complete, and newer than the ledgers: drops the reservations of the pods that no
     /// longer wait. A ledger that no server tends may have many. A pod that is being created may not be listed yet.
     pub(crate) fn drop_ended_reservations(&mut self, now: Timestamp) {
-        let timeout = self.rules.settings().reservation_timeout.0;
         for id in 0..self.records.len() {
             let has_ended = |entry: &&Entry| match self.pods.get(&entry.uid) {
                 Some(tracked) => tracked.pod.node.as_ref().is_some_and(|node| *node != self.records[id].name),
                 None if entry.is_for_lost_entries() => false,
-                None => !entry.at_create || now.duration_since(entry.written).unsigned_abs() > timeout,
+                None => {
+                    !entry.at_create
+                        || now.duration_since(entry.written).unsigned_abs()
+                            > entry.timeout(self.rules.settings())
+                }
             };
             let entries = self.records[id].ledger.iter().flat_map(|ledger| &ledger.spec.tenants);
             self.records[id].departed = entries.filter(has_ended).map(|entry| entry.uid.clone()).collect();

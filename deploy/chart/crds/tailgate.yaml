@@ -3,6 +3,11 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: degradationbudgets.tailgate.dev
 spec:
   group: tailgate.dev
@@ -23,11 +28,17 @@ spec:
     - jsonPath: .spec.maxLatency
       name: Max latency
       type: string
+    - jsonPath: .status.upTo
+      name: Up to
+      type: string
     - jsonPath: .spec.action
       name: Action
       type: string
     - jsonPath: .status.pods
       name: Pods
+      type: integer
+    - jsonPath: .status.held
+      name: Held
       type: integer
     - jsonPath: .status.worstDF
       name: Worst DF
@@ -305,6 +316,12 @@ spec:
                   - type
                   type: object
                 type: array
+              held:
+                default: 0
+                description: The selected pods for which no node is open.
+                format: uint32
+                minimum: 0.0
+                type: integer
               observed:
                 description: What Prometheus says of the selected pods.
                 nullable: true
@@ -342,6 +359,10 @@ spec:
                 description: The highest estimated latency of a selected pod.
                 nullable: true
                 type: string
+              upTo:
+                description: "The figures that are held against the limits, in their units: the highest upper bound of a selected pod."
+                nullable: true
+                type: string
               worstDF:
                 description: The highest estimated DF of a selected pod, or "saturated".
                 nullable: true
@@ -359,6 +380,11 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: gpureports.tailgate.dev
 spec:
   group: tailgate.dev
@@ -535,6 +561,11 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: gpuledgers.tailgate.dev
 spec:
   group: tailgate.dev
@@ -730,6 +761,11 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: gpuprofiles.tailgate.dev
 spec:
   group: tailgate.dev
@@ -812,6 +848,11 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: workloadprofiles.tailgate.dev
 spec:
   group: tailgate.dev

@@ -31,7 +31,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.webhook }} webhook takes over a second at p99.
-          description: A binding that times out under failurePolicy.binding=Ignore goes through unchecked.
+          description: GPU pods start late, or under failurePolicy.binding=Ignore are bound unchecked.
           runbook: docs/runbook.md#alerts
       - alert: TailgateCannotPlacePods
         expr: sum by (what) (rate(tailgate_write_errors_total{what=~"gate|ledger|definition"}[1m])) > 0

@@ -1,6 +1,6 @@
 {{- /*
-The server keeps the caBundle of every entry current, and adds match conditions of its own: the list of GPU
-nodes, and while paused one that is always false. Helm leaves both alone.
+The server adds what the chart leaves out: the caBundle, match conditions of its own, and the rules of an entry that is
+not in force yet. It changes no field that the chart sets, so an upgrade or a GitOps sync finds nothing to put back.
 */ -}}
 {{- define "tailgate.webhook" -}}
 admissionReviewVersions: [v1]
@@ -48,23 +48,38 @@ expression: >-
 {{- end }}
 {{- end }}
 
-{{- $kinds := ternary (list "limits" "claims") (list "limits") (not (empty (include "tailgate.dra" .))) }}
-
 {{- $audit := eq .Values.mode "Audit" }}
 {{- $create := ternary "Ignore" .Values.failurePolicy.create $audit }}
 {{- $binding := ternary "Ignore" .Values.failurePolicy.binding $audit }}
 
 {{- /*
-A first install fails open, in case the API server cannot reach the replicas. The server makes the webhooks that the
-annotation lists fail closed once it has. An install that fails closed already has been reached.
+A first install fails open, in case the API server cannot reach the replicas. So an entry that fails closed starts with
+no rules, and a stand-in that fails open is called in its place. Once the server has been reached, it copies the
+stand-in's rules. They state their scope, or a later upgrade would conflict with that copy.
 */}}
 {{- $isReached := not .Values.failurePolicy.ignoreUntilReached }}
 {{- range (lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "tailgate").webhooks }}
-{{- if eq .failurePolicy "Fail" }}{{ $isReached = true }}{{ end }}
+{{- if and (eq .failurePolicy "Fail") .rules (ne .name "waiting.tailgate.dev") }}{{ $isReached = true }}{{ end }}
 {{- end }}
-{{- $waiting := list }}
-{{- if and (not $isReached) (eq $create "Fail") }}{{ $waiting = append $waiting "pods.tailgate.dev" }}{{ end }}
-{{- if and (not $isReached) (eq $binding "Fail") }}{{ $waiting = append $waiting "gpu-binding.tailgate.dev" }}{{ end -}}
+{{- $hasStandIn := and (not $isReached) (eq $create "Fail") }}
+
+{{- $timeout := .Values.webhook.timeoutSeconds }}
+{{- $ofPods := list (dict "name" "%s" "pods" "limits" "policy" $create "hasRules" (not $hasStandIn) "timeout" $timeout) }}
+{{- if $hasStandIn }}
+{{- $ofPods = append $ofPods (dict "name" "first.%s" "pods" "limits" "policy" "Ignore" "hasRules" true "timeout" $timeout) }}
+{{- end }}
+{{- if include "tailgate.dra" . }}
+{{- $ofPods = append $ofPods (dict "name" "%s-claims" "pods" "claims" "policy" "Ignore" "hasRules" true "timeout" .Values.webhook.bindingTimeoutSeconds) }}
+{{- end }}
+
+{{- /* The server divides the bindings among these, by their node and by the pods that wait. */}}
+{{- $ofBindings := list (dict "name" "binding" "policy" "Ignore" "hasRules" true) }}
+{{- if eq $binding "Fail" }}
+{{- $ofBindings = append $ofBindings (dict "name" "gpu-binding" "policy" "Fail" "hasRules" $isReached) }}
+{{- end }}
+{{- if ne $binding "Ignore" }}
+{{- $ofBindings = append $ofBindings (dict "name" "waiting" "policy" "Fail" "hasRules" false) }}
+{{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -74,28 +89,27 @@ metadata:
   annotations:
     # AKS would otherwise edit the namespace selectors, and the next upgrade would conflict with that.
     admissions.enforcer/disabled: "true"
-    {{- if has "pods.tailgate.dev" $waiting }}
-    tailgate.dev/fails-closed: steer.tailgate.dev
-    {{- end }}
 webhooks:
-  {{- range $kinds }}
-  - name: {{ ternary "steer-claims" "steer" (eq . "claims") }}.tailgate.dev
+  {{- range $ofPods }}
+  - name: {{ printf .name "steer" }}.tailgate.dev
     {{- include "tailgate.webhook" (dict "root" $ "path" "/mutate") | nindent 4 }}
+    {{- if .hasRules }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: "*"}
+    {{- end }}
     matchConditions:
-      - {{ include "tailgate.pods" . | indent 8 | trim }}
+      - {{ include "tailgate.pods" .pods | indent 8 | trim }}
     reinvocationPolicy: IfNeeded
     sideEffects: None
-    failurePolicy: {{ ternary $create "Ignore" (and $isReached (ne . "claims")) }}
-    timeoutSeconds: {{ ternary $.Values.webhook.bindingTimeoutSeconds $.Values.webhook.timeoutSeconds (eq . "claims") }}
+    failurePolicy: {{ .policy }}
+    timeoutSeconds: {{ .timeout }}
   {{- end }}
   {{- if include "tailgate.dra" . }}
   # An exempt pod's claim takes a share too, so this entry leaves out no namespace.
   - name: allocate.tailgate.dev
     {{- omit (include "tailgate.webhook" (dict "root" . "path" "/allocate") | fromYaml) "namespaceSelector" | toYaml | nindent 4 }}
     rules:
-      - {apiGroups: [resource.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [resourceclaims/status]}
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [resourceclaims/status], scope: "*"}
     matchConditions:
       - name: tailgate.dev/gets-a-gpu
         expression: >-
@@ -116,17 +130,16 @@ metadata:
     # By this, `tailgate pause` and the other commands find the install.
     tailgate.dev/namespace: {{ .Release.Namespace | quote }}
     admissions.enforcer/disabled: "true"
-    {{- with $waiting }}
-    tailgate.dev/fails-closed: {{ join " " . }}
-    {{- end }}
 webhooks:
-  {{- range $kinds }}
-  - name: {{ ternary "pods-claims" "pods" (eq . "claims") }}.tailgate.dev
+  {{- range $ofPods }}
+  - name: {{ printf .name "pods" }}.tailgate.dev
     {{- include "tailgate.webhook" (dict "root" $ "path" "/validate") | nindent 4 }}
+    {{- if .hasRules }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/status]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/status], scope: "*"}
+    {{- end }}
     matchConditions:
-      - {{ include "tailgate.pods" . | indent 8 | trim }}
+      - {{ include "tailgate.pods" .pods | indent 8 | trim }}
       # HAMi and KAI label a pod while they bind it, and that is no edit.
       - name: tailgate.dev/is-new-or-edited
         expression: >-
@@ -145,27 +158,27 @@ webhooks:
             && object.metadata.?annotations[?'tailgate.dev/gpu'].orValue('')
             != oldObject.metadata.?annotations[?'tailgate.dev/gpu'].orValue(''))
     sideEffects: NoneOnDryRun
-    failurePolicy: {{ ternary $create "Ignore" (and $isReached (ne . "claims")) }}
-    timeoutSeconds: {{ ternary $.Values.webhook.bindingTimeoutSeconds $.Values.webhook.timeoutSeconds (eq . "claims") }}
+    failurePolicy: {{ .policy }}
+    timeoutSeconds: {{ .timeout }}
   {{- end }}
-  {{- $entries := dict "binding" "Ignore" }}
-  {{- if eq $binding "Fail" }}{{ $_ := set $entries "gpu-binding" "Fail" }}{{ end }}
-  {{- range $name, $policy := $entries }}
-  - name: {{ $name }}.tailgate.dev
+  {{- range $ofBindings }}
+  - name: {{ .name }}.tailgate.dev
     {{- include "tailgate.webhook" (dict "root" $ "path" "/bind") | nindent 4 }}
+    {{- if .hasRules }}
     rules:
       # The second resource is an older way to bind, which passes the first by.
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding, bindings]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding, bindings], scope: "*"}
+    {{- end }}
     sideEffects: NoneOnDryRun
-    failurePolicy: {{ ternary $policy "Ignore" $isReached }}
+    failurePolicy: {{ .policy }}
     timeoutSeconds: {{ $.Values.webhook.bindingTimeoutSeconds }}
   {{- end }}
-  {{- if $waiting }}
+  {{- if and (not $isReached) (has "Fail" (list $create $binding)) }}
   # Only the server's dry runs have this label. By them it sees that it is reached.
   - name: reach.tailgate.dev
     {{- include "tailgate.webhook" (dict "root" . "path" "/reach") | nindent 4 }}
     rules:
-      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [customresourcedefinitions]}
+      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [customresourcedefinitions], scope: "*"}
     objectSelector:
       matchLabels: {tailgate.dev/reach: "true"}
     sideEffects: None

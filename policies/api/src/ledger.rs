@@ -15,6 +15,7 @@ use crate::{
     Name,
     offender::Offender,
     pod::{Container, Pod, REPLACES, Template, TemplateSpec},
+    settings::Settings,
 };
 
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -100,6 +101,14 @@ impl Entry {
     pub fn for_lost_entries() -> Self {
         let pod = Pod::new(Self::LOST.into(), "".into(), Arc::new(TemplateSpec::default().into()));
         Self { at_create: true, ..Self::new(&pod, None, Timestamp::UNIX_EPOCH) }
+    }
+
+    /// How long the entry holds its place while its pod is not on the node. A pod that is being created is stored within
+    /// moments or never, while a binding may wait for volumes and other webhooks.
+    pub fn timeout(&self, settings: &Settings) -> Duration {
+        const TO_BE_STORED: Duration = Duration::from_secs(4);
+        let timeout = settings.reservation_timeout.0;
+        if self.at_create && !self.is_for_lost_entries() { timeout.min(TO_BE_STORED) } else { timeout }
     }
 
     pub fn is_for_lost_entries(&self) -> bool {

@@ -34,13 +34,24 @@ pub type Labels = std::collections::BTreeMap<String, String>;
 /// The definition of every custom resource.
 pub fn crds()
 -> Vec<k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition> {
-    vec![
+    /// Deleting a CRD deletes its objects, so no tool may do that by the way.
+    const KEPT: [(&str, &str); 4] = [
+        ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+        ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+        ("helm.sh/resource-policy", "keep"),
+        ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ];
+    let mut crds = vec![
         budget::DegradationBudget::crd(),
         report::GpuReport::crd(),
         ledger::GpuLedger::crd(),
         profile::GpuProfile::crd(),
         profile::WorkloadProfile::crd(),
-    ]
+    ];
+    for crd in &mut crds {
+        crd.metadata.annotations = Some(KEPT.map(|(key, value)| (key.into(), value.into())).into());
+    }
+    crds
 }
 
 /// Stands for a value in a cache, within one process. The key is random, so that nobody can craft a pod that is

@@ -5,10 +5,12 @@
 
 mod allocate;
 mod bind;
+mod body;
 mod devices;
 mod mutate;
 mod node_answers;
 mod patch;
+mod pinned;
 mod preview;
 mod reserve;
 mod review;
@@ -21,31 +23,32 @@ use std::{
 
 use axum::{
     Router,
-    body::{Body, to_bytes},
     extract::{Request as HttpRequest, State},
     middleware::map_response,
     response::{IntoResponse, Response},
     routing::post,
 };
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, header};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde::de::DeserializeOwned;
-use tailgate_api::Name;
+use tailgate_api::{Name, settings::Mode};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::review::{Answer, Request, Review};
-use crate::{Server, owners::Owners};
-
-/// An update carries two objects, each of at most 3 MiB.
-const MOST_BYTES: usize = 7 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(5);
+use self::{
+    body::Unread,
+    review::{Answer, Request},
+};
+use crate::{Server, ledger::Locks, owners::Owners};
 
 struct Admission {
     server: Arc<Server>,
+    reader: body::Reader,
     previews: preview::Previews,
+    /// Lets one pod with a `nodeName` at a time be judged for each node and namespace.
+    pinned: Locks,
     owners: Owners,
     /// When this replica last steered a pod.
     last_steered: Mutex<Option<Instant>>,
@@ -74,7 +77,9 @@ pub fn router(server: &Arc<Server>, draining: CancellationToken) -> Router {
     };
     let admission = Arc::new(Admission {
         server: server.clone(),
+        reader: body::Reader::default(),
         previews: preview::Previews::default(),
+        pinned: Locks::default(),
         owners: Owners::start(server),
         last_steered: Mutex::new(None),
         remarks: Cache::new(4096),
@@ -96,41 +101,35 @@ async fn handle<T: DeserializeOwned, F: Future<Output = Answer>>(
     decide: fn(Arc<Admission>, Request<T>) -> F,
 ) -> Response {
     let (started, time_limit) = (Instant::now(), time_limit(http.uri().query()));
-    let server = admission.server.clone();
-    let request = match read::<T>(http.into_body()).await {
-        Ok(request) => request,
-        Err(refusal) => {
+    let server = &admission.server;
+    let reply = |answer: Answer, uid: &str| {
+        server.metrics.reviewed(webhook, answer.outcome(), started.elapsed());
+        ([(header::CONTENT_TYPE, "application/json")], answer.encode(uid)).into_response()
+    };
+    let (request, _memory) = match admission.reader.read::<T>(http.into_body()).await {
+        Ok(read) => read,
+        Err(Unread::TooComplex { uid, reason }) => {
+            let is_audit = server.watched.read().rules().settings().mode == Mode::Audit;
+            return reply(if is_audit { Answer::unjudged() } else { Answer::refuse(reason) }, &uid);
+        }
+        Err(Unread::Malformed(status, reason)) => {
             server.metrics.reviewed(webhook, "malformed", started.elapsed());
-            return refusal.into_response();
+            return (status, reason + "\n").into_response();
         }
     };
     let uid = request.uid.clone();
     let span =
         tracing::info_span!("review", uid, webhook, namespace = request.namespace, name = request.name);
-    let decided = tokio::time::timeout(time_limit, decide(admission, request)).instrument(span.clone()).await;
+    let decided = tokio::time::timeout_at((started + time_limit).into(), decide(admission.clone(), request));
+    let decided = decided.instrument(span.clone()).await;
     // Were the API server left to time out, a failure policy of Ignore would admit with no warning.
     let answer = decided.unwrap_or_else(|_| Answer::failed("it ran out of time"));
     span.in_scope(|| answer.log());
-    server.metrics.reviewed(webhook, answer.outcome(), started.elapsed());
-    ([(header::CONTENT_TYPE, "application/json")], answer.encode(&uid)).into_response()
+    reply(answer, &uid)
 }
 
 /// Most of the time that the API server will wait, which it sends as `timeout=10s`.
 fn time_limit(query: Option<&str>) -> Duration {
     let seconds = query.and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(10).clamp(1, 30)) * 4 / 5
-}
-
-async fn read<T: DeserializeOwned>(body: Body) -> Result<Request<T>, (StatusCode, String)> {
-    let too_large =
-        || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review has at most {} MiB\n", MOST_BYTES >> 20));
-    if hyper::body::Body::size_hint(&body).lower() > MOST_BYTES as u64 {
-        return Err(too_large());
-    }
-    let bytes = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MOST_BYTES)).await;
-    let bytes = bytes.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the review came too slowly\n".into()))?;
-    let review = serde_json::from_slice::<Review<T>>(&bytes.map_err(|_| too_large())?);
-    review
-        .map(|review| review.request)
-        .map_err(|error| (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}\n")))
 }

@@ -33,7 +33,7 @@ impl Admission {
             return Answer::allow().patched(patch(object, Marks::default()));
         }
 
-        let preview = self.previews.get(&self.server, &pod, self.deadline()).await;
+        let preview = self.previews.get(&self.server, &pod, request.memory, self.deadline()).await;
         let (answer, verdict) = match &preview {
             Some(preview) => {
                 let ruling = Ruling::from(preview.decision.once_created());

@@ -1,5 +1,6 @@
 //! The JSON patch for a new pod. It touches only what is ours, so fields that we do not know are kept.
 
+use itertools::Itertools;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json};
 use tailgate_api::keys;
@@ -42,20 +43,29 @@ pub fn patch(pod: &PodObject, marks: Marks) -> Patch {
         }
     }
 
-    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-    let theirs = pod.anti_affinity().iter().filter(|term| steering_key(term).is_none());
-    let terms: Vec<_> = theirs.cloned().chain(marks.term).collect();
-    if terms != pod.anti_affinity() {
+    // The pod's own terms and gates may be thousands, so they are left where they are, and never copied.
+    const TERMS: [&str; 4] =
+        ["spec", "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
+    for position in pod.anti_affinity().iter().positions(|term| steering_key(term).is_some()).rev() {
+        set(&[&TERMS[..], &[&position.to_string()]].concat(), None);
+    }
+    if let Some(term) = marks.term {
         match pod.spec.affinity.as_ref().map(|affinity| &affinity.pod_anti_affinity) {
-            None => set(&["spec", "affinity"], Some(json!({ "podAntiAffinity": { REQUIRED: terms } }))),
-            Some(None) => set(&["spec", "affinity", "podAntiAffinity"], Some(json!({ REQUIRED: terms }))),
-            Some(Some(_)) => set(&["spec", "affinity", "podAntiAffinity", REQUIRED], Some(terms.into())),
+            None => set(&TERMS[..2], Some(json!({ TERMS[2]: { TERMS[3]: [term] } }))),
+            Some(None) => set(&TERMS[..3], Some(json!({ TERMS[3]: [term] }))),
+            Some(Some(_)) if pod.anti_affinity().is_empty() => set(&TERMS, Some(json!([term]))),
+            Some(Some(_)) => set(&[&TERMS[..], &["-"]].concat(), Some(term)),
         }
     }
 
-    if marks.gate != pod.is_gated_by_us() {
-        let gates = pod.gates().filter(|gate| *gate != keys::GATE).chain(marks.gate.then_some(keys::GATE));
-        set(&["spec", "schedulingGates"], Some(gates.map(|name| json!({ "name": name })).collect()));
+    let gate = json!({ "name": keys::GATE });
+    match (pod.gates().position(|gate| gate == keys::GATE), marks.gate) {
+        (Some(position), false) => set(&["spec", "schedulingGates", &position.to_string()], None),
+        (None, true) if pod.gates().next().is_none() => {
+            set(&["spec", "schedulingGates"], Some(json!([gate])))
+        }
+        (None, true) => set(&["spec", "schedulingGates", "-"], Some(gate)),
+        (Some(_), true) | (None, false) => {}
     }
     patch
 }

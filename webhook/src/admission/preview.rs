@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use quick_cache::sync::Cache;
+use quick_cache::{Weighter, sync::Cache};
 use tailgate_api::pod::Pod;
 use tailgate_cluster::index::NodeId;
 use tailgate_verdict::{
@@ -39,14 +39,28 @@ const FORGOTTEN: Duration = Duration::from_secs(60);
 /// After a renewal the next waits this many times as long as it took, so renewals get a tenth of a core.
 const REST: u32 = 9;
 
+/// How many workloads' searches are kept. A pod that takes more than the usual memory counts as several.
+const WORKLOADS: usize = 512;
+const USUAL_MEMORY: usize = 128 << 10;
+
+#[derive(Clone)]
+struct ByMemory;
+
+impl Weighter<u64, Arc<SharedSearch>> for ByMemory {
+    fn weight(&self, _: &u64, search: &Arc<SharedSearch>) -> u64 {
+        1 + (search.memory / USUAL_MEMORY) as u64
+    }
+}
+
 pub struct Previews {
     hasher: RandomState,
-    by_workload: Cache<u64, Arc<SharedSearch>>,
+    by_workload: Cache<u64, Arc<SharedSearch>, ByMemory>,
     renewer: Arc<Semaphore>,
 }
 
 /// The search that all the replicas of one workload share.
 struct SharedSearch {
+    memory: usize,
     search: Arc<Mutex<NodeSearch>>,
     held: parking_lot::Mutex<Option<Held>>,
 }
@@ -61,7 +75,11 @@ struct Held {
 
 impl Default for Previews {
     fn default() -> Self {
-        Self { hasher: RandomState::new(), by_workload: Cache::new(512), renewer: Semaphore::new(1).into() }
+        Self {
+            hasher: RandomState::new(),
+            by_workload: Cache::with_weighter(WORKLOADS, WORKLOADS as u64, ByMemory),
+            renewer: Semaphore::new(1).into(),
+        }
     }
 }
 
@@ -74,11 +92,18 @@ pub struct Preview {
 }
 
 impl Previews {
-    /// `None` past the deadline. The search goes on, for the next replica.
-    pub async fn get(&self, server: &Arc<Server>, pod: &Pod, deadline: Duration) -> Option<Preview> {
+    /// `None` past the deadline. The search goes on, for the next replica, and keeps up to `memory` bytes of the pod.
+    pub async fn get(
+        &self,
+        server: &Arc<Server>,
+        pod: &Pod,
+        memory: usize,
+        deadline: Duration,
+    ) -> Option<Preview> {
         let workload = self.hasher.hash_one((pod.template.digest(), &pod.constraints));
         let new = || {
             Ok::<_, ()>(Arc::new(SharedSearch {
+                memory,
                 search: Arc::new(Mutex::new(NodeSearch::new(pod))),
                 held: None.into(),
             }))

@@ -74,6 +74,12 @@ impl Admission {
                 drop(lock);
                 return self.without_gpus(node, pod, &occasion).await;
             };
+            if matches!(occasion, Occasion::Create) {
+                let is_retried = |entry: &&Entry| {
+                    entry.name == pod.name && entry.template.namespace == pod.template.namespace
+                };
+                self.unstored(node).iter().filter(is_retried).for_each(|entry| edit.remove(&entry.uid));
+            }
             // A loan is written by a user who may write ledgers, and already gives the pod its place.
             if edit.site.resident(&pod.uid).is_some_and(|own| own.template.gpu_request.is_loan) {
                 return Answer::allow();
@@ -168,7 +174,7 @@ impl Admission {
         pods.patch_metadata(&pod.name, &PatchParams::default(), &patch).await.map(drop)
     }
 
-    fn is_unguarded(&self, pod: &Pod) -> bool {
+    pub(super) fn is_unguarded(&self, pod: &Pod) -> bool {
         self.server.watched.read().rules().policy(&pod.template).unguarded
     }
 

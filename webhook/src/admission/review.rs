@@ -29,6 +29,9 @@ pub struct Request<T> {
     pub user_info: UserInfo,
     pub object: Option<T>,
     pub old_object: Option<T>,
+    /// About the most bytes that the objects take.
+    #[serde(skip)]
+    pub memory: usize,
 }
 
 #[derive(Default, Deserialize)]

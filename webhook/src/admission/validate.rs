@@ -28,6 +28,19 @@ impl Admission {
     pub async fn validate(self: Arc<Self>, mut request: Request<PodObject>) -> Answer {
         request.resolve(&self.server.watched);
         let Some(object) = &request.object else { return Answer::allow() };
+        // Names stay in caches and ledgers. The API server sends none that is nearly as long.
+        let (meta, owner) = (&object.metadata, object.metadata.controller());
+        let of_owner =
+            owner.iter().flat_map(|owner| [&owner.api_version, &owner.kind, &owner.name, &owner.uid]);
+        if of_owner
+            .map(String::as_str)
+            .chain([meta.namespace(), meta.name(), &meta.uid()])
+            .any(|name| name.len() > 1024)
+        {
+            return Answer::refuse(
+                "rejected: a name or a UID in the pod's metadata is over 1024 bytes long.",
+            );
+        }
         let rules = self.server.watched.read().rules().clone();
         if object.is_no_tenant(rules.settings()) {
             return Answer::allow();
@@ -62,12 +75,12 @@ impl Admission {
             return Answer::allow();
         }
         let answer = match self.read_declaration(&pod, errors) {
-            Ok(warnings) => self.create(object, &pod, request.is_dry_run()).await.warning(warnings),
+            Ok(warnings) => self.create(&request, object, &pod).await.warning(warnings),
             Err(refusal) => refusal,
         };
         let misplaced = Declared::misplaced(object.metadata.labels(), object.metadata.annotations());
         let answer = answer.warning(misplaced).warning(doubts);
-        if let Some(controller) = object.metadata.controller().filter(|_| !request.is_dry_run()) {
+        if let Some(controller) = owner.filter(|_| !request.is_dry_run()) {
             self.owners.note(&pod.template.namespace, controller, answer.refusal());
         }
         answer
@@ -92,9 +105,10 @@ impl Admission {
             .collect())
     }
 
-    async fn create(&self, object: &PodObject, pod: &Pod, dry_run: bool) -> Answer {
+    async fn create(&self, request: &Request<PodObject>, object: &PodObject, pod: &Pod) -> Answer {
+        let dry_run = request.is_dry_run();
         if let Some(node) = &pod.node {
-            return self.reserve(node, pod, Occasion::Create, dry_run).await;
+            return self.create_pinned(node, pod, object.metadata.0.generate_name.as_deref(), dry_run).await;
         }
         let rules = self.server.watched.read().rules().clone();
         let policy = rules.policy(&pod.template);
@@ -103,7 +117,7 @@ impl Admission {
         }
         let may_refuse = rules.has_reject_budget() || policy.declared.gpu_memory.is_some();
         let deadline = if may_refuse { DEADLINE_TO_REFUSE } else { self.deadline() };
-        let answer = match self.previews.get(&self.server, pod, deadline).await {
+        let answer = match self.previews.get(&self.server, pod, request.memory, deadline).await {
             None => Answer::unjudged().warning([UNJUDGED.to_owned()]),
             Some(preview) => match preview.decision {
                 Decision::Admitted => Answer::allow(),

@@ -9,7 +9,7 @@
 //! | `observed` | On each budget, the latency that Prometheus has seen |
 //! | `gauges` | The metrics of the room that is left, of what each namespace takes, and of the GPUs in use |
 //! | `allocations` | Frees the ResourceClaims of pods that were not bound after all |
-//! | `scope` | The list of GPU nodes in a binding webhook that fails closed |
+//! | `scope` | The lists of waiting pods and of GPU nodes in the binding webhooks that fail closed |
 //! | `ended_markers` | Deletes the markers that have ended |
 //! | `crds` | A CRD that was deleted |
 
@@ -31,6 +31,7 @@ use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 use self::lease::Lease;
+pub use self::{scope::Scope, status::budgets::mark_unguarded};
 use crate::{Server, startup};
 
 /// How many writes one loop has in flight.

@@ -26,8 +26,10 @@ use crate::{
     category = "tailgate",
     printcolumn = r#"{"name": "Max DF", "type": "number", "jsonPath": ".spec.maxDF"}"#,
     printcolumn = r#"{"name": "Max latency", "type": "string", "jsonPath": ".spec.maxLatency"}"#,
+    printcolumn = r#"{"name": "Up to", "type": "string", "jsonPath": ".status.upTo"}"#,
     printcolumn = r#"{"name": "Action", "type": "string", "jsonPath": ".spec.action"}"#,
     printcolumn = r#"{"name": "Pods", "type": "integer", "jsonPath": ".status.pods"}"#,
+    printcolumn = r#"{"name": "Held", "type": "integer", "jsonPath": ".status.held"}"#,
     printcolumn = r#"{"name": "Worst DF", "type": "string", "jsonPath": ".status.worstDF"}"#,
     printcolumn = r#"{"name": "Predicted", "type": "string", "priority": 1, "jsonPath": ".status.predicted"}"#,
     printcolumn = r#"{"name": "Observed", "type": "string", "priority": 1, "jsonPath": ".status.observed.latency"}"#,
@@ -140,6 +142,11 @@ pub enum Action {
 pub struct BudgetStatus {
     /// The selected GPU pods, bound or waiting.
     pub pods: u32,
+    /// The selected pods for which no node is open.
+    pub held: u32,
+    /// The figures that are held against the limits, in their units: the highest upper bound of a selected pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub up_to: Option<String>,
     /// The selected pods that are predicted to be over the budget.
     pub over_budget: u32,
     /// The highest estimated DF of a selected pod, or "saturated".

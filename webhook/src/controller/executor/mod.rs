@@ -123,7 +123,10 @@ async fn carry_out(server: &Arc<Server>, action: &Action) -> kube::Result<Outcom
         Action::Nominate { pod, node } => set_nomination(client, pod.into(), Some(node)).await?,
         Action::Withdraw { pod, .. } => set_nomination(client, pod.into(), None).await?,
         Action::Avoid { pod, gpus } => set_avoidance(client, pod.into(), gpus).await?,
-        Action::Ungate { pod } => lift_gate(client, pod.into()).await?,
+        Action::Ungate { pod } => {
+            super::scope::list(server, pod).await;
+            lift_gate(client, pod.into()).await?
+        }
         Action::Note { pod, ruling, explanation } => {
             notes::annotate(server, pod, [Some(ruling.as_str()), None, Some(explanation), None]).await?
         }

@@ -39,7 +39,7 @@ pub async fn reconcile(server: &Server, node: &Name, unconfirmed: &mut Unconfirm
     for entry in std::mem::take(&mut edit.spec.tenants) {
         let since =
             known.iter().find(|(known, _)| *known == entry).map_or_else(Instant::now, |(_, since)| *since);
-        let is_overdue = since.elapsed() >= edit.rules.settings().reservation_timeout.0;
+        let is_overdue = since.elapsed() >= entry.timeout(edit.rules.settings());
         match treatment(server, node, &entry, is_overdue).await {
             Treatment::Keep => kept.push(entry),
             Treatment::Recheck => {

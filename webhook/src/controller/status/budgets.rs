@@ -7,10 +7,13 @@ use std::{
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::{
+    api::core::v1::ObjectReference,
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+};
 use kube::{
-    Api,
-    api::{Patch, PatchParams},
+    Api, Client, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta, Patch, PatchParams},
     core::DeserializeGuard,
 };
 use serde_json::json;
@@ -19,16 +22,27 @@ use tailgate_api::{
     budget::{Budget, BudgetStatus, DegradationBudget},
     list,
     pod::Pod,
-    units::Millis,
+    units::{Millis, rounded_up},
 };
 use tailgate_cluster::index::{BudgetRecord, Index, NodeId};
-use tailgate_verdict::{rules::Rules, words};
+use tailgate_verdict::{
+    rules::Rules,
+    words::{self, Ruling},
+};
 
-use super::node::Covered;
-use crate::Server;
+use super::{node::Covered, notes::is_marked};
+use crate::{Server, events::Reason};
 
 /// A budget's namespace and name.
 type Key = (Name, Name);
+
+/// The status, reason and message of the condition `Met`.
+type Met = (&'static str, &'static str, String);
+
+fn unguarded() -> Met {
+    let message = "Tailgate is paused or uninstalled, so the budget is not enforced, and its counts may be out of date.";
+    ("Unknown", "NotGuarded", message.into())
+}
 
 fn key(budget: &Budget) -> Key {
     (budget.namespace.clone(), budget.name.clone())
@@ -43,6 +57,7 @@ pub struct Budgets {
     due: BTreeSet<Key>,
     rules: Arc<Rules>,
     uncovered: usize,
+    is_guarding: bool,
 }
 
 impl Budgets {
@@ -66,24 +81,13 @@ impl Budgets {
         self.follow(&server.watched.read());
         for key in std::mem::take(&mut self.due) {
             let Some(status) = self.changed_status(&server.watched.read(), &key) else { continue };
-            // What is observed has a writer of its own.
-            let BudgetStatus { pods, over_budget, worst_df, predicted, conditions, .. } = status;
-            let patch = Patch::Merge(json!({ "status": {
-                "pods": pods,
-                "overBudget": over_budget,
-                "worstDF": worst_df,
-                "predicted": predicted,
-                "conditions": conditions,
-            } }));
-            let budgets =
-                Api::<DeserializeGuard<DegradationBudget>>::namespaced(server.client.clone(), &key.0);
-            server
-                .attempt(
-                    "budget",
-                    (&key.0, &key.1),
-                    budgets.patch_status(&key.1, &PatchParams::default(), &patch),
-                )
-                .await;
+            let news = news(&server.watched.read(), &key, &status);
+            let written = write_status(&server.client, (&key.0, &key.1), status);
+            if server.attempt("budget", (&key.0, &key.1), written).await.is_some()
+                && let Some((about, reason, message)) = news
+            {
+                server.announce(about, reason, &message).await;
+            }
             // It stays due until the watch shows the status that it should have.
             self.due.insert(key);
         }
@@ -101,8 +105,10 @@ impl Budgets {
         self.waiting = waiting;
 
         let uncovered = index.uncovered().len();
-        let all = !Arc::ptr_eq(&self.rules, index.rules()) || self.uncovered != uncovered;
-        (self.rules, self.uncovered) = (index.rules().clone(), uncovered);
+        let all = !Arc::ptr_eq(&self.rules, index.rules())
+            || (self.uncovered, self.is_guarding) != (uncovered, index.is_guarding());
+        (self.rules, self.uncovered, self.is_guarding) =
+            (index.rules().clone(), uncovered, index.is_guarding());
         let is_due = |record: &&BudgetRecord| {
             all || record
                 .status
@@ -131,6 +137,77 @@ impl Budgets {
     }
 }
 
+/// Says on every budget that nobody enforces it. The server may be gone before it could say so itself.
+pub async fn mark_unguarded(client: &Client) -> kube::Result<()> {
+    let budgets = Api::<DeserializeGuard<DegradationBudget>>::all(client.clone());
+    for budget in budgets.list(&ListParams::default()).await? {
+        let before = budget.0.as_ref().ok().and_then(|budget| budget.status.clone()).unwrap_or_default();
+        let conditions = vec![condition("Met", unguarded(), budget.meta(), &before)];
+        let status = BudgetStatus { up_to: None, worst_df: None, predicted: None, conditions, ..before };
+        let (namespace, name) = (budget.meta().namespace.as_deref().unwrap_or_default(), budget.name_any());
+        crate::steering::unless_overtaken(write_status(client, (namespace, &name), status).await)?;
+    }
+    Ok(())
+}
+
+async fn write_status(
+    client: &Client,
+    (namespace, name): (&str, &str),
+    status: BudgetStatus,
+) -> kube::Result<()> {
+    // What is observed has a writer of its own.
+    let BudgetStatus { pods, held, up_to, over_budget, worst_df, predicted, conditions, observed: _ } =
+        status;
+    let patch = Patch::Merge(json!({ "status": {
+        "pods": pods,
+        "held": held,
+        "upTo": up_to,
+        "overBudget": over_budget,
+        "worstDF": worst_df,
+        "predicted": predicted,
+        "conditions": conditions,
+    } }));
+    let budgets = Api::<DeserializeGuard<DegradationBudget>>::namespaced(client.clone(), namespace);
+    budgets.patch_status(name, &PatchParams::default(), &patch).await.map(drop)
+}
+
+/// The event for a budget that has lost its last pod, or whose pods begin to wait.
+fn news(index: &Index, key: &Key, status: &BudgetStatus) -> Option<(ObjectReference, Reason, String)> {
+    let (record, met) = (index.rulebook().budget(&key.0, &key.1)?, status.conditions.first()?);
+    let reason = match &record.status {
+        before if before.pods > 0 && met.reason == "NoPods" => Reason::NoPods,
+        before if before.held == 0 && status.held > 0 => Reason::Held,
+        _ => return None,
+    };
+    let about = ObjectReference {
+        api_version: Some(DegradationBudget::api_version(&()).into()),
+        kind: Some(DegradationBudget::kind(&()).into()),
+        namespace: record.metadata.namespace.clone(),
+        name: record.metadata.name.clone(),
+        uid: record.metadata.uid.clone(),
+        ..ObjectReference::default()
+    };
+    Some((about, reason, met.message.clone()))
+}
+
+fn condition(
+    kind: &str,
+    (status, reason, message): Met,
+    budget: &ObjectMeta,
+    before: &BudgetStatus,
+) -> Condition {
+    let before = before.conditions.iter().find(|known| known.type_ == kind && known.status == status);
+    Condition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        observed_generation: budget.generation,
+        last_transition_time: before
+            .map_or_else(|| Time(Timestamp::now()), |before| before.last_transition_time.clone()),
+    }
+}
+
 fn status(
     index: &Index,
     record: &BudgetRecord,
@@ -138,7 +215,19 @@ fn status(
     covered: &[&Covered],
     waiting: &[Arc<Pod>],
 ) -> BudgetStatus {
-    let (met, reason, mut message) = match (budget, &record.problem) {
+    let is_held = |pod: &&Arc<Pod>| index.pod(&pod.uid).is_some_and(|pod| is_marked(pod, Ruling::Held));
+    let counts = BudgetStatus {
+        pods: (covered.len() + waiting.len()) as u32,
+        held: waiting.iter().filter(is_held).count() as u32,
+        over_budget: covered.iter().filter(|covered| covered.is_over).count() as u32,
+        observed: record.status.observed.clone(),
+        ..BudgetStatus::default()
+    };
+    let condition = |kind, met| condition(kind, met, &record.metadata, &record.status);
+    if !index.is_guarding() {
+        return BudgetStatus { conditions: vec![condition("Met", unguarded())], ..counts };
+    }
+    let (met, mut reason, mut message) = match (budget, &record.problem) {
         (Some(budget), None) => met_condition(index, budget, covered, waiting),
         (Some(_), Some(problem)) => {
             ("Unknown", "Invalid", format!("An earlier version stays in force: {problem}."))
@@ -149,38 +238,38 @@ fn status(
             format!("The budget is ignored: {}.", problem.as_deref().unwrap_or("not read yet")),
         ),
     };
+    if counts.held > 0 {
+        reason = if reason == "WithinBudget" { "PodsHeld" } else { reason };
+        message = format!("Held, for want of room: {} of {} pods. {message}", counts.held, counts.pods);
+    }
     if budget.is_some_and(|budget| budget.loosened) {
         message +=
             " The administrator bounds how strict this namespace's budgets may be, and that bound applies.";
     }
-    let condition = |kind: &str, status: &str, reason: &str, message| {
-        let before =
-            record.status.conditions.iter().find(|known| known.type_ == kind && known.status == status);
-        Condition {
-            type_: kind.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message,
-            observed_generation: record.metadata.generation,
-            last_transition_time: before
-                .map_or_else(|| Time(Timestamp::now()), |before| before.last_transition_time.clone()),
-        }
-    };
-    let mut conditions = vec![condition("Met", met, reason, message)];
+    let mut conditions = vec![condition("Met", (met, reason, message))];
     let stale = stale_profiles(index.rules(), covered, waiting);
-    conditions.extend(stale.map(|(reason, message)| condition("ProfileStale", "True", reason, message)));
+    conditions.extend(stale.map(|(reason, message)| condition("ProfileStale", ("True", reason, message))));
     let forecasts = || covered.iter().filter_map(|covered| covered.forecast.as_ref());
     let slowest = forecasts()
         .filter_map(|forecast| Some((forecast.prediction.shared?.estimate, forecast.measure)))
         .max();
     BudgetStatus {
-        pods: (covered.len() + waiting.len()) as u32,
-        over_budget: covered.iter().filter(|covered| covered.is_over).count() as u32,
+        up_to: budget.and_then(|budget| up_to(budget, covered)),
         worst_df: forecasts().map(|forecast| forecast.df()).reduce(f64::max).map(words::df),
         predicted: slowest.map(|(latency, measure)| format!("{measure} {}", Millis(latency))),
-        observed: record.status.observed.clone(),
         conditions,
+        ..counts
     }
+}
+
+/// The upper bounds that decide, such as `DF 3.4` or `171 ms`: one for each limit that the budget has.
+fn up_to(budget: &Budget, covered: &[&Covered]) -> Option<String> {
+    let predictions = covered.iter().filter_map(|covered| Some(covered.forecast.as_ref()?.prediction));
+    let bounds: Option<Vec<_>> = predictions.map(|one| Some((one.upper_df()?, one.shared?.upper))).collect();
+    let Some(bounds) = bounds else { return Some(words::df(f64::INFINITY)) };
+    let (df, latency) = bounds.into_iter().reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))?;
+    let df = budget.spec.max_df.map(|_| format!("DF {}", rounded_up(df)));
+    Some(df.into_iter().chain(budget.spec.max_latency.map(|_| Millis(latency).to_string())).join(", "))
 }
 
 /// The reason and message of the condition `ProfileStale`, which is there only while it is true.
@@ -199,13 +288,7 @@ fn stale_profiles(
     Some((reason, format!("The profile is stale for {}{which} {stale}.", list(&names))))
 }
 
-/// The status, reason and message of the condition `Met`.
-fn met_condition(
-    index: &Index,
-    budget: &Budget,
-    covered: &[&Covered],
-    waiting: &[Arc<Pod>],
-) -> (&'static str, &'static str, String) {
+fn met_condition(index: &Index, budget: &Budget, covered: &[&Covered], waiting: &[Arc<Pod>]) -> Met {
     let names = |test: fn(&Covered) -> bool| {
         covered.iter().filter(|c| test(c)).map(|c| &c.pod.name).sorted().collect_vec()
     };

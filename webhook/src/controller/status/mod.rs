@@ -1,6 +1,6 @@
 //! Keeps the annotations of bound pods current, and the status of budgets and ledgers.
 
-mod budgets;
+pub mod budgets;
 mod node;
 pub mod notes;
 
