@@ -1,4 +1,4 @@
-//! What tailgate saves on a real control plane: examples/fleet with it and without, and random fleets against what
+//! What tailgate saves on a real control plane: examples/lending with it and without, and random fleets against what
 //! the commands say of them. The GPUs are H200s shared ten ways, and exist only as Node objects.
 
 use std::path::Path;
@@ -10,8 +10,8 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 use tailgate_sandbox::{
     TestPod, budget, deployment,
-    fleet::{EXAMPLE_PODS, ask, node, run},
-    items, repository,
+    fleet::{Setup, ask, compare, node, run},
+    items,
 };
 
 const TAILGATE: &str = env!("CARGO_BIN_EXE_tailgate");
@@ -19,20 +19,9 @@ const RANDOM_FLEETS: u64 = 3;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let (binary, example) = (Path::new(TAILGATE), repository().join("examples/fleet"));
-    let cases = [
-        (8, None),
-        (20, None),
-        (8, Some(json!({}))),
-        (20, Some(json!({}))),
-        (20, Some(json!({ "maxBusyPerGpu": 2 }))),
-    ];
-    for (nodes, values) in cases {
-        let name =
-            values.as_ref().map_or("the scheduler alone".into(), |values| format!("tailgate {values}"));
-        let outcome = run(binary, &example, EXAMPLE_PODS, nodes, values).await?;
-        println!("examples/fleet, {name}: {}, {} held", outcome.figures().join(", "), outcome.held);
-    }
+    let binary = Path::new(TAILGATE);
+    compare(binary, |title, outcome| println!("examples/lending, {title}: {}", outcome.figures().join(", ")))
+        .await?;
     let folder = tempfile::tempdir()?;
     for seed in 0..RANDOM_FLEETS {
         let (fleet, nodes) = (folder.path().join("fleet.yaml"), folder.path().join("nodes.yaml"));
@@ -42,13 +31,13 @@ async fn main() -> Result<()> {
         let planned = items(&plan["gpus"]).len();
         let (pods, few) =
             (items(&plan["gpus"]).iter().map(|gpu| items(&gpu["pods"]).len()).sum(), planned * 2 / 3);
-        let ample = run(binary, &fleet, pods, pods, Some(json!({}))).await?;
+        let ample = run(binary, &fleet, pods, pods, Setup::Tailgate(json!({}))).await?;
         // Who is held depends on the pods' ages, and only pods without a controller come in the order of the file.
         std::fs::write(&fleet, random_fleet(seed, true))?;
         std::fs::write(&nodes, (0..few).map(|number| node(number).manifest()).join("\n---\n"))?;
         let check = ask(binary, &["check", "-f", &fleet.to_string_lossy(), &nodes.to_string_lossy()]).await?;
         let checked = items(&check["pods"]).iter().filter(|pod| pod["verdict"] == "held").count();
-        let scarce = run(binary, &fleet, pods, few, Some(json!({}))).await?;
+        let scarce = run(binary, &fleet, pods, few, Setup::Tailgate(json!({}))).await?;
         println!(
             "random fleet {seed}, {pods} pods: {} GPUs, planned {planned}; on {few} nodes {} held, checked {checked}",
             ample.gpus_used(),

@@ -13,7 +13,7 @@ use tailgate_api::{
 use tailgate_cluster::Cluster;
 use tailgate_verdict::rules::Rules;
 
-use crate::{Advisor, Hardware, single_gpu::SingleGpu, top::ASSUMED_REPLICAS};
+use crate::{Advisor, Hardware, pack::Alike, shape, top::ASSUMED_REPLICAS};
 
 /// The other pods that are packed with a workload's own. More would seldom change the difference, and take long.
 const MOST_OTHERS: usize = 100;
@@ -57,19 +57,20 @@ impl Saving {
         let shared = pools.filter(|pool| pool.setups().contains(setup) && pool.replicas > 1);
         let replicas = shared.map(|pool| pool.replicas).max().unwrap_or(ASSUMED_REPLICAS);
         let hardware = Hardware { setup: setup.clone(), ..advisor.hardware(&setup.model) };
-        let one_gpu = SingleGpu::shared(&hardware, replicas);
+        let alike =
+            Alike { hardware, has_any_model: false, replicas: Some(replicas), gpus_per_node: Some(1) };
         let all = advisor.cluster.pods().map(edit).collect_vec();
-        let staying = all.iter().filter(|pod| !pod.terminating && one_gpu.slots(pod) > 0);
+        let staying = all.iter().filter(|pod| !pod.terminating && !shape::is_on_mig(pod));
         let (own, others): (Vec<_>, Vec<_>) = staying.partition(|pod| budget.selects(&pod.template));
         let others = others.into_iter().filter(|pod| advisor.runs_on(pod, setup)).take(MOST_OTHERS);
         let pods = own.iter().copied().chain(others).collect_vec();
-        let gpus_with = advisor.pack_afresh(&one_gpu, &pods).0.len();
+        let gpus_with = advisor.gpus_for(alike.clone(), &pods);
         advisor.world.rules = under(rules.catalog().clone());
         Ok(Self {
             own_pods: own.len(),
             other_pods: pods.len() - own.len(),
             replicas,
-            gpus_without: advisor.pack_afresh(&one_gpu, &pods).0.len(),
+            gpus_without: advisor.gpus_for(alike, &pods),
             gpus_with,
         })
     }

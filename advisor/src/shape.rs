@@ -8,6 +8,8 @@ use tailgate_api::{
 };
 use tailgate_verdict::rules::Rules;
 
+use crate::single_gpu::SingleGpu;
+
 /// The pods by shape, in the order in which each shape first occurs. Where they may run is not looked at.
 pub fn group<'p>(rules: &Rules, pods: impl IntoIterator<Item = &'p Pod>) -> Vec<Vec<&'p Pod>> {
     let (mut positions, mut groups) = (HashMap::new(), Vec::new());
@@ -65,4 +67,13 @@ pub(crate) fn profile_command(rules: &Rules, pod: &Pod, sharing: SharingMode) ->
 /// What `tailgate profile` needs to measure in this mode, with a space before it. Time-slicing is its default.
 pub(crate) fn sharing_flag(sharing: SharingMode) -> String {
     if sharing.is_time_slicing() { String::new() } else { format!(" --sharing {sharing}") }
+}
+
+/// The GPUs that the pod asks for.
+pub fn width(pod: &Pod) -> u32 {
+    pod.template.slots.iter().map(|(_, slots)| *slots).max().unwrap_or(0)
+}
+
+pub fn is_on_mig(pod: &Pod) -> bool {
+    pod.template.slots.iter().all(|(resource, _)| !resource.starts_with(SingleGpu::RESOURCE))
 }

@@ -17,6 +17,13 @@ impl Hardware {
     pub fn mps_replicas(&self) -> Option<u32> {
         self.setup.sharing.mps_replicas()
     }
+
+    /// So many of these GPUs. Under MPS, the mode sets the replicas.
+    pub(crate) fn pool(&self, gpus: u32, replicas: u32) -> Pool {
+        let sliced =
+            Pool::time_sliced(self.setup.model.clone(), gpus, self.mps_replicas().unwrap_or(replicas));
+        Pool { memory: self.memory, mps: self.mps_replicas().is_some(), ..sliced }
+    }
 }
 
 impl SingleGpu {
@@ -24,24 +31,13 @@ impl SingleGpu {
 
     /// Unknown memory counts as one replica's share. This GPU has unlimited replicas, so that sets no limit.
     pub fn new(hardware: &Hardware) -> Self {
-        Self::shared(hardware, u32::MAX)
+        Self::like(&hardware.pool(1, u32::MAX))
     }
 
-    pub fn shared(hardware: &Hardware, replicas: u32) -> Self {
-        let (product, mps) = (hardware.setup.model.clone(), hardware.mps_replicas());
-        let sliced = Pool::time_sliced(product, 1, mps.unwrap_or(replicas));
-        let pool = Pool { memory: hardware.memory, mps: mps.is_some(), ..sliced };
+    /// One of the pool's GPUs, under the stock device plugin.
+    pub fn like(pool: &Pool) -> Self {
+        let pool = Pool { resource: Self::RESOURCE.into(), gpus: 1, slots: pool.replicas, ..pool.clone() };
         Self(Site::empty(Node { name: "one GPU".into(), pools: vec![pool], ..Node::default() }))
-    }
-
-    /// One of many such nodes. Their names are in the order of their numbers.
-    pub fn numbered(&self, number: usize) -> Site {
-        Site::empty(Node { name: format!("{number:07}").into(), ..Node::clone(&self.0.node) })
-    }
-
-    /// The replicas of a whole GPU that the pod asks for. It is 0 for a pod on MIG.
-    pub fn slots(&self, pod: &Pod) -> u32 {
-        self.0.node.pools.iter().map(|pool| pod.template.replicas_in(pool)).sum()
     }
 
     /// The GPU memory that the pod takes here. `None` if it is neither declared nor profiled.

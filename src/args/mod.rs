@@ -7,7 +7,7 @@ mod source;
 mod tenant;
 
 pub use cluster::{ClusterArgs, block_on};
-pub use fleet::{FleetArgs, GpuArgs};
+pub use fleet::{GpuArgs, PriceArgs, SizingArgs};
 pub use named::Named;
 pub use source::{Reading, SourceArgs};
 pub use tenant::gpu_profile;

@@ -1,31 +1,29 @@
 //! `tailgate report`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::SystemTime};
 
 use anyhow::Context;
 
 use crate::{
-    args::{FleetArgs, GpuArgs, SourceArgs},
+    args::{SizingArgs, SourceArgs},
     output::{self, Outcome},
 };
 
-/// Writes the heat map, the frontiers and the plan as one HTML page that works offline.
+/// Writes the teams, the map of the GPUs, how far to share and the plan as one HTML page that works offline.
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to write the page, or - for standard output.
     #[arg(long, value_name = "FILE", default_value = "tailgate-report.html")]
     out: PathBuf,
     #[command(flatten)]
-    gpu: GpuArgs,
-    #[command(flatten)]
-    fleet: FleetArgs,
+    sizing: SizingArgs,
     #[command(flatten)]
     source: SourceArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let advisor = args.source.advisor(args.source.read()?);
-    let page = advisor.report(&args.gpu.hardware(&advisor)?, args.fleet.replicas, args.fleet.price);
+    let (advisor, sizing) = args.sizing.read(&args.source)?;
+    let page = advisor.report(&sizing, SystemTime::now().try_into()?);
     if args.out.as_os_str() == "-" {
         output::line(page)?;
     } else {

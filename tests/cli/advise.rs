@@ -1,4 +1,4 @@
-//! `advise replicas`, `advise budget` and `advise pack`.
+//! `advise replicas`, `advise budget`, and the moves of `advise pack`.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -55,6 +55,15 @@ fn where_two_cannot_share_there_is_no_config_map_but_there_are_alternatives() {
 }
 
 #[test]
+fn a_job_that_yields_can_share_with_a_server_that_no_other_job_can() {
+    let pair = |job| replicas(&["--max-df=10", "fft@200", job])["frontier"][1].take();
+    let predicted = &ask(&["predict", H200, "fft@200", "gemm8k@max,yield"], &[])["tenants"][0];
+    assert_eq!(pair("gemm8k@max")["limitedBy"], "latency");
+    let yielding = pair("gemm8k@max,yield");
+    assert_eq!((&yielding["limitedBy"], &yielding["sharedMs"]), (&Value::Null, &predicted["sharedMs"]));
+}
+
+#[test]
 fn a_mig_instance_that_was_profiled_is_not_called_unmeasured() {
     let shipped =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/profiles/h200.yaml")).unwrap();
@@ -96,38 +105,6 @@ fn check_shows_whom_a_changed_budget_would_affect() {
     assert_eq!(ask(&["check"], &running)["pods"], json!([]));
     let changed = ask(&["check"], &[&running[..], &[budget("agent", 2)]].concat());
     assert_eq!(find(&changed["pods"], "verdict", "over-budget")["name"], "router");
-}
-
-#[test]
-fn the_example_fleet_needs_few_gpus_and_slot_counting_breaks_it() {
-    let plan = ask(&["advise", "pack", H200, "-f", "examples/fleet"], &[]);
-    let strategy = |name| find(&plan["comparison"], "name", name);
-    let gpus = items(&plan["gpus"]).len();
-    assert_eq!(
-        (&strategy("one GPU per pod")["gpus"], &strategy("slot counting")["gpus"]),
-        (&json!(40), &json!(4))
-    );
-    assert!(strategy("slot counting")["podsOverBudget"].as_u64().unwrap() >= 20);
-    assert_eq!(
-        (&strategy("tailgate")["gpus"], &strategy("tailgate")["podsOverBudget"]),
-        (&json!(gpus), &json!(0))
-    );
-    assert!(gpus < 20 && plan["lowerBound"].as_u64().unwrap() as usize <= gpus, "{plan:#}");
-    assert_eq!(items(&plan["gpus"]).iter().flat_map(|gpu| items(&gpu["pods"])).unique().count(), 40);
-}
-
-#[test]
-fn pack_keeps_to_replicas_and_says_what_it_assumed() {
-    let mut manifests = vec![deployment(TestPod::gpu("plain").label("app", "plain"), 25)];
-    let plan = ask(&["advise", "pack", H200], &manifests);
-    assert_eq!((items(&plan["gpus"]).len(), &plan["lowerBound"]), (3, &json!(3)));
-    assert_says(&plan["notes"], &["counts as one replica's share", "always busy"]);
-    assert_eq!(items(&ask(&["advise", "pack", H200, "--replicas=4"], &manifests)["gpus"]).len(), 7);
-
-    manifests.push(TestPod::gpu("huge").annotate("tailgate.dev/gpu-memory", "200Gi").0);
-    let ran = run(&["advise", "pack", H200], &manifests);
-    assert_eq!(ran.code, 1);
-    assert_says(ran.stdout, &["26 pods on 4 GPUs", "Cannot be met: default/huge"]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod harness;
 mod ladders;
 mod manual;
 mod mps;
+mod pack;
 mod predict;
 mod profile;
 mod readme;

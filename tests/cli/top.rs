@@ -119,3 +119,34 @@ fn twelve_like_findings_take_one_line() {
     );
     assert_says(printed, &["default/lost-2 and 9 more", "12 held"]);
 }
+
+#[test]
+fn lending_shows_as_a_gain_before_and_as_time_lent_after() {
+    let job = TestPod::batch("job").namespace("batch").annotate("tailgate.dev/gpu-memory", "8Gi");
+    let before = |max_df| {
+        [
+            node("gpu-1"),
+            node("gpu-2"),
+            budget("agent", max_df),
+            on("gpu-1", TestPod::agent("router")),
+            on("gpu-2", job.clone()),
+        ]
+    };
+    let gain = |max_df| ask(&["top"], &before(max_df))["gainByLending"]["gpus"].as_f64().unwrap();
+    assert!(gain(10) > 0.5 && gain(10) < 1.0 && gain(1) == 0.0);
+    assert_says(run(&["top"], &before(10)).stdout, &["speed 1.00", "If it yielded"]);
+
+    let lending = GpuNode::new("gpu-1").label("tailgate.dev/yield", "true").manifest();
+    let servers = [lending, budget("agent", 10), on("gpu-1", TestPod::agent("router"))];
+    let held = ask(&["explain", "job"], &[&servers[..], std::slice::from_ref(&job.0)].concat());
+    assert_eq!(held["pods"][0]["suggestions"][0]["change"], "yield");
+
+    let after = [&servers[..], &[on("gpu-1", job.label("tailgate.dev/yield", "true"))]].concat();
+    let top = ask(&["top"], &after);
+    let speed = &find(&top["nodes"][0]["tenants"], "pod", "batch/job")["speed"];
+    assert!(speed.as_f64() > Some(0.5) && items(&top["exposed"]).is_empty(), "{top:#}");
+    assert_eq!([&top["namespaces"][0]["borrowedGpus"], &top["namespaces"][1]["lentGpus"]], [speed; 2]);
+    assert_eq!(&ask(&["explain", "batch/job"], &after)["pods"][0]["speed"], speed);
+    assert_says(run(&["top"], &after).stdout, &["[#y..]", "LENT"]);
+    assert_says(run(&["report", "--out", "-"], &after).stdout, &["% lent", "BORROWED", " UTC"]);
+}

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::json;
 use tailgate_sandbox::{
     Tool, assert_says,
-    fleet::{self, EXAMPLE_PODS, Tenant},
+    fleet::{self, Tenant},
     output,
 };
 
@@ -32,12 +32,17 @@ async fn the_first_rollout_goes_as_its_page_says() -> Result<()> {
 
 #[tokio::test]
 async fn the_fleet_lands_as_the_readme_says() -> Result<()> {
-    let run = |values| fleet::run(Path::new(BINARY), Path::new("examples/fleet"), EXAMPLE_PODS, 8, values);
-    let (stock, packed) = tokio::try_join!(run(None), run(Some(json!({}))))?;
+    let outcomes = fleet::compare(Path::new(BINARY), |_, _| {}).await?;
+    let [(_, stock), (_, pools), (_, lending)] = &outcomes[..] else { panic!("there are three") };
     assert!(stock.count(Tenant::OverBudget) > 0, "{stock}");
-    let row = format!("| With tailgate | {} | {} |", packed.gpus_used(), packed.count(Tenant::OverBudget));
+    assert_eq!([lending.count(Tenant::OverBudget), pools.count(Tenant::OverBudget), lending.held], [0; 3]);
+    assert!(4 * lending.gpus_used() <= 3 * pools.gpus_used(), "{lending}\n{pools}");
+    assert!(
+        lending.batch_work >= pools.batch_work && lending.count(Tenant::Yielding) > 0,
+        "{lending}\n{pools}"
+    );
+    let row = format!("| Tailgate, with lending | {} | 0 |", lending.gpus_used());
     assert_says(std::fs::read_to_string("README.md")?, &[&row]);
-    assert_says(&packed, &["6 of 8 GPUs used, 0 of 28 servers over budget"]);
-    assert_eq!(fleet::svg(&[("", packed)]).matches("<circle").count(), 28 + 1, "with one in the legend");
+    assert!(fleet::svg(&outcomes).matches("<circle").count() > 2 * lending.count(Tenant::WithinBudget));
     Ok(())
 }

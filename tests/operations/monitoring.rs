@@ -56,9 +56,10 @@ async fn every_panel_has_data_and_alerts_follow_the_cluster() -> Result<()> {
             .filter(|word| word.starts_with("tailgate_"))
         {
             let family = name.trim_end_matches("_total").trim_end_matches("_bucket");
-            // A family of errors has no lines until there is one.
+            // These families have no lines until there is something to count.
             assert!(
-                metrics.contains(&format!("# TYPE {family} ")) || family == "tailgate_write_errors",
+                metrics.contains(&format!("# TYPE {family} "))
+                    || ["tailgate_write_errors", "tailgate_budget_pods_held"].contains(&family),
                 "{name}"
             );
         }
@@ -69,6 +70,9 @@ async fn every_panel_has_data_and_alerts_follow_the_cluster() -> Result<()> {
     // The pause lets the held pod in.
     active(&prometheus, &["TailgateBudgetIsBroken", "TailgateCertificateExpires", "TailgateIsPaused"])
         .await?;
+    let alerts =
+        prometheus.query(r#"ALERTS{alertname="TailgateBudgetIsBroken",namespace="default",budget="agent"}"#);
+    assert_eq!(alerts.await?.len(), 1, "the alert names its team");
     output(sandbox.command(TAILGATE).arg("resume"), "").await?;
     active(&prometheus, &["TailgateBudgetIsBroken", "TailgateCertificateExpires"]).await?;
 
@@ -131,5 +135,9 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn expression(query: &Value) -> String {
-    query["expr"].as_str().unwrap_or_default().replace("$__rate_interval", "1m")
+    query["expr"]
+        .as_str()
+        .unwrap_or_default()
+        .replace("$__rate_interval", "1m")
+        .replace("$__range:1m", "1m:1s")
 }

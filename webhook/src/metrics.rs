@@ -1,7 +1,9 @@
-//! Prometheus metrics. Every label value comes from a fixed list, or is a namespace, or a class that has a profile.
+//! Prometheus metrics. Every label value comes from a fixed list, or is a namespace, a budget, or a class that has a
+//! profile. No family has more than [`MOST_SERIES`] series.
 
-use std::{sync::atomic::AtomicU64, time::Duration};
+use std::{cmp::Ordering, iter::Sum, sync::atomic::AtomicU64, time::Duration};
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
@@ -13,14 +15,20 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use tailgate_api::pod::Pod;
+use tailgate_api::{budget::Budget, pod::Pod};
 use tailgate_cluster::watch::{Health, Watched};
 use tailgate_verdict::rules::Rules;
 
 type Fixed<const N: usize> = [(&'static str, &'static str); N];
-type Labelled<Metric> = Family<[(&'static str, String); 1], Metric>;
-type ByClass = Labelled<Gauge>;
-type ByNamespace = Labelled<Gauge<f64, AtomicU64>>;
+type Labelled<const LABELS: usize, Metric> = Family<[(&'static str, String); LABELS], Metric>;
+type ByClass = Labelled<1, Gauge>;
+type ByNamespace = Labelled<1, Gauge<f64, AtomicU64>>;
+type ByBudget = Labelled<2, Gauge>;
+
+/// Tenants name their budgets, and may name their namespaces, so nothing else bounds what Prometheus has to store.
+pub const MOST_SERIES: usize = 1000;
+/// The label value under which the smallest series of a family are summed up, once it has too many.
+const OTHERS: &str = "(others)";
 
 pub const UNPROFILED: &str = "unprofiled";
 
@@ -85,7 +93,14 @@ metrics! {
     pub room_pods: ByClass, "How many more pods of a class the nodes would take; from the leader";
     pub tenant_slots: ByNamespace, "The replicas that a namespace's pods hold; from the leader";
     pub tenant_closed_slots: ByNamespace, "The free replicas that a namespace's budgets close; from the leader";
-    pub tenant_gpus: ByNamespace, "The replicas that a namespace holds or closes, in whole GPUs; from the leader";
+    pub tenant_gpus: ByNamespace, "A namespace's part of the GPUs in use; from the leader";
+    pub tenant_lent_gpus: ByNamespace, "The idle time of a namespace's servers that yielding jobs use, in GPUs; from the leader";
+    pub tenant_borrowed_gpus: ByNamespace, "The idle time of servers that a namespace's jobs use, in GPUs; from the leader";
+    pub tenant_pods_held: ByNamespace, "A namespace's pods for which no node is open; from the leader";
+    pub tenant_longest_hold_seconds: ByNamespace, "The age of a namespace's oldest held pod; from the leader";
+    pub budget_pods: ByBudget, "The GPU pods that a budget selects; from the leader";
+    pub budget_pods_over: ByBudget, "A budget's pods that are predicted or observed to be over it; from the leader";
+    pub budget_pods_held: ByBudget, "A budget's pods for which no node is open; from the leader";
 }
 
 impl Metrics {
@@ -95,16 +110,49 @@ impl Metrics {
     }
 
     /// Makes these the family's only series. Each is the value of the label, and that of the gauge.
-    pub fn replace<N, A: Atomic<N> + Default>(
+    pub fn replace<N: PartialOrd + Sum, A: Atomic<N> + Default>(
         &self,
-        family: &Labelled<Gauge<N, A>>,
+        family: &Labelled<1, Gauge<N, A>>,
         label: &'static str,
         series: impl IntoIterator<Item = (impl ToString, N)>,
     ) {
+        self.replace_all(
+            family,
+            [label],
+            series.into_iter().map(|(name, value)| ([name.to_string()], value)),
+        );
+    }
+
+    pub fn replace_budgets<'b>(
+        &self,
+        family: &ByBudget,
+        series: impl IntoIterator<Item = (&'b Budget, usize)>,
+    ) {
+        let named = |(budget, pods): (&Budget, _)| {
+            ([budget.namespace.to_string(), budget.name.to_string()], pods as i64)
+        };
+        self.replace_all(family, ["tenant", "budget"], series.into_iter().map(named));
+    }
+
+    fn replace_all<const LABELS: usize, N: PartialOrd + Sum, A: Atomic<N> + Default>(
+        &self,
+        family: &Labelled<LABELS, Gauge<N, A>>,
+        labels: [&'static str; LABELS],
+        series: impl Iterator<Item = ([String; LABELS], N)>,
+    ) {
+        let mut series = series.collect_vec();
+        if series.len() > MOST_SERIES {
+            series
+                .sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap_or(Ordering::Equal).then_with(|| a.0.cmp(&b.0)));
+            let rest = series.drain(MOST_SERIES - 1..).map(|(_, value)| value).sum();
+            series.push((labels.map(|_| OTHERS.into()), rest));
+        }
         let _replacing = self.replacing.lock();
         family.clear();
-        for (name, value) in series {
-            family.get_or_create(&[(label, name.to_string())]).set(value);
+        for (names, value) in series {
+            family
+                .get_or_create(&std::array::from_fn(|label| (labels[label], names[label].clone())))
+                .set(value);
         }
     }
 
@@ -123,7 +171,18 @@ impl Metrics {
         [&self.pods_held, &self.pods_stale, &self.longest_hold_seconds, &self.room_pods]
             .into_iter()
             .for_each(Family::clear);
-        [&self.tenant_slots, &self.tenant_closed_slots, &self.tenant_gpus]
+        [
+            &self.tenant_slots,
+            &self.tenant_closed_slots,
+            &self.tenant_gpus,
+            &self.tenant_lent_gpus,
+            &self.tenant_borrowed_gpus,
+            &self.tenant_pods_held,
+            &self.tenant_longest_hold_seconds,
+        ]
+        .into_iter()
+        .for_each(Family::clear);
+        [&self.budget_pods, &self.budget_pods_over, &self.budget_pods_held]
             .into_iter()
             .for_each(Family::clear);
     }
@@ -147,5 +206,20 @@ impl Metrics {
         // Writing to a `String` cannot fail.
         let _ = encode(&mut text, &self.registry);
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_bound_the_smallest_series_are_summed_up() {
+        let (metrics, mut text) = (Metrics::default(), String::new());
+        let gpus = |team: usize| if team == 1499 { 8.0 } else { 1.0 };
+        metrics.replace(&metrics.tenant_gpus, "tenant", (0..1500).map(|team| (team, gpus(team))));
+        encode(&mut text, &metrics.registry).unwrap();
+        assert_eq!(text.matches("\ntailgate_tenant_gpus{").count(), MOST_SERIES);
+        assert!(text.contains(r#"{tenant="1499"} 8.0"#) && text.contains(r#"{tenant="(others)"} 501.0"#));
     }
 }

@@ -35,6 +35,8 @@ pub struct Explanation {
     pub node: Option<Name>,
     /// As the pod's annotation has it.
     pub explanation: String,
+    /// For batch work that has a place, its throughput as a share of that alone.
+    pub speed: Option<f64>,
     /// How many pods of its workload have each verdict.
     pub replicas: Vec<Replicas>,
     /// The nodes that are nearest to taking the pod come first. A pod that runs has only its own node.
@@ -67,6 +69,7 @@ struct Case<'p> {
     verdict: Ruling,
     node: Option<Name>,
     explanation: String,
+    speed: Option<f64>,
 }
 
 impl Advisor {
@@ -85,15 +88,17 @@ impl Advisor {
 
         let case = |pod: &'p Pod| {
             let Some(node) = &pod.node else {
-                let Placement { verdict, node, explanation, .. } = placements.get(&pod.uid)?.clone();
-                return Some(Case { pod, verdict, node, explanation });
+                let Placement { verdict, node, explanation, speed, .. } = placements.get(&pod.uid)?.clone();
+                return Some(Case { pod, verdict, node, explanation, speed });
             };
-            let (verdict, explanation) = on_its_node(&judge, self.world.site(node)?, pod);
+            let site = self.world.site(node)?;
+            let (verdict, explanation) = on_its_node(&judge, site, pod);
             Some(Case {
                 pod,
                 verdict,
                 node: (verdict != Ruling::Rejected).then(|| node.clone()),
                 explanation,
+                speed: judge.speed(site, pod),
             })
         };
         let cases = pods.iter().sorted_by_key(|pod| pod.node.is_some()).filter_map(case).collect_vec();
@@ -114,7 +119,7 @@ impl Advisor {
     }
 
     fn detail(&self, case: Case, world: &World, others: Vec<Ruling>, every_node: bool) -> Explanation {
-        let Case { pod, verdict, node, explanation } = case;
+        let Case { pod, verdict, node, explanation, speed } = case;
         let sites = world.sites().filter(|site| pod.node.as_ref().is_none_or(|own| *own == site.node.name));
         let mut judged: Vec<(&Site, Verdict)> = in_parallel(sites, |site| match pod.node {
             Some(_) => (&**site, self.judge().assess_binding(site, pod)),
@@ -151,6 +156,7 @@ impl Advisor {
             verdict,
             node,
             explanation,
+            speed,
             replicas: verdicts.dedup_with_count().map(|(pods, verdict)| Replicas { verdict, pods }).collect(),
             nodes,
             suggestions: match verdict {

@@ -47,6 +47,8 @@ pub enum Change {
     /// A stale profile renewed, a misspelt class corrected, or a profiled class that would fit in the pod's place.
     /// The pod's own profile may differ.
     Profile { like: Class },
+    /// The label that makes batch work yield.
+    Yield,
     /// Move one other pod to a node that takes it.
     Move { pod: String, to: Name },
     /// A cordoned node would take the pod.
@@ -83,6 +85,7 @@ pub fn find<'a>(advisor: &'a Advisor, world: &World, pod: &Pod, judged: &[(&Site
     let remedies = [
         judged.iter().find_map(|(site, _)| uncordon(&advisor.judge(), site, pod)),
         unpin(&advisor.judge(), world, pod),
+        what_ifs.iter().find_map(WhatIf::yielding),
         what_ifs.iter().find_map(WhatIf::profile),
         lightest(WhatIf::lower_rate),
         lightest(WhatIf::lower_memory),
@@ -97,6 +100,19 @@ impl WhatIf<'_> {
     fn remedy(&self, change: Change, text: String) -> Remedy {
         let node = self.site.node.name.clone();
         Remedy { change, text: format!("{text}: then it fits on {node}."), node: Some(node) }
+    }
+
+    fn yielding(&self) -> Option<Remedy> {
+        let template =
+            self.pod.template.edited(|spec| _ = spec.labels.insert(keys::YIELD.into(), "true".into()));
+        let what_if = Self { pod: Pod { template: Arc::new(template), ..self.pod.clone() }, ..self.clone() };
+        let is_batch = self.advisor.world.rules.policy(&self.pod.template).is_batch;
+        let text = format!(
+            "Give it the label {}=true, so that it waits for servers and may be evicted for one",
+            keys::YIELD
+        );
+        (is_batch && self.pod.node.is_none() && self.site.node.lends() && what_if.passes())
+            .then(|| self.remedy(Change::Yield, text))
     }
 
     fn lower_rate(&self) -> Option<(f64, Remedy)> {

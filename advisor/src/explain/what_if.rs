@@ -9,7 +9,6 @@ use tailgate_api::{
 };
 use tailgate_verdict::{
     judge::{Judge, Verdict},
-    rules::Rules,
     site::Site,
 };
 
@@ -36,7 +35,7 @@ impl WhatIf<'_> {
     }
 
     fn verdict_under(&self, settings: Settings) -> Verdict {
-        let rules = Rules::new(self.advisor.world.rules.catalog().clone(), self.budgets.clone(), settings);
+        let rules = self.advisor.world.rules.revised(self.budgets.clone(), settings);
         let rules = rules.with_unprotected(self.advisor.world.rules.unprotected().clone());
         Judge::thorough(&rules, &self.advisor.predictor).assess_binding(&self.site, &self.pod)
     }

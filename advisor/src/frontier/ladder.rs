@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tailgate_api::{
     Labels,
     budget::{Budget, BudgetSpec, Selector},
-    pod::{Declared, Pod, TemplateSpec},
+    pod::{Declared, Pod, Role, Template, TemplateSpec},
     settings::Settings,
     units::{Df, Measure, Memory, Rate, Span, milliseconds},
 };
@@ -29,14 +29,15 @@ pub struct Ladder<'a> {
 
 impl<'a> Ladder<'a> {
     pub fn new(advisor: &'a Advisor, question: &'a Question) -> Self {
-        let Question { hardware, mix, measure, limit } = question;
+        let Question { hardware, mix, yielding, measure, limit } = question;
         let catalog = advisor.world.rules.catalog();
         let profile = |declared: &Declared| catalog.workload(declared.class.as_ref()?, &hardware.setup);
         let rated = |declared: &Declared| Declared {
             rate: declared.rate.or(profile(declared).map(|p| p.default_rate())),
             ..declared.clone()
         };
-        let mix = mix.iter().map(rated).collect_vec();
+        let mut mix = mix.iter().map(rated).collect_vec();
+        yielding.iter().for_each(|&job| mix[job].rate = Some(Rate::MAX));
         let answers = |declared: &Declared| profile(declared).is_some_and(|p| p.has(measure.metric));
         let serves = |declared: &Declared| answers(declared) && declared.rate != Some(Rate::MAX);
         // Beside a server, a tenant that runs back to back is batch work, whose latency nobody waits for.
@@ -57,15 +58,22 @@ impl<'a> Ladder<'a> {
             observed_over: Vec::new(),
         });
         let rules = Rules::new(catalog.clone(), budgets, Settings::default());
-        let pod = |declared: Declared| {
-            let is_budgeted = if has_server { serves(&declared) } else { answers(&declared) };
+        let pod = |(position, declared): (usize, Declared)| {
+            let yields = yielding.contains(&position);
+            let is_budgeted = !yields && if has_server { serves(&declared) } else { answers(&declared) };
             let labels = if is_budgeted { budgeted.clone() } else { Labels::new() };
             let spec =
                 TemplateSpec { labels, declared, ..TemplateSpec::one_replica("nvidia.com/gpu".into()) };
-            let pod = Pod::unnamed(Arc::new(spec.into()));
-            Pod { name: shape::label(&rules, &pod).into(), ..pod }
+            // Memory is checked by the declaration, and not by the role.
+            let role = if yields { Role::Job { memory: Memory::default() } } else { Role::Server };
+            let lends = !yielding.is_empty() && hardware.mps_replicas().is_none();
+            let pod = Pod::unnamed(Arc::new(Template::from(spec).with_role(lends.then_some(role))));
+            Pod {
+                name: format!("{}{}", shape::label(&rules, &pod), if yields { ",yield" } else { "" }).into(),
+                ..pod
+            }
         };
-        let pods = mix.into_iter().map(pod).collect();
+        let pods = mix.into_iter().enumerate().map(pod).collect();
         Self { advisor, question, rules, gpu: SingleGpu::new(hardware), pods }
     }
 
@@ -101,6 +109,7 @@ impl<'a> Ladder<'a> {
             upper_ms: shared.map(|shared| milliseconds(shared.upper)),
             df: worst.and_then(|worst| worst.df()),
             upper_df: worst.and_then(|worst| worst.upper_df()),
+            prediction: worst,
             throughput,
             memory: site.residents.iter().filter_map(|pod| judge.footprint(&site, pod)).reduce(|a, b| a + b),
             limited_by,

@@ -13,7 +13,7 @@ use tailgate_api::{
     pod::{Declared, Pod},
     units::{Df, GpuModel, GpuSetup, Measure, Memory, Span, rounded, rounded_up},
 };
-use tailgate_model::Limit;
+use tailgate_model::{Limit, Prediction};
 
 use self::ladder::Ladder;
 use crate::{Advisor, Hardware, allowance, counted, in_parallel, pack::Price};
@@ -28,6 +28,8 @@ const MOST_RUNGS: usize = 48;
 pub struct Question {
     pub hardware: Hardware,
     pub mix: Vec<Declared>,
+    /// The positions in the mix of the tenants that yield. The others are then their servers.
+    pub yielding: Vec<usize>,
     pub measure: Measure,
     pub limit: Limit,
 }
@@ -66,6 +68,8 @@ pub struct Rung {
     pub upper_ms: Option<f64>,
     pub df: Option<f64>,
     pub upper_df: Option<f64>,
+    #[serde(skip)]
+    pub prediction: Option<Prediction>,
     /// Requests answered each second by all the tenants.
     pub throughput: f64,
     /// What is declared or profiled.

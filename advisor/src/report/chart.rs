@@ -1,35 +1,35 @@
 //! One frontier as a chart.
 
 use itertools::Itertools;
-use tailgate_api::units::milliseconds;
-use tailgate_render::chart::{Axis, Chart, Mark, RED, Series, colour};
+use tailgate_model::Limit;
+use tailgate_render::chart::{Axis, Chart, GREY, Mark, RED, Series, colour};
 
-use crate::frontier::{Advice, Rung};
+use crate::{Deciding, Unit, frontier::Advice};
 
 type Point = (f64, f64);
 
-/// `None` when no rung has a latency.
+/// It draws the figure that stops the count, in the unit of that limit. `None` when no rung has a latency.
 pub fn frontier(advice: &Advice) -> Option<String> {
-    let points = |of: fn(&Rung) -> Option<f64>| {
-        advice.frontier.iter().map_while(|rung| Some((rung.tenants as f64, of(rung)?))).collect_vec()
+    let rungs = advice.frontier.iter().map_while(|rung| rung.prediction).collect_vec();
+    let last = rungs.get(advice.replicas).or(rungs.last())?;
+    let Deciding { unit, limit, .. } = Deciding::of(advice.limit, last)?;
+    let (title, only) = match unit {
+        Unit::Df => (format!("DF of {}", advice.measure), Limit { latency: None, ..advice.limit }),
+        Unit::Ms => (format!("{}, ms", advice.measure), Limit { df: None, ..advice.limit }),
     };
-    let (estimates, bounds) = (points(|rung| rung.shared_ms), points(|rung| rung.upper_ms));
-    let solo = estimates.first()?.1;
-    let by_df = advice.limit.df.map(|df| df.get() * solo);
-    let limit = by_df.into_iter().chain(advice.limit.latency.map(milliseconds)).reduce(f64::min)?;
-    // Past the cliff the latencies would flatten all that matters.
-    let highest = bounds.iter().map(|(_, ms)| *ms).fold(limit.max(solo), f64::max);
-    let top = highest.min(limit.max(solo) * 3.0) * 1.1;
+    let figures = (1..).map(f64::from).zip(rungs.iter().map_while(|rung| Deciding::of(only, rung)));
+    let (estimates, bounds): (Vec<_>, Vec<_>) = figures.map(|(x, y)| ((x, y.estimate), (x, y.upper))).unzip();
+    // Past the cliff the figures would flatten all that matters.
+    let least = limit.max(estimates.first()?.1);
+    let top = bounds.iter().map(|(_, figure)| *figure).fold(least, f64::max).min(least * 3.0) * 1.1;
 
-    let (x, y) = (
-        Axis::whole("tenants", advice.frontier.len()),
-        Axis::linear(format!("{}, ms", advice.measure), [top]),
-    );
+    let (x, y) = (Axis::whole("tenants", advice.frontier.len()), Axis::linear(title, [top]));
     let series = [
-        Series::new(RED, Mark::ThinLine, [(x.bounds().start, limit), (x.bounds().end, limit)]),
-        Series::new(colour(0), Mark::ThinLine, cut_off(&bounds, top)),
-        Series::new(colour(0), Mark::Line, cut_off(&estimates, top)),
-        Series::new(colour(0), Mark::Dots, estimates.iter().copied().take(advice.replicas)),
+        Series::new(colour(0), Mark::Line, cut_off(&bounds, top)).labelled("upper bound"),
+        Series::new(GREY, Mark::ThinLine, cut_off(&estimates, top)).labelled("estimate"),
+        Series::new(RED, Mark::ThinLine, [(x.bounds().start, limit), (x.bounds().end, limit)])
+            .labelled("budget"),
+        Series::new(colour(0), Mark::Dots, bounds.iter().copied().take(advice.replicas)),
     ];
     Chart::new((440, 220), x, y).svg(&series).ok()
 }

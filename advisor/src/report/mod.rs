@@ -1,4 +1,4 @@
-//! The heat map, the frontiers and the plan as one page.
+//! The teams, the map, the frontiers and the plan as one page.
 
 mod chart;
 mod heat;
@@ -6,17 +6,23 @@ mod heat;
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use maud::{Markup, PreEscaped, html};
-use tailgate_api::units::rounded;
+use tailgate_api::{list, units::rounded};
 use tailgate_model::Limit;
-use tailgate_render::html::{page, table};
+use tailgate_plan::Placement;
+use tailgate_render::{
+    html::{page, table},
+    without_empty_columns,
+};
+use tailgate_verdict::words::{ASK_EXPLAIN, Ruling};
 
 use crate::{
     Advisor, Hardware, allowance, counted,
     frontier::{Advice, Question},
-    pack::{Plan, Price, Relief},
+    pack::{Alternative, Nodes, Plan, Relief, Sizing, Strategy, Supply},
     shape,
-    top::Top,
+    top::{NamespaceUsage, Top, WAITING_HEADER, waiting_rows},
 };
 
 /// Frontiers are drawn for this many of the commonest shapes under a budget.
@@ -25,15 +31,27 @@ const FRONTIERS: usize = 6;
 const UNFOLDED: usize = 12;
 
 impl Advisor {
-    /// The frontiers and the plan are for `hardware`.
-    pub fn report(&self, hardware: &Hardware, replicas: u32, price: Option<Price>) -> String {
-        let (top, plan) = (self.top(), self.pack(hardware, replicas, price));
+    pub fn report(&self, sizing: &Sizing, now: Timestamp) -> String {
+        let (top, plan, placements) = (self.top(), self.pack(sizing), self.placements());
+        let teams = NamespaceUsage::rows(&self.namespaces(), &top, &placements);
+        // The frontiers are for the GPU that the plan has most of.
+        let hardware = match &sizing.supply {
+            Supply::Alike(alike) => Some(alike.hardware.clone()),
+            Supply::Offered(_) => {
+                plan.gpu.clone().map(|setup| Hardware { setup: setup.clone(), ..self.hardware(&setup.model) })
+            }
+        };
         let body = html! {
             h1 { "GPU sharing report" }
-            p.muted { "DF is a pod's latency on its shared GPU, divided by its latency alone. All are predictions; budgets are held against their upper bounds." }
+            p.muted { (now.strftime("%Y-%m-%d %H:%M UTC")) ". DF is a pod's latency on its shared GPU, divided by its latency alone, and speed is the same for a job's throughput. All are predictions; budgets are held against their upper bounds." }
             (figures(&top, &plan))
-            @if !top.nodes.is_empty() { (heat::section(&top, &self.sharing_modes())) }
-            (frontiers(&self.frontiers(hardware)))
+            @if !top.nodes.is_empty() {
+                h2 { "Teams" }
+                (folded(teams.len(), "namespace", filled(&NamespaceUsage::HEADER, teams)))
+                (waiting(&placements))
+                (heat::section(&top, &self.sharing_modes()))
+            }
+            (frontiers(&hardware.map(|hardware| self.frontiers(&hardware)).unwrap_or_default()))
             (packing(&plan))
             (moves(&self.relief()))
         };
@@ -51,7 +69,13 @@ impl Advisor {
             let (mix, measure, limit) = (vec![policy.declared.clone()], budget.measure(), Limit::of(budget));
             Some((
                 budget.to_string(),
-                self.replicas(&Question { hardware: hardware.clone(), mix, measure, limit }),
+                self.replicas(&Question {
+                    hardware: hardware.clone(),
+                    mix,
+                    yielding: Vec::new(),
+                    measure,
+                    limit,
+                }),
             ))
         });
         frontiers.take(FRONTIERS).collect()
@@ -73,7 +97,7 @@ fn frontiers(frontiers: &[(String, Advice)]) -> Markup {
     html! {
         h2 { "How far to share" }
         @if frontiers.is_empty() { p { "No pod has both a budget and a profile, so there is no frontier to draw." } }
-        @else { p.muted { "Copies of one pod on one GPU. The thick line is the estimate, the thin one its upper bound, the red one the budget." } }
+        @else { p.muted { "Copies of one pod on one GPU. A dot marks each count whose upper bound keeps the budget." } }
         div.cards {
             @for (budget, advice) in frontiers {
                 div.card {
@@ -92,31 +116,54 @@ fn frontiers(frontiers: &[(String, Advice)]) -> Markup {
     }
 }
 
+fn waiting(placements: &[Placement]) -> Markup {
+    let held = placements.iter().filter(|pod| pod.verdict != Ruling::Admitted);
+    let held = held.map(|pod| (&pod.explanation, format!("{}/{}", pod.namespace, pod.name))).into_group_map();
+    let rows = waiting_rows(placements);
+    html! {
+        @if !rows.is_empty() {
+            h2 { "Pods that wait" }
+            (folded(rows.len(), "group", table(&WAITING_HEADER, rows)))
+        }
+        @if !held.is_empty() {
+            (folded(held.len(), "reason", html! {
+                @for (why, pods) in held.iter().sorted_by_key(|(_, pods)| *pods) { b { (list(pods)) } pre { (why.replace(ASK_EXPLAIN, "")) } }
+            }))
+        }
+    }
+}
+
 fn packing(plan: &Plan) -> Markup {
     let most = plan.comparison.iter().map(|strategy| strategy.gpus).max().unwrap_or(0).max(1);
+    let (header, rows) =
+        without_empty_columns(&Strategy::HEADER, plan.comparison.iter().map(Strategy::cells).collect());
     let layouts = plan.layouts();
-    let rows = layouts.iter().map(|(gpus, contents)| vec![gpus.to_string(), (*contents).into()]);
     html! {
         h2 { "Plan" }
         p { (plan) }
-        table {
-            tr {
-                th { "Strategy" } th.wide { "GPUs" } th { "Pods over budget" } th { "Pods out of memory" }
-                @if plan.comparison[0].cost_per_month.is_some() { th { "Cost a month" } }
-            }
-            @for strategy in &plan.comparison {
-                tr {
+        div.scroll { table {
+            tr { @for title in header { th.wide[title == "GPUS"] { (title) } } }
+            @for (strategy, cells) in plan.comparison.iter().zip(rows) {
+                tr.bad[strategy.pods_over_budget + strategy.pods_out_of_memory > 0] {
                     td { (strategy.name) }
                     td { span.bar style={ "width:" (rounded(80.0 * strategy.gpus as f64 / most as f64)) "%" } {} (strategy.gpus) }
-                    @for count in [strategy.pods_over_budget, strategy.pods_out_of_memory] { td.bad[count > 0] { (count) } }
-                    @if let Some(cost) = strategy.cost_per_month { td { (format!("{cost:.0}")) } }
+                    @for cell in &cells[2..] { td { (cell) } }
                 }
             }
-        }
+        } }
+        @for need in &plan.needs { p { (need) } }
         @for text in &plan.unmet { p.bad { (text) } }
-        (folded(layouts.len(), "layout", table(&["GPUs", "Each holds"], rows)))
+        (filled(&Nodes::HEADER, plan.nodes.iter().map(Nodes::cells).collect()))
+        (filled(&Alternative::HEADER, plan.alternatives.iter().map(Alternative::cells).collect()))
+        (folded(layouts.len(), "layout", table(&["GPUS", "EACH HOLDS"], layouts)))
         @for note in &plan.notes { p.muted { (note) } }
     }
+}
+
+/// A table of the columns that have something to say.
+fn filled(header: &[&str], rows: Vec<Vec<String>>) -> Markup {
+    let (header, rows) = without_empty_columns(header, rows);
+    table(&header, rows)
 }
 
 fn moves(Relief { moves, stuck }: &Relief) -> Markup {

@@ -21,6 +21,8 @@ pub struct Exposure {
     pub df: Option<String>,
     /// The server has a budget, which is broken.
     pub budgeted: bool,
+    #[serde(skip)]
+    workload: String,
 }
 
 #[derive(PartialEq, Eq)]
@@ -36,6 +38,8 @@ impl Advisor {
             let budgeted = !self.world.rules.policy(&pod.template).budgets.is_empty();
             let is_safe = budgeted && standing.breaches.is_empty();
             let batch = standing.neighbours.iter().filter(|other| self.role(other) == Some(Role::Batch));
+            let signals = self.world.rules.role_on(site, pod).is_ok();
+            let batch = batch.filter(|other| !(signals && site.yields(other)));
             let batch = batch.map(ToString::to_string).collect_vec();
             (self.shows(pod) && self.role(pod) == Some(Role::Server) && !is_safe && !batch.is_empty()).then(
                 || Exposure {
@@ -45,6 +49,7 @@ impl Advisor {
                     certain: site.node.pools.iter().all(|pool| pool.gpus == 1),
                     df: standing.df().map(words::df),
                     budgeted,
+                    workload: shape::workload(pod),
                 },
             )
         };
@@ -63,6 +68,18 @@ impl Advisor {
             Some(_) => Some(Role::Server),
             None => SERVERS.contains(&owner).then_some(Role::Server),
         }
+    }
+}
+
+impl Exposure {
+    /// A line for each workload: its first such pod, and how many more it has.
+    pub fn summary(all: &[Self]) -> Vec<String> {
+        let counts = all.iter().counts_by(|one| &one.workload);
+        let line = |first: &Self| match counts[&first.workload] - 1 {
+            0 => first.to_string(),
+            more => format!("{first}; likewise {more} more of {}", first.workload),
+        };
+        all.iter().unique_by(|one| &one.workload).map(line).collect()
     }
 }
 

@@ -3,24 +3,29 @@
 //! A free slot is not room. Room is counted by offering each node more pods like those that the cluster has.
 
 mod exposure;
+mod gain;
 mod namespaces;
 mod stale;
 mod unprofiled;
 mod view;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::Arc};
 
 pub use exposure::Exposure;
+pub use gain::Gain;
 use itertools::Itertools;
-pub use namespaces::NamespaceUsage;
+pub use namespaces::{NamespaceUsage, WAITING_HEADER, waiting_rows};
 pub use stale::StaleWorkload;
 use tailgate_api::{budget::Budget, node::Pool, pod::Pod};
 use tailgate_model::Limit;
 use tailgate_verdict::{judge::Standing, site::Site};
 pub use unprofiled::{AssumedWait, Limiter, Unprofiled};
-pub use view::{Modes, PodRow, PoolRow, Room, Slot, Top, Totals};
+pub use view::{GpuRow, Modes, PodRow, PoolRow, Room, Slot, Top, Totals};
 
-use crate::{Advisor, Deciding, allowance, in_parallel, shape};
+use crate::{
+    Advisor, Deciding, allowance, in_parallel,
+    shape::{self, width},
+};
 
 /// The replicas that are assumed for a GPU which is not shared yet.
 pub const ASSUMED_REPLICAS: u32 = 10;
@@ -66,8 +71,9 @@ impl Advisor {
             free_slots: sum(|row| row.free_slots),
             unusable_slots: sum(|row| row.unusable_slots),
             stranded_gpus: sum(|row| row.stranded_gpus),
+            lent_gpus: nodes.iter().flat_map(|row| &row.by_gpu).fold(0.0, |sum, gpu| sum + gpu.lent),
         };
-        Top { totals, nodes, exposed }
+        Top { totals, nodes, exposed, gain_by_lending: self.gain_by_lending() }
     }
 
     fn row(&self, site: &Site, pool: &Pool, standings: &[Standing], samples: &[&Pod]) -> PoolRow {
@@ -83,7 +89,13 @@ impl Advisor {
 
         let free_slots = site.free_replicas(pool);
         let usable = room.iter().map(|(pod, room)| room * pod.template.slots(&pool.resource).max(1)).max();
-        let idle = pool.gpus.saturating_sub(busy_gpus(&tenants));
+        let gpu = |pods: Vec<&Arc<Pod>>| GpuRow {
+            pods: pods.iter().map(ToString::to_string).collect(),
+            idle: judge.idle(site, &pods),
+            lent: judge.lent(site, &pods),
+        };
+        let by_gpu = site.occupancy(pool).into_iter().map(gpu).collect_vec();
+        let idle = by_gpu.iter().filter(|gpu| gpu.pods.is_empty()).count() as u32;
         let widest = room.iter().filter(|(pod, _)| width(pod) > 1).max_by_key(|(pod, _)| width(pod));
         let widest = widest
             .filter(|(pod, _)| width(pod) <= pool.gpus && pod.constraints.obstacle(&site.node).is_none());
@@ -97,7 +109,9 @@ impl Advisor {
             cordoned: site.node.is_cordoned(),
             memory: (pool.memory.or_else(|| self.world.rules.catalog().gpu(&model?.time_sliced())?.memory()))
                 .map(|m| m.times(pool.gpus.into())),
+            gpus_are_known: pool.gpus == 1 || tenants.iter().all(|tenant| !tenant.devices.is_empty()),
             tenants,
+            by_gpu,
             free_slots,
             unusable_slots: usable.map_or(0, |usable| free_slots.saturating_sub(usable)),
             stranded_gpus: widest.map_or(0, |(pod, room)| idle - (idle / width(pod)).min(*room) * width(pod)),
@@ -132,6 +146,8 @@ impl Advisor {
             df: standing.df().filter(|df| df.is_finite()),
             upper_df: standing.forecast.as_ref().and_then(|forecast| forecast.prediction.upper_df()),
             deciding,
+            speed: standing.speed,
+            yields: site.yields(pod),
             saturated: standing.df() == Some(f64::INFINITY),
             budget: Some(budgets.join("; ")).filter(|budgets| !budgets.is_empty()),
             memory: judge.footprint(site, pod),
@@ -139,15 +155,4 @@ impl Advisor {
             shown: self.shows(pod),
         }
     }
-}
-
-/// The GPUs that a pod may load.
-fn width(pod: &Pod) -> u32 {
-    pod.template.slots.iter().map(|(_, slots)| *slots).max().unwrap_or(0)
-}
-
-/// The most GPUs that these tenants can be on.
-fn busy_gpus(tenants: &[PodRow]) -> u32 {
-    let known = tenants.iter().flat_map(|tenant| &tenant.devices).unique().count() as u32;
-    known + tenants.iter().filter(|tenant| tenant.devices.is_empty()).map(|tenant| tenant.slots).sum::<u32>()
 }

@@ -10,7 +10,7 @@ use tailgate_api::{
 };
 use tailgate_verdict::words;
 
-use super::Exposure;
+use super::{Exposure, Gain};
 use crate::{Deciding, counted};
 
 /// Enough for 8 GPUs of 64 replicas.
@@ -27,6 +27,9 @@ pub struct Top {
     pub nodes: Vec<PoolRow>,
     /// Servers that share a GPU with batch jobs.
     pub exposed: Vec<Exposure>,
+    /// Absent unless some batch work could yield, and does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gain_by_lending: Option<Gain>,
 }
 
 #[derive(Debug, Serialize)]
@@ -39,6 +42,7 @@ pub struct Totals {
     pub free_slots: usize,
     pub unusable_slots: usize,
     pub stranded_gpus: usize,
+    pub lent_gpus: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,12 +58,24 @@ pub struct PoolRow {
     #[serde(rename = "memoryMiB")]
     pub memory: Option<Memory>,
     pub tenants: Vec<PodRow>,
+    pub by_gpu: Vec<GpuRow>,
+    /// Otherwise `by_gpu` is one of the ways in which the kubelet may have spread the pods.
+    pub gpus_are_known: bool,
     pub free_slots: u32,
     /// The free slots that no sampled pod could take.
     pub unusable_slots: u32,
     /// The idle GPUs that the cluster's widest pod could not use.
     pub stranded_gpus: u32,
     pub room: Vec<Room>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GpuRow {
+    pub pods: Vec<String>,
+    /// The share of its time that no pod uses. `None` where a pod has no profile.
+    pub idle: Option<f64>,
+    /// The share that jobs use while they yield to its servers.
+    pub lent: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -76,6 +92,10 @@ pub struct PodRow {
     /// What its tightest budget is held against.
     pub deciding: Option<Deciding>,
     pub saturated: bool,
+    /// For batch work, its throughput as a share of that alone.
+    pub speed: Option<f64>,
+    /// It waits for the servers of its GPU.
+    pub yields: bool,
     /// What its budgets allow.
     pub budget: Option<String>,
     /// `None` when neither declared nor profiled.
@@ -102,17 +122,20 @@ pub enum Slot {
     Tight,
     WithinBudget,
     NoBudget,
+    /// Only a cell is that. The state of such a pod is `NoBudget`.
+    Yields,
     Free,
     Unusable,
     Stranded,
 }
 
 impl Slot {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::OverBudget,
         Self::Tight,
         Self::WithinBudget,
         Self::NoBudget,
+        Self::Yields,
         Self::Free,
         Self::Unusable,
         Self::Stranded,
@@ -124,6 +147,7 @@ impl Slot {
             Self::Tight => "near its budget",
             Self::WithinBudget => "within budget",
             Self::NoBudget => "no budget",
+            Self::Yields => "yields",
             Self::Free => "free",
             Self::Unusable => "free but unusable",
             Self::Stranded => "stranded",
@@ -144,12 +168,19 @@ impl PodRow {
             self.predicted(),
             self.budget.clone().unwrap_or_else(|| "-".into()),
             self.memory.map_or("?".into(), |memory| memory.to_string()),
-            self.state.meaning().into(),
+            self.slot().meaning().into(),
         ]
     }
 
-    /// The figure that matters to the pod: `DF 1.4 (up to 1.6)`, `12 ms (up to 15)`, `saturated`, or `?`.
+    pub(crate) fn slot(&self) -> Slot {
+        if self.yields && self.state == Slot::NoBudget { Slot::Yields } else { self.state }
+    }
+
+    /// The figure that matters to the pod: `DF 1.4 (up to 1.6)`, `12 ms (up to 15)`, `speed 0.48`, `saturated`, or `?`.
     pub(crate) fn predicted(&self) -> String {
+        if let Some(speed) = self.speed.filter(|_| self.deciding.is_none()) {
+            return format!("speed {speed:.2}");
+        }
         match (self.deciding, self.df) {
             (Some(deciding), _) => deciding.to_string(),
             (None, Some(df)) => format!("DF {}", words::df(df)),
@@ -166,7 +197,7 @@ impl PoolRow {
         let stranded = (self.stranded_gpus * self.replicas).min(self.free_slots);
         let unusable = self.unusable_slots.min(self.free_slots - stranded);
         (self.tenants.iter())
-            .flat_map(|tenant| std::iter::repeat_n((tenant.state, Some(tenant)), tenant.slots as usize))
+            .flat_map(|tenant| std::iter::repeat_n((tenant.slot(), Some(tenant)), tenant.slots as usize))
             .chain(cells(Slot::Free, self.free_slots - stranded - unusable))
             .chain(cells(Slot::Unusable, unusable))
             .chain(cells(Slot::Stranded, stranded))
@@ -205,7 +236,8 @@ impl PoolRow {
 
 impl std::fmt::Display for Totals {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { gpus, pods, over_budget, waiting, free_slots, unusable_slots, stranded_gpus } = *self;
+        let Self { gpus, pods, over_budget, waiting, free_slots, unusable_slots, stranded_gpus, lent_gpus } =
+            *self;
         write!(
             f,
             "{} on {}: {over_budget} over budget; {waiting} more waiting. ",
@@ -219,6 +251,9 @@ impl std::fmt::Display for Totals {
                 " {} stranded: idle, but too few on a node for the widest pod.",
                 counted(stranded_gpus, "GPU")
             )?;
+        }
+        if lent_gpus > 0.0 {
+            write!(f, " Jobs that yield use {lent_gpus:.1} GPUs of the servers' idle time.")?;
         }
         Ok(())
     }

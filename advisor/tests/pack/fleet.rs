@@ -5,7 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use rand::{RngExt, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
-use tailgate_advisor::{Advisor, pack::Plan};
+use tailgate_advisor::{
+    Advisor,
+    pack::{Alike, NodeShape, Plan, Sizing, Supply},
+};
 use tailgate_api::{
     node::{Node, Pool},
     pod::Pod,
@@ -21,7 +24,7 @@ const SERVERS: [(&str, u32); 6] =
 
 /// So many Deployments, each of as many pods as `replicas` says. One in four is a batch job.
 pub fn fleet(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<Item = usize>) -> Advisor {
-    advisor(&manifests(random, replicas))
+    advisor(&[manifests(random, replicas), vec![stacking()]].concat())
 }
 
 pub fn advisor(manifests: &[Value]) -> Advisor {
@@ -38,23 +41,31 @@ pub fn manifests(random: &mut Xoshiro256PlusPlus, replicas: impl IntoIterator<It
         let (class, rate) = if is_batch { ("gemm8k", "max") } else { (class, &*rate) };
         let memory = format!("{}Gi", [2, 2, 8, 20, 45, 70].choose(random).expect("there are sizes"));
         let annotations = json!({"tailgate.dev/class": class, "tailgate.dev/rate": rate, "tailgate.dev/gpu-memory": memory});
-        let template = json!({
-            "metadata": {"labels": {"app": name}, "annotations": annotations},
-            "spec": {"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": 1}}}]},
-        });
-        documents.push(json!({
-            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
-            "spec": {"replicas": replicas, "template": template},
-        }));
-        let max_df = [1.5, 2.0, 3.0, 5.0, 10.0].choose(random);
-        documents.extend((!is_batch).then(|| {
-            json!({
-                "apiVersion": "tailgate.dev/v1alpha1", "kind": "DegradationBudget", "metadata": {"name": name},
-                "spec": {"selector": {"matchLabels": {"app": name}}, "maxDF": max_df},
-            })
-        }));
+        documents.push(deployment(
+            &name,
+            replicas,
+            &json!({"labels": {"app": name}, "annotations": annotations}),
+        ));
+        let max_df = *[1.5, 2.0, 3.0, 5.0, 10.0].choose(random).expect("there are limits");
+        documents.extend((!is_batch).then(|| budget(&name, max_df)));
     }
     documents
+}
+
+/// `metadata` is that of its pods.
+pub fn deployment(name: &str, replicas: usize, metadata: &Value) -> Value {
+    let spec = json!({"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": 1}}}]});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
+        "spec": {"replicas": replicas, "template": {"metadata": metadata, "spec": spec}},
+    })
+}
+
+pub fn budget(app: &str, max_df: f64) -> Value {
+    json!({
+        "apiVersion": "tailgate.dev/v1alpha1", "kind": "DegradationBudget", "metadata": {"name": app},
+        "spec": {"selector": {"matchLabels": {"app": app}}, "maxDF": max_df},
+    })
 }
 
 /// From 4 to `most` pods, in workloads of up to 3.
@@ -68,8 +79,34 @@ pub fn small_fleet(random: &mut Xoshiro256PlusPlus, most: usize) -> Advisor {
     fleet(random, replicas)
 }
 
+/// For nodes like those of the input, or else for nodes with one GPU.
+pub fn sizing(advisor: &Advisor) -> Sizing {
+    let hardware = advisor.hardware(&GPU.parse().expect("it is a model"));
+    Alike { hardware, has_any_model: false, replicas: Some(REPLICAS), gpus_per_node: None }.into()
+}
+
 pub fn pack(advisor: &Advisor) -> Plan {
-    advisor.pack(&advisor.hardware(&GPU.parse().expect("it is a model")), REPLICAS, None)
+    advisor.pack(&sizing(advisor))
+}
+
+/// The settings under which batch work is stacked like any other, so that only budgets and memory set the GPUs.
+pub fn stacking() -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tailgate"}, "data": {"settings.yaml": "maxBusyPerGpu: 0"}})
+}
+
+/// A node, as a shape or in a cluster. `labels` are added to those of feature discovery.
+pub fn node(name: &str, (gpus, replicas): (u32, u32), cpus: u32, labels: &Value) -> Value {
+    let mut all = json!({"nvidia.com/gpu.product": GPU, "nvidia.com/gpu.count": gpus.to_string(), "nvidia.com/gpu.replicas": replicas.to_string()});
+    labels.as_object().into_iter().flatten().for_each(|(key, value)| all[key] = value.clone());
+    json!({
+        "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": all},
+        "status": {"allocatable": {"nvidia.com/gpu": gpus * replicas, "cpu": cpus, "pods": 110}},
+    })
+}
+
+pub fn offered(nodes: &[Value]) -> Sizing {
+    let shapes = NodeShape::offered(advisor(nodes).cluster()).expect("the shapes are valid");
+    Sizing { supply: Supply::Offered(shapes), lends: false, spare: 0, price: None }
 }
 
 pub fn gpu<'p>(pods: impl Iterator<Item = &'p Pod>) -> Site {

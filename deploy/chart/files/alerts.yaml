@@ -81,13 +81,45 @@ groups:
           summary: Tailgate is paused, and guards no budget.
           description: "`tailgate resume` restores the guard."
           runbook: docs/runbook.md#alerts
+      # These have the label `namespace` of the team that they are about, so that Alertmanager can route them to it.
       - alert: TailgateBudgetIsBroken
-        expr: max(tailgate_pods_over_budget) > 0
+        expr: max by (tenant, budget) (tailgate_budget_pods_over) > 0
+        for: 15m
+        labels: {severity: warning, namespace: "{{ $labels.tenant }}"}
+        annotations:
+          summary: "{{ $value }} running pods are over the budget {{ $labels.tenant }}/{{ $labels.budget }}."
+          description: "`kubectl describe degradationbudget` names them."
+          runbook: docs/runbook.md#alerts
+      - alert: TailgateBudgetHoldsPods
+        expr: max by (tenant, budget) (tailgate_budget_pods_held) > 0
+        for: 15m
+        labels: {severity: warning, namespace: "{{ $labels.tenant }}"}
+        annotations:
+          summary: "{{ $value }} pods of the budget {{ $labels.tenant }}/{{ $labels.budget }} have no node."
+          description: "The service is short of replicas. `kubectl describe pod` says why."
+          runbook: docs/runbook.md#alerts
+      - alert: TailgateBudgetSelectsNothing
+        expr: max by (tenant, budget) (tailgate_budget_pods) == 0
+        for: 1h
+        labels: {severity: info, namespace: "{{ $labels.tenant }}"}
+        annotations:
+          summary: The budget {{ $labels.tenant }}/{{ $labels.budget }} selects no GPU pod.
+          description: It protects nothing. Correct its selector, unless its workload is scaled to zero.
+          runbook: docs/runbook.md#alerts
+      - alert: TailgateTeamWaits
+        expr: max by (tenant) (tailgate_tenant_longest_hold_seconds) > 15 * 60
+        labels: {severity: info, namespace: "{{ $labels.tenant }}"}
+        annotations:
+          summary: A pod in {{ $labels.tenant }} has been held for {{ $value | humanizeDuration }}.
+          description: "`kubectl describe pod` says why."
+          runbook: docs/runbook.md#alerts
+      - alert: TailgateMemoryIsShort
+        expr: max(tailgate_pods_over_budget) > (sum(max by (tenant, budget) (tailgate_budget_pods_over)) or vector(0))
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} running pods are over their budget."
-          description: "`kubectl get degradationbudgets -A` shows which budgets."
+          summary: Some running pods need more memory than their GPU has.
+          description: "`tailgate top` shows them."
           runbook: docs/runbook.md#alerts
       - alert: TailgatePodWaits
         expr: max by (class) (tailgate_longest_hold_seconds) > 15 * 60

@@ -27,6 +27,8 @@ pub const NODE_MODEL: &str = "tailgate.dev/gpu-model";
 pub const NODE_GPUS: &str = "tailgate.dev/gpu-count";
 pub const NODE_MEMORY: &str = "tailgate.dev/gpu-memory";
 pub const NODE_ALLOCATION: &str = "tailgate.dev/allocation";
+/// What the node costs for an hour. Only `advise pack` reads it.
+pub const NODE_PRICE: &str = "tailgate.dev/price";
 
 /// A marker with the label `closed.tailgate.dev/<key>` closes its node to the pods of that key.
 pub const CLOSED: &str = "closed.tailgate.dev/";

@@ -78,10 +78,7 @@ impl Node {
     /// Whether the node is cordoned, or an autoscaler is emptying it. It then gets no marker, which would be evicted
     /// and put back for ever.
     pub fn may_be_drained(&self) -> bool {
-        let by_autoscaler = |taint: &Taint| {
-            matches!(&*taint.key, "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted")
-        };
-        self.is_cordoned() || self.taints.iter().any(by_autoscaler)
+        self.taints.iter().any(Taint::is_drain)
     }
 }
 
@@ -127,6 +124,11 @@ impl Taint {
 
     pub fn is_cordon(&self) -> bool {
         self.key == Self::CORDON
+    }
+
+    /// Whether it is a cordon, or the mark of an autoscaler that is emptying the node.
+    pub fn is_drain(&self) -> bool {
+        matches!(&*self.key, Self::CORDON | "ToBeDeletedByClusterAutoscaler" | "karpenter.sh/disrupted")
     }
 }
 

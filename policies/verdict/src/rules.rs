@@ -89,6 +89,12 @@ impl Rules {
         Self { unprotected, ..self }
     }
 
+    /// These rules with other budgets and settings, for a question about what would be.
+    pub fn revised(&self, budgets: impl IntoIterator<Item = Budget>, settings: Settings) -> Self {
+        Self::new(self.catalog.clone(), budgets, settings)
+            .with_disruption_budgets(self.disruption_budgets.clone())
+    }
+
     pub fn with_edits(self, edits: BudgetEdits) -> Self {
         Self { edits, ..self }
     }

@@ -14,7 +14,7 @@ use tailgate_api::{
 use tailgate_model::Limit;
 
 use crate::{
-    args::{FleetArgs, GpuArgs, Named, SourceArgs, gpu_profile},
+    args::{GpuArgs, Named, PriceArgs, SourceArgs, gpu_profile},
     output::{self, Format, Outcome},
 };
 
@@ -58,15 +58,18 @@ pub struct BudgetArgs {
     /// How many pods there are. By default those of the class in the input, or else 100.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pods: Option<u32>,
+    /// The most pods on one GPU.
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=64))]
+    replicas: u32,
     #[command(flatten)]
-    fleet: FleetArgs,
+    price: PriceArgs,
     #[command(flatten)]
     mix: MixArgs,
 }
 
 #[derive(clap::Args)]
 struct MixArgs {
-    /// CLASS[@RATE][,burst=N][,contexts=N]. Several make a mix, whose tenants join the GPU in turn.
+    /// CLASS[@RATE][,burst=N][,contexts=N][,yield]. Several make a mix, whose tenants join the GPU in turn.
     #[arg(required = true, value_name = "TENANT", num_args = 1..=48)]
     tenants: Vec<Named>,
     /// Each tenant's GPU memory, such as 20Gi or 25%. By default, its profile's.
@@ -95,7 +98,10 @@ impl MixArgs {
         let measure = Measure { metric: self.metric, percentile: self.percentile };
         let profiles: Vec<_> =
             self.tenants.iter().map(|named| named.profile(catalog, model)).try_collect()?;
-        let has_latency = profiles.iter().flatten().any(|profile| profile.has(self.metric));
+        let has_latency =
+            self.tenants.iter().zip(&profiles).any(|(named, profile)| {
+                !named.yields && profile.is_some_and(|profile| profile.has(self.metric))
+            });
         ensure!(has_latency, "no tenant has a {measure} to hold to a budget");
         let declare = |Named { class, rate, burst, contexts, .. }| Declared {
             class: Some(class),
@@ -105,7 +111,12 @@ impl MixArgs {
             contexts,
         };
         let mix = self.tenants.iter().cloned().map(declare).collect();
-        Ok((advisor, Question { hardware, mix, measure, limit }))
+        let yielding = self.tenants.iter().positions(|named| named.yields).collect_vec();
+        ensure!(
+            yielding.is_empty() || hardware.mps_replicas().is_none(),
+            "a tenant cannot yield under MPS; leave out ,yield or --sharing"
+        );
+        Ok((advisor, Question { hardware, mix, yielding, measure, limit }))
     }
 }
 
@@ -201,8 +212,7 @@ pub fn budget(args: &BudgetArgs) -> anyhow::Result<Outcome> {
             ("MAX-LATENCY", spans.iter().map(|span| Limit { df: None, latency: Some(span.0) }).collect())
         }
     };
-    let (costs, notes) =
-        advisor.costs(&question, &limits, (pods, args.fleet.replicas as usize), args.fleet.price);
+    let (costs, notes) = advisor.costs(&question, &limits, (pods, args.replicas as usize), args.price.price);
     let gpu = &question.hardware.setup;
     if args.mix.output == Format::Json {
         output::json(
@@ -211,7 +221,7 @@ pub fn budget(args: &BudgetArgs) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Fine);
     }
     let header = [title, "PODS/GPU", "GPUS", "LATENCY-MS", "DF", "LIMIT", "COST/MONTH"];
-    let header = &header[..header.len() - usize::from(args.fleet.price.is_none())];
+    let header = &header[..header.len() - usize::from(args.price.price.is_none())];
     let row = |cost: &Cost| {
         let limit = cost.max_df.iter().map(Df::to_string).chain(cost.max_latency.iter().map(Span::to_string));
         let mut cells = limit.collect_vec();

@@ -5,9 +5,12 @@ mod profiling;
 use std::io::IsTerminal;
 
 use itertools::Itertools;
-use tailgate_advisor::top::{Modes, NamespaceUsage, PodRow, PoolRow, Slot, StaleWorkload, Top, Unprofiled};
-use tailgate_api::list;
+use tailgate_advisor::top::{
+    Exposure, Modes, NamespaceUsage, PodRow, PoolRow, Slot, StaleWorkload, Top, Unprofiled, WAITING_HEADER,
+    waiting_rows,
+};
 use tailgate_plan::Placement;
+use tailgate_render::without_empty_columns;
 
 use super::own_namespace;
 use crate::{
@@ -98,21 +101,15 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
         .iter()
         .flat_map(|row| row.tenants.iter().filter(|t| t.shown).map(|tenant| tenant.cells(row)));
     parts.extend((top.totals.pods > 0).then(|| output::table(&PodRow::HEADER, tenants)));
-    let is_vague = |row: &PoolRow| row.gpus > 1 && row.tenants.iter().any(|tenant| tenant.devices.is_empty());
-    if top.nodes.iter().any(is_vague) {
-        parts.push("Where a node has several GPUs and no agent, each DF is for the worst group that the pod can be in.".into());
+    if top.nodes.iter().any(|row| !row.gpus_are_known) {
+        parts.push("Where a node has several GPUs and no agent, each figure is for the worst group that the pod can be in.".into());
     }
     parts.extend(waiting_table(waiting));
-    let takes = namespaces.iter().map(|NamespaceUsage { namespace, usage, .. }| {
-        let figures =
-            [usage.slots, usage.closed_slots, usage.gpus].map(|figure| (figure * 100.0).round() / 100.0);
-        [namespace.to_string()].into_iter().chain(figures.map(|figure| figure.to_string())).collect()
-    });
-    parts.extend(
-        (!namespaces.is_empty())
-            .then(|| output::table(&["NAMESPACE", "SLOTS", "CLOSED SLOTS", "GPUS"], takes)),
-    );
+    let (header, rows) =
+        without_empty_columns(&NamespaceUsage::HEADER, NamespaceUsage::rows(namespaces, top, waiting));
+    parts.extend((!rows.is_empty()).then(|| output::table(&header, rows)));
     parts.push(top.totals.to_string());
+    parts.extend(top.gain_by_lending.iter().map(ToString::to_string));
     if !top.exposed.is_empty() {
         let advice = match top.exposed.iter().all(|server| server.budgeted) {
             true => "Their budgets evict nothing; `tailgate advise rebalance` says which pods to move.",
@@ -122,7 +119,7 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
             "Servers that share a GPU with batch jobs:\n  {}\n\
              A batch job takes every turn on the GPU in full, and each request waits for it, so a server's tail \
              latency can multiply while both pods look healthy. {advice}",
-            tailgate_api::printable(&top.exposed.iter().join("\n  "))
+            tailgate_api::printable(&Exposure::summary(&top.exposed).join("\n  "))
         ));
     }
     parts.join("\n\n")
@@ -130,13 +127,7 @@ fn describe(top: &Top, sharing: &Modes, waiting: &[Placement], namespaces: &[Nam
 
 /// The table of the pods that wait, if any do.
 fn waiting_table(waiting: &[Placement]) -> Option<String> {
-    let rows = waiting
-        .iter()
-        .map(|pod| ((pod.verdict.as_str(), &pod.node), format!("{}/{}", pod.namespace, pod.name)));
-    let rows = rows.into_group_map().into_iter().sorted().map(|((verdict, node), pods)| {
-        vec![list(&pods), verdict.into(), node.as_deref().unwrap_or("-").into()]
-    });
-    (!waiting.is_empty()).then(|| output::table(&["WAITING", "VERDICT", "GOES TO"], rows))
+    (!waiting.is_empty()).then(|| output::table(&WAITING_HEADER, waiting_rows(waiting)))
 }
 
 /// The character for a slot, and its ANSI colour.
@@ -146,6 +137,7 @@ fn glyph(slot: Slot) -> (char, u8) {
         Slot::Tight => ('+', 33),
         Slot::WithinBudget => ('#', 32),
         Slot::NoBudget => ('o', 39),
+        Slot::Yields => ('y', 36),
         Slot::Free => ('.', 39),
         Slot::Unusable => ('x', 90),
         Slot::Stranded => ('~', 35),

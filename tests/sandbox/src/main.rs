@@ -6,7 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::{Value, json};
-use tailgate_sandbox::fleet::{self, EXAMPLE_PODS, Tenant};
+use tailgate_sandbox::fleet::{self, Tenant};
 use tailgate_sandbox::{GpuNode, NAMESPACE, Sandbox, Tool, repository};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -35,11 +35,8 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Applies examples/fleet without tailgate and with it, draws where the pods went, and ends
+    /// Applies examples/lending with the stock scheduler, with lending and on two pools, draws where the pods went, and ends
     Fleet {
-        /// How many nodes, each with one H200 that is shared ten ways
-        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(6..=100))]
-        nodes: u8,
         /// Also writes the picture to this file
         #[arg(long, value_name = "FILE")]
         svg: Option<PathBuf>,
@@ -50,8 +47,8 @@ enum Command {
 async fn main() -> Result<()> {
     let Arguments { command, nodes, gpus, replicas, model, binary } = Arguments::parse();
     let binary = binary.map_or_else(build, |binary| Ok(std::path::absolute(binary)?))?;
-    if let Some(Command::Fleet { nodes, svg }) = command {
-        return compare(&binary, nodes.into(), svg).await;
+    if let Some(Command::Fleet { svg }) = command {
+        return compare(&binary, svg).await;
     }
     let mut terminate = signal(SignalKind::terminate())?;
 
@@ -95,22 +92,11 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-async fn compare(binary: &Path, nodes: usize, svg: Option<PathBuf>) -> Result<()> {
-    let cases = [
-        ("The stock scheduler", None),
-        ("With tailgate", Some(json!({}))),
-        ("With tailgate, 2 jobs to a GPU", Some(json!({ "maxBusyPerGpu": 2 }))),
-    ];
-    println!("examples/fleet goes to three fresh control planes, each with {nodes} pretend H200s.");
+async fn compare(binary: &Path, svg: Option<PathBuf>) -> Result<()> {
+    println!("examples/lending goes to three fresh control planes, whose nodes each have one pretend H200.");
     println!("The placements are real, and their effects are predicted from measured profiles.");
     println!("Each column is a GPU:   {}", Tenant::legend());
-    let (example, mut outcomes) = (repository().join("examples/fleet"), Vec::new());
-    for (title, values) in cases {
-        println!("\n{title}");
-        let outcome = fleet::run(binary, &example, EXAMPLE_PODS, nodes, values).await?;
-        println!("{outcome}");
-        outcomes.push((title, outcome));
-    }
+    let outcomes = fleet::compare(binary, |title, outcome| println!("\n{title}\n{outcome}")).await?;
     let Some(path) = svg else { return Ok(()) };
     std::fs::write(&path, fleet::svg(&outcomes)).with_context(|| format!("writing {}", path.display()))
 }

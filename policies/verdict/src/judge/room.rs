@@ -7,8 +7,9 @@ use tailgate_api::{
     pod::{Declared, Pod},
     units::Memory,
 };
+use tailgate_model::Tenant;
 
-use super::{Breach, Fit, Judge, Signature, obstacle, pool_check::PoolCheck};
+use super::{Breach, Fit, Judge, Signature, load::PodLoad, obstacle, pool_check::PoolCheck};
 use crate::site::Site;
 
 /// Kubelets run hardly more pods than this, whatever capacity a node claims.
@@ -89,6 +90,28 @@ impl Judge<'_> {
             load.footprint().amount(load.containers(check.pool).count(), check.total_memory())
         };
         self.checks(site).filter_map(memory_of).filter(|memory| memory.mib() > 0).max()
+    }
+
+    /// The share of one GPU's time that these residents leave to a job that yields. `None` if one has no profile, and
+    /// is not known to be batch work.
+    pub fn idle(&self, site: &Site, pods: &[&Arc<Pod>]) -> Option<f64> {
+        let is_among = |load: &&PodLoad| pods.iter().any(|pod| pod.uid == load.pod.uid);
+        let Some(check) = self.checks(site).find(|check| check.loads.iter().any(|load| is_among(&load)))
+        else {
+            return Some(1.0);
+        };
+        let loads = check.loads.iter().filter(is_among);
+        if loads.clone().any(|load| load.policy.is_batch) {
+            return Some(0.0);
+        }
+        let gpu = self
+            .rules
+            .catalog()
+            .gpu(check.setup.as_ref()?)
+            .filter(|_| loads.clone().all(|load| load.profile.is_some()))?;
+        let servers =
+            loads.flat_map(|load| &load.contexts).map(|tenant| tenant.clone().signalling()).collect_vec();
+        tailgate_model::speed(Some(gpu), &Tenant::busy().yielding(None), &servers)
     }
 
     /// What a resident counts as, if the node agent has seen it take more than it declares.

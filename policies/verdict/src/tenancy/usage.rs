@@ -8,7 +8,8 @@ use serde::Serialize;
 use tailgate_api::{
     Name,
     node::Pool,
-    pod::{Pod, TemplateSpec},
+    pod::{Pod, Role, TemplateSpec},
+    report::LibraryFacts,
 };
 
 use crate::{
@@ -26,6 +27,16 @@ pub struct Usage {
     /// A GPU in use is charged whole to the pods on it, by the slots that they hold and close. So the sum over all
     /// namespaces is the number of GPUs in use.
     pub gpus: f64,
+    /// The idle time of its servers that yielding jobs use, as a number of GPUs.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub lent_gpus: f64,
+    /// The same for the time that its own jobs use.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub borrowed_gpus: f64,
+}
+
+fn is_zero(gpus: &f64) -> bool {
+    *gpus == 0.0
 }
 
 impl AddAssign for Usage {
@@ -33,6 +44,8 @@ impl AddAssign for Usage {
         self.slots += other.slots;
         self.closed_slots += other.closed_slots;
         self.gpus += other.gpus;
+        self.lent_gpus += other.lent_gpus;
+        self.borrowed_gpus += other.borrowed_gpus;
     }
 }
 
@@ -53,9 +66,17 @@ impl Judge<'_> {
             for pods in site.occupancy(pool) {
                 let namespaces = pods.iter().map(|pod| &pod.template.namespace);
                 let weight = |usage: Usage| 1.0 + usage.closed_slots / usage.slots;
-                let total: f64 = namespaces.clone().map(|namespace| weight(of_pool[namespace])).sum();
-                for namespace in namespaces {
-                    of_pool.entry(namespace).and_modify(|usage| usage.gpus += weight(*usage) / total);
+                let total: f64 = namespaces.map(|namespace| weight(of_pool[namespace])).sum();
+                let (lent, jobs) =
+                    (self.lent(site, &pods), pods.iter().filter(|pod| site.yields(pod)).count());
+                for pod in &pods {
+                    let usage = of_pool.entry(&pod.template.namespace).or_default();
+                    usage.gpus += weight(*usage) / total;
+                    if site.yields(pod) {
+                        usage.borrowed_gpus += lent / jobs as f64;
+                    } else {
+                        usage.lent_gpus += lent / (pods.len() - jobs) as f64;
+                    }
                 }
             }
             for (namespace, usage) in of_pool {
@@ -63,6 +84,23 @@ impl Judge<'_> {
             }
         }
         by_namespace
+    }
+
+    /// The share of one GPU's time in which jobs run that yield to its servers. It is as the node agent has measured it,
+    /// or else as predicted. `pods` are those on the GPU.
+    pub fn lent(&self, site: &Site, pods: &[&Arc<Pod>]) -> f64 {
+        if pods.iter().all(|pod| pod.template.role() != Some(Role::Server)) {
+            return 0.0;
+        }
+        let jobs = pods.iter().filter(|pod| site.yields(pod));
+        let running = |facts: &LibraryFacts| match facts.held {
+            true => Some(0.0),
+            false => Some(1.0 - f64::from(facts.busy_percent?.min(100)) / 100.0),
+        };
+        let measured = jobs.clone().filter_map(|job| running(site.library(job)?)).reduce(f64::max);
+        measured.unwrap_or_else(|| {
+            jobs.filter_map(|job| self.speed(site, job)).fold(0.0, |sum, speed| sum + speed).min(1.0)
+        })
     }
 
     /// The free slots that a pod which declares nothing cannot have, and the namespaces whose budgets close the first.

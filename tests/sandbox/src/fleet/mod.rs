@@ -13,13 +13,11 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::picture::svg;
-use crate::{GpuNode, Sandbox, eventually, items, node_of, repository};
+use crate::{GpuNode, Sandbox, eventually, find, items, node_of, repository};
 
-/// The pods of examples/fleet.
-pub const EXAMPLE_PODS: usize = 40;
 const REPLICAS: u32 = 10;
 /// For the watches to catch up, before the pods come and after they have settled.
 const PAUSE: Duration = Duration::from_secs(3);
@@ -27,6 +25,7 @@ const PAUSE: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tenant {
     Batch,
+    Yielding,
     WithinBudget,
     OverBudget,
 }
@@ -35,8 +34,20 @@ pub struct Outcome {
     /// Who is on each GPU.
     pub gpus: Vec<Vec<Tenant>>,
     pub held: usize,
-    /// The batch pods' throughput alone ÷ that where they are, on average.
-    pub slowdown: f64,
+    /// The sum of the batch pods' speeds.
+    pub batch_work: f64,
+}
+
+/// What places the pods.
+pub enum Setup {
+    /// The stock scheduler, with no tailgate installed.
+    Stock,
+    /// Tailgate, with these values of the chart.
+    Tailgate(Value),
+    /// Tailgate, on nodes whose agents report that they lend.
+    Lending,
+    /// Tailgate packs the servers. The Jobs have a pool of so many whole GPUs besides, and wait their turn for those.
+    TwoPools(usize),
 }
 
 impl Outcome {
@@ -49,22 +60,53 @@ impl Outcome {
     }
 }
 
-/// Applies the manifests of so many pods with one command. Without the chart's `values`, tailgate is not installed.
+/// Runs examples/lending on as many GPUs as `advise pack --yield` says: with the stock scheduler, and with lending. Then
+/// it runs on two pools that do no more batch work than that. `show` gets each outcome as it comes.
+pub async fn compare(
+    binary: &Path,
+    mut show: impl FnMut(&str, &Outcome),
+) -> Result<Vec<(&'static str, Outcome)>> {
+    let example = repository().join("examples/lending");
+    let plan =
+        ask(binary, &["advise", "pack", "--yield", "--gpu=NVIDIA-H200", "-f", &example.to_string_lossy()])
+            .await?;
+    let gpus = |row| find(&plan["comparison"], "name", row)["gpus"].as_u64().context("a row has no GPUs");
+    let (pods, nodes) = (gpus("one GPU per pod")? as usize, gpus("tailgate")? as usize);
+    let mut outcome = async |title, setup| {
+        let outcome = run(binary, &example, pods, nodes, setup).await?;
+        show(title, &outcome);
+        anyhow::Ok((title, outcome))
+    };
+    let stock = outcome("The stock scheduler", Setup::Stock).await?;
+    let lending = outcome("Tailgate, with lending", Setup::Lending).await?;
+    let pools = outcome("Two pools, well packed", Setup::TwoPools(lending.1.batch_work as usize)).await?;
+    Ok(vec![stock, pools, lending])
+}
+
+/// Applies the manifests of so many pods with one command.
 pub async fn run(
     binary: &Path,
     manifests: &Path,
     pods: usize,
     nodes: usize,
-    values: Option<Value>,
+    setup: Setup,
 ) -> Result<Outcome> {
     let sandbox = Sandbox::start().await?;
-    for number in 0..nodes {
-        sandbox.add_node(&node(number)).await?;
+    let batch_pool = if let Setup::TwoPools(gpus) = setup { gpus } else { 0 };
+    for number in 0..nodes + batch_pool {
+        let whole = GpuNode { replicas: 1, ..node(number) }.label("pool", "batch");
+        sandbox.add_node(&if number < nodes { node(number).label("pool", "agents") } else { whole }).await?;
     }
     for namespace in ["agents", "batch"] {
         sandbox.add_namespace(namespace).await?;
     }
     let (_kubelet, mut _server) = (sandbox.kubelet(), None);
+    let values = match &setup {
+        Setup::Stock => None,
+        Setup::Tailgate(values) => Some(values.clone()),
+        Setup::Lending => Some(json!({"agent": {"enabled": true}})),
+        Setup::TwoPools(_) => Some(json!({})),
+    };
     if let Some(values) = values {
         sandbox.install(values).await?;
         _server = Some(sandbox.serve(binary).await?);
@@ -73,20 +115,50 @@ pub async fn run(
             .apply(&std::fs::read_to_string(repository().join("deploy/chart/crds/tailgate.yaml"))?)
             .await?;
     }
+    if matches!(setup, Setup::Lending) {
+        sandbox.apply(&(0..nodes).map(|number| lending_report(&node(number))).join("\n---\n")).await?;
+    }
     tokio::time::sleep(PAUSE).await;
-    sandbox.kubectl(&["apply", "-f", &manifests.to_string_lossy()]).await?;
+    let listed = sandbox
+        .kubectl(&["create", "--dry-run=client", "-o=json", "-f", &manifests.to_string_lossy()])
+        .await?;
+    let mut objects: Vec<Value> = serde_json::Deserializer::from_str(&listed).into_iter().try_collect()?;
+    for workload in
+        objects.iter_mut().filter(|object| batch_pool > 0 && !object["spec"]["template"].is_null())
+    {
+        workload["spec"]["template"]["spec"]["nodeSelector"] =
+            json!({"pool": workload["metadata"]["namespace"]});
+    }
+    // A pod that came before its budget or its profile would be placed without them.
+    objects.sort_by_key(|object| object["apiVersion"] != "tailgate.dev/v1alpha1");
+    sandbox.apply(&objects.iter().join("\n---\n")).await?;
     let held = settle(&sandbox, pods).await?;
     let top = ask(binary, &["top", "--kubeconfig", &sandbox.kubeconfig().to_string_lossy()]).await?;
     sandbox.stop();
 
     let tenant = |tenant: &Value| match tenant["state"].as_str() {
         Some("over-budget") => Tenant::OverBudget,
+        Some("no-budget") if tenant["yields"] == true => Tenant::Yielding,
         Some("no-budget") => Tenant::Batch,
         _ => Tenant::WithinBudget,
     };
     let tenants = |node: &Value| items(&node["tenants"]).iter().map(tenant).sorted().collect();
     let gpus = items(&top["nodes"]).iter().map(tenants).collect();
-    Ok(Outcome { gpus, held, slowdown: slowdown(binary, &top).await? })
+    let speeds = items(&top["nodes"])
+        .iter()
+        .flat_map(|node| items(&node["tenants"]))
+        .filter_map(|pod| pod["speed"].as_f64());
+    Ok(Outcome { gpus, held, batch_work: speeds.sum() })
+}
+
+/// What the node's agent would write. It is believed for ten minutes.
+fn lending_report(node: &GpuNode) -> Value {
+    let gpus = json!([{"uuid": format!("GPU-{}", node.name), "resource": "nvidia.com/gpu"}]);
+    let choosing = json!({"state": "Working", "lends": true, "gpus": gpus});
+    json!({
+        "apiVersion": "tailgate.dev/v1alpha1", "kind": "GpuReport", "metadata": {"name": node.name},
+        "spec": {"renewed": "2026-01-01T00:00:00Z", "validFor": "10m", "choosing": choosing},
+    })
 }
 
 /// Waits until each pod is bound or held, and returns how many are held. A terminal shows the count rise.
@@ -114,31 +186,6 @@ async fn settle(sandbox: &Sandbox, pods: usize) -> Result<usize> {
     let held = eventually("the fleet stays settled", settled).await;
     show("");
     held
-}
-
-async fn slowdown(binary: &Path, top: &Value) -> Result<f64> {
-    let throughputs = async |tenants: &[&str]| {
-        let predicted = ask(binary, &[&["predict", "--gpu=NVIDIA-H200"], tenants].concat()).await?;
-        anyhow::Ok(
-            items(&predicted["tenants"])
-                .iter()
-                .filter_map(|tenant| tenant["throughput"].as_f64())
-                .collect_vec(),
-        )
-    };
-    let mut factors = Vec::new();
-    for node in items(&top["nodes"]) {
-        let tenants =
-            items(&node["tenants"]).iter().filter_map(|tenant| tenant["class"].as_str()).collect_vec();
-        if tenants.iter().any(|tenant| tenant.ends_with("@max")) {
-            for (tenant, shared) in tenants.iter().zip(throughputs(&tenants).await?) {
-                if tenant.ends_with("@max") {
-                    factors.push(throughputs(&[tenant]).await?[0] / shared);
-                }
-            }
-        }
-    }
-    Ok(factors.iter().sum::<f64>() / factors.len() as f64)
 }
 
 /// What a command of the binary prints as JSON.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Outcome, REPLICAS, Tenant};
+use super::{Outcome, Tenant};
 
 /// The side of one slot, in pixels.
 const SLOT: usize = 13;
@@ -12,7 +12,7 @@ const SLOT: usize = 13;
 const GREY: &str = "#747e88";
 
 impl Tenant {
-    const ALL: [Self; 3] = [Self::WithinBudget, Self::OverBudget, Self::Batch];
+    const ALL: [Self; 4] = [Self::WithinBudget, Self::OverBudget, Self::Batch, Self::Yielding];
 
     pub fn legend() -> String {
         Self::ALL.map(|tenant| format!("{} {}", tenant.letter(), tenant.meaning())).join("   ")
@@ -20,7 +20,8 @@ impl Tenant {
 
     fn meaning(self) -> &'static str {
         match self {
-            Self::Batch => "batch job",
+            Self::Batch => "job",
+            Self::Yielding => "job that yields",
             Self::WithinBudget => "server within its budget",
             Self::OverBudget => "server over its budget",
         }
@@ -29,6 +30,7 @@ impl Tenant {
     fn letter(self) -> char {
         match self {
             Self::Batch => '#',
+            Self::Yielding => 'y',
             Self::WithinBudget => 'o',
             Self::OverBudget => 'X',
         }
@@ -38,6 +40,7 @@ impl Tenant {
     fn shape(self, x: usize, y: usize) -> String {
         match self {
             Self::Batch => format!(r##"<path d="M{x} {y}m1 1h9v9h-9z" fill="#b5851b"/>"##),
+            Self::Yielding => format!(r##"<path d="M{x} {y}m.5 10h10l-5-9.5z" fill="#2da44e"/>"##),
             Self::WithinBudget => format!(
                 r##"<circle cx="{x}" cy="{y}" r="4.5" transform="translate(5.5 5.5)" fill="#2f81f7"/>"##
             ),
@@ -52,14 +55,14 @@ impl Outcome {
     pub fn figures(&self) -> [String; 3] {
         let over = self.count(Tenant::OverBudget);
         [
-            format!("{} of {} GPUs used", self.gpus_used(), self.gpus.len()),
+            format!("{} GPUs", self.gpus_used()),
             format!("{over} of {} servers over budget", over + self.count(Tenant::WithinBudget)),
-            format!("batch jobs {:.1}× slower than alone", self.slowdown),
+            format!("the batch work of {:.1} GPUs", self.batch_work),
         ]
     }
 
     fn fullest_first(&self) -> impl Iterator<Item = &Vec<Tenant>> {
-        self.gpus.iter().sorted_by(|a, b| (b.len(), b).cmp(&(a.len(), a)))
+        self.gpus.iter().filter(|gpu| !gpu.is_empty()).sorted_by(|a, b| (b.len(), b).cmp(&(a.len(), a)))
     }
 }
 
@@ -69,16 +72,17 @@ impl fmt::Display for Outcome {
             let mut letters = self.fullest_first().filter_map(|gpu| Some(gpu.get(level)?.letter()));
             writeln!(f, "  {}", letters.join(" "))?;
         }
-        writeln!(f, "  {}", vec!["-"; self.gpus.len()].join(" "))?;
+        writeln!(f, "  {}", vec!["-"; self.gpus_used()].join(" "))?;
         write!(f, "  {}", self.figures().join(", "))?;
-        if self.held > 0 { write!(f, ", {} pods held", self.held) } else { Ok(()) }
+        if self.held > 0 { write!(f, ", {} pods waiting", self.held) } else { Ok(()) }
     }
 }
 
 /// The outcomes side by side, each under its title.
 pub fn svg(outcomes: &[(&str, Outcome)]) -> String {
     let text = |x: usize, y: usize, text: &str| format!(r#"<text x="{x}" y="{y}">{text}</text>"#);
-    let (top, column) = (28, REPLICAS as usize * SLOT);
+    let fullest = outcomes.iter().flat_map(|(_, outcome)| &outcome.gpus).map(Vec::len).max().unwrap_or(0);
+    let (top, column) = (28, fullest * SLOT);
     let (floor, mut left, mut parts) = (top + column, 4, Vec::new());
     for (title, outcome) in outcomes {
         parts.push(format!(r#"<g font-weight="bold">{}</g>"#, text(left, 17, title)));
@@ -89,11 +93,11 @@ pub fn svg(outcomes: &[(&str, Outcome)]) -> String {
         parts.extend(
             (1..).zip(outcome.figures()).map(|(line, figure)| text(left, floor + line * 20, &figure)),
         );
-        left += outcome.gpus.len().max(20) * SLOT + 26;
+        left += outcome.gpus_used().max(17) * SLOT + 26;
     }
     let legend = floor + 94;
     parts.push(text(4, legend, "Each column is a GPU."));
-    for (x, tenant) in (200..).step_by(220).zip(Tenant::ALL) {
+    for (x, tenant) in [170, 370, 560, 630].into_iter().zip(Tenant::ALL) {
         parts.extend([tenant.shape(x, legend - 10), text(x + 17, legend, tenant.meaning())]);
     }
     let (width, height, parts) = (left - 10, legend + 8, parts.join("\n"));

@@ -6,15 +6,14 @@ mod markers;
 mod rollout;
 
 use std::{
-    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
-use tailgate_api::{ledger::Claim, pod::Pod, settings::Rebalancing};
+use tailgate_api::{ledger::Claim, settings::Rebalancing};
 use tailgate_plan::{Action, Goal, MoveEvent, Outcome, Planner, rebalance};
-use tailgate_verdict::{judge::Judge, site::Site, world::World};
+use tailgate_verdict::{judge::Judge, site::Site};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::status::notes;
@@ -23,7 +22,6 @@ use crate::{
     events::{self, Reason, reference},
     evictions,
     ledger::Commit,
-    metrics::{UNPROFILED, class_label},
     steering::{lift_gate, set_avoidance, set_nomination},
 };
 
@@ -55,7 +53,7 @@ pub async fn run(server: &Arc<Server>) {
             for action in step.actions {
                 running.spawn(attempt(server.clone(), action));
             }
-            count_held(server, &world, &step.held);
+            super::gauges::held::show(&server.metrics, &world.rules, &step.held);
             server.metrics.moves_wanted.set(step.moves_wanted as i64);
             server.metrics.moves.inc_by(step.moves_made as u64);
             wake_after = step.wake_after;
@@ -151,19 +149,4 @@ async fn set_claims(server: &Server, site: &Site, claims: &[Claim]) -> kube::Res
     };
     edit.spec.claims = claims.to_vec();
     Ok(if server.commit(edit).await? == Commit::Done { Outcome::Done } else { Outcome::Stale })
-}
-
-fn count_held(server: &Server, world: &World, held: &[Arc<Pod>]) {
-    let (metrics, now) = (&server.metrics, Timestamp::now());
-    let mut labels = HashMap::new();
-    let mut by_class = HashMap::from([(UNPROFILED.to_owned(), (0, 0))]);
-    for pod in held {
-        let label = labels.entry(pod.template.digest()).or_insert_with(|| class_label(&world.rules, pod));
-        let (count, longest) = by_class.entry(label.clone()).or_default();
-        (*count, *longest) =
-            (*count + 1, now.duration_since(pod.created.unwrap_or(now)).as_secs().max(*longest));
-    }
-    metrics.replace(&metrics.pods_held, "class", by_class.iter().map(|(class, (count, _))| (class, *count)));
-    let longest = by_class.iter().map(|(class, (_, longest))| (class, *longest));
-    metrics.replace(&metrics.longest_hold_seconds, "class", longest);
 }

@@ -1,5 +1,6 @@
 //! The gauges that take a look at every node. One pass counts the nodes that have changed, and adds up all of them.
 
+pub mod held;
 pub mod packing;
 mod room;
 
@@ -44,6 +45,7 @@ pub async fn run(server: &Arc<Server>) {
     let mut census = Census::default();
     loop {
         tokio::time::sleep(PERIOD).await;
+        show_budgets(&server.watched.read(), &server.metrics);
         let changed = census.follow(&server.watched.read());
         for batch in changed.chunks(BATCH) {
             let (started, server, batch) = (Instant::now(), server.clone(), batch.to_vec());
@@ -103,5 +105,24 @@ impl Census {
         metrics.replace(&metrics.tenant_slots, "tenant", each(|usage| usage.slots));
         metrics.replace(&metrics.tenant_closed_slots, "tenant", each(|usage| usage.closed_slots));
         metrics.replace(&metrics.tenant_gpus, "tenant", each(|usage| usage.gpus));
+        metrics.replace(&metrics.tenant_lent_gpus, "tenant", each(|usage| usage.lent_gpus));
+        metrics.replace(&metrics.tenant_borrowed_gpus, "tenant", each(|usage| usage.borrowed_gpus));
     }
+}
+
+/// Each budget as its status has it. One that has no status yet has no series.
+fn show_budgets(index: &Index, metrics: &Metrics) {
+    let statuses = index.rules().budgets().filter_map(|budget| {
+        let status = &index.rulebook().budget(&budget.namespace, &budget.name)?.status;
+        (!status.conditions.is_empty()).then_some((&**budget, status))
+    });
+    let statuses = statuses.collect_vec();
+    metrics.replace_budgets(
+        &metrics.budget_pods,
+        statuses.iter().map(|&(budget, status)| (budget, status.pods as usize)),
+    );
+    let over = statuses
+        .iter()
+        .map(|&(budget, status)| (budget, budget.observed_over.len().max(status.over_budget as usize)));
+    metrics.replace_budgets(&metrics.budget_pods_over, over);
 }
