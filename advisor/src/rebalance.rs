@@ -31,7 +31,7 @@ pub struct Rebalance {
 impl Advisor {
     /// The moves that end breaches, and with `packs` also those that only free GPUs.
     pub fn rebalance(&self, packs: bool, price: Option<Price>) -> Rebalance {
-        let goal = Goal { packs, ..self.goal() };
+        let goal = Goal { packs, spreads: packs, ..self.goal() };
         let Rebalanced { moves, unmended, gpus_in_use: (before, after), nodes_in_use, is_complete, .. } =
             self.moves(&goal);
         Rebalance {
@@ -47,7 +47,13 @@ impl Advisor {
     }
 
     pub(crate) fn goal(&self) -> Goal {
-        Goal { namespace: self.namespace.as_deref().map(Name::from), ..Goal::default() }
+        let fragile = self
+            .cluster
+            .pods()
+            .filter(|pod| self.cluster.is_fragile(pod))
+            .map(|pod| pod.uid.clone())
+            .collect();
+        Goal { namespace: self.namespace.as_deref().map(Name::from), fragile, ..Goal::default() }
     }
 
     pub(crate) fn moves(&self, goal: &Goal) -> Rebalanced {

@@ -2,7 +2,10 @@
 //!
 //! The objects go into an [`Index`], as the server's do. So a command judges the world that the server would.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use tailgate_api::{
     Name, keys,
@@ -13,7 +16,7 @@ use tailgate_api::{
 };
 use tailgate_verdict::{rules::Rules, site::Site, world::World};
 
-use crate::{ManifestWorkload, index::Index, shipped};
+use crate::{ManifestWorkload, index::Index, object::JobObject, shipped};
 
 pub struct Cluster {
     pub(crate) index: Index,
@@ -23,6 +26,8 @@ pub struct Cluster {
     pub(crate) test_workloads: Vec<WorkloadProfile>,
     /// See [`Cluster::list_workloads`].
     pub(crate) live_workloads: Vec<serde_json::Value>,
+    /// The namespace and the name of each Job and CronJob that an eviction would fail.
+    fragile_jobs: HashSet<(Name, Name)>,
     /// `tailgate pause` is in force.
     pub paused: bool,
     /// The workloads among the manifests that ask for a GPU.
@@ -52,7 +57,16 @@ impl Cluster {
         });
         index.publish_rules();
         let (priorities, test_workloads, live_workloads, workloads, warnings) = Default::default();
-        Self { index, priorities, test_workloads, live_workloads, paused: false, workloads, warnings }
+        Self {
+            index,
+            fragile_jobs: HashSet::new(),
+            priorities,
+            test_workloads,
+            live_workloads,
+            paused: false,
+            workloads,
+            warnings,
+        }
     }
 
     /// The same with every shipped profile, for a question about tenants that are typed on the command line.
@@ -106,6 +120,21 @@ impl Cluster {
     /// The pods without a node.
     pub fn waiting(&self) -> impl Iterator<Item = &Pod> {
         self.pods().filter(|pod| pod.node.is_none() && !pod.terminating)
+    }
+
+    pub(crate) fn note_job(&mut self, job: &JobObject) {
+        let key = (job.metadata.namespace().into(), job.metadata.name().into());
+        if job.survives_eviction() {
+            self.fragile_jobs.remove(&key)
+        } else {
+            self.fragile_jobs.insert(key)
+        };
+    }
+
+    /// Whether the pod belongs to a Job that is known to fail if the pod is evicted.
+    pub fn is_fragile(&self, pod: &Pod) -> bool {
+        let job = pod.template.owner.as_ref().filter(|owner| matches!(&*owner.kind, "Job" | "CronJob"));
+        job.is_some_and(|job| self.fragile_jobs.contains(&(pod.template.namespace.clone(), job.name.clone())))
     }
 
     pub fn remove_pod(&mut self, uid: &str) {

@@ -43,8 +43,10 @@ impl Cluster {
         let of_pods = self.pods().unique_by(|pod| pod.template.digest()).flat_map(|pod| {
             let cautions =
                 cautions(self.rules(), pod, self.nodes()).into_iter().map(|caution| caution.to_string());
-            let doubts =
-                cautions.chain(self.unpredicted(pod, &pools)).chain(Self::untolerated(pod, &tainted));
+            let doubts = cautions
+                .chain(self.unpredicted(pod, &pools))
+                .chain(Self::untolerated(pod, &tainted))
+                .chain(self.fails_if_evicted(pod));
 
             doubts.map(move |text| format!("{pod}: {text}"))
         });
@@ -80,6 +82,14 @@ impl Cluster {
             .iter()
             .find(|budget| profiles.iter().all(|profile| !profile.has(budget.measure().metric)))?;
         Some(format!("class {class} has no {}, so budget {budget} only keeps it alone", budget.measure()))
+    }
+
+    fn fails_if_evicted(&self, pod: &Pod) -> Option<String> {
+        (pod.template.asks_to_yield() && self.is_fragile(pod)).then(|| {
+            "it yields, so it may be evicted for a server, and that would fail its Job. Give the Job restartPolicy: Never and \
+             podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}"
+                .into()
+        })
     }
 
     fn untolerated(pod: &Pod, nodes: &[&Node]) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::object::JobObject;
 use itertools::Itertools;
 use k8s_openapi::api::{core::v1, policy::v1::PodDisruptionBudget};
 use kube::{
@@ -9,7 +10,10 @@ use kube::{
     api::{DeleteParams, EvictParams, ListParams, Preconditions},
     core::{Selector, SelectorExt, Status},
 };
-use tailgate_api::{Name, pod::Pod};
+use tailgate_api::{
+    Name, is_object_name,
+    pod::{Pod, YIELDING_GRACE},
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Eviction {
@@ -51,10 +55,32 @@ impl EvictionClient {
         Ok(Eviction::Allowed)
     }
 
+    /// As [`Self::check`], for a move. A move is made for the pod's own good, so it must not fail the pod's Job.
+    pub async fn check_move(&self, pods: &[Arc<Pod>]) -> kube::Result<Eviction> {
+        for pod in pods {
+            let Some(owner) = pod.template.owner.as_ref().filter(|owner| &*owner.kind == "Job") else {
+                continue;
+            };
+            let job = Api::<JobObject>::namespaced(self.0.clone(), pod.namespace());
+            if !is_object_name(&owner.name)
+                || !job.get_opt(&owner.name).await?.is_none_or(|job| job.survives_eviction())
+            {
+                return Ok(Eviction::Refused(pod.uid.clone()));
+            }
+        }
+        self.check(pods).await
+    }
+
     async fn send(&self, pod: &Pod, dry_run: bool) -> kube::Result<Eviction> {
         let preconditions = Some(Preconditions { uid: Some(pod.uid.to_string()), resource_version: None });
+        let grace_period_seconds = pod.has_capped_grace().then_some(YIELDING_GRACE.as_secs() as u32);
         let mut params = EvictParams {
-            delete_options: Some(DeleteParams { preconditions, dry_run, ..DeleteParams::default() }),
+            delete_options: Some(DeleteParams {
+                preconditions,
+                dry_run,
+                grace_period_seconds,
+                ..DeleteParams::default()
+            }),
             ..EvictParams::default()
         };
         params.post_options.dry_run = dry_run;

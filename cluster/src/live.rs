@@ -75,6 +75,15 @@ impl Cluster {
         if let Err(error) = cluster.read_disruption_budgets(client).await {
             cluster.warnings.push(format!("{error}; a pod under one may be taken to yield"));
         }
+        if let Err(error) = cluster.read_volumes(client).await {
+            cluster.warnings.push(format!("{error}; the nodes that volumes rule out are left in"));
+        }
+        // The check before an eviction reads the Job again, so a user who may not list Jobs loses only the forecast.
+        if cluster.pods().any(|pod| pod.template.owner.as_ref().is_some_and(|owner| &*owner.kind == "Job")) {
+            let _ = each(Api::all(client.clone()), |job| cluster.note_job(&job)).await;
+        }
+        cluster.index.set_ties(cluster.index.outdated_ties());
+        cluster.index.recall_former_models();
         cluster.index.drop_ended_reservations(Timestamp::now());
         cluster.index.renew_rules();
         Ok(cluster)
@@ -114,7 +123,8 @@ impl Cluster {
         let mut cluster = Self::default();
         let read = async {
             let Some(install) = Install::find(client).await? else { return Ok(()) };
-            cluster = Self { paused: install.paused, ..Self::new(&install.namespace) };
+            cluster = Self::new(&install.namespace);
+            cluster.paused = install.paused;
             cluster.index.rulebook_mut().put_settings(install.settings(client).await?);
             Ok::<_, LiveError>(())
         };
@@ -149,6 +159,20 @@ impl Cluster {
             }
             _ => Ok(()),
         }
+    }
+
+    async fn read_volumes(&mut self, client: &Client) -> Result<(), LiveError> {
+        if self.pods().filter_map(|pod| pod.dependencies.as_ref()).all(|needs| needs.volume_claims.is_empty())
+        {
+            return Ok(());
+        }
+        let (index, failed) = (&mut self.index, |error| LiveError::new("persistent volumes", error));
+        each(Api::all(client.clone()), |claim| index.set_volume_claim(&key_of(&claim), Some(claim)))
+            .await
+            .map_err(failed)?;
+        each(Api::all(client.clone()), |volume| index.set_volume(&key_of(&volume), Some(volume)))
+            .await
+            .map_err(failed)
     }
 
     fn add_ledger(&mut self, ledger: DeserializeGuard<GpuLedger>) {

@@ -4,8 +4,9 @@ mode: Enforce
 preemption: false
 # Pack proposes the node that keeps the fewest GPUs in use. Scheduler only closes nodes, and the scheduler spreads.
 placement: Pack
-# The most always-busy pods, such as batch jobs, that packing puts on one GPU while another is free. 0 is no limit.
-maxBusyPerGpu: 0
+# Unset, batch work gets a free GPU before it is stacked, and a tenth of the GPUs stay empty for servers. A number asks
+# for stacking: it is the most always-busy pods that packing puts on one GPU while another is free. 0 is no limit.
+maxBusyPerGpu: null
 # What the controller moves running pods for: Never, Breaches, or Packing, which ends breaches and also frees GPUs.
 rebalance: Never
 # The most moves that it starts in a minute. `tailgate advise rebalance --apply` keeps to it too.

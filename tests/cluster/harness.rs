@@ -14,7 +14,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_tailgate");
 
 pub struct Cluster {
     pub server: Option<Replica>,
-    _kubelet: Kubelet,
+    pub kubelet: Kubelet,
     sandbox: Sandbox,
 }
 
@@ -42,7 +42,7 @@ impl Cluster {
         for number in 1..=nodes {
             sandbox.add_node(&GpuNode::new(format!("gpu-{number}"))).await?;
         }
-        Ok(Self { server: None, _kubelet: sandbox.kubelet(), sandbox })
+        Ok(Self { server: None, kubelet: sandbox.kubelet(), sandbox })
     }
 
     pub async fn install_and_serve(&mut self, values: Value) -> Result<()> {

@@ -10,10 +10,27 @@ use crate::{
 };
 
 pub async fn carry_out(server: &Server, call: &EvictionCall, purpose: &Purpose) -> kube::Result<Outcome> {
-    let outcome = send(&server.evictions, call).await?;
+    let outcome = send(&server.evictions, call, purpose).await?;
     if let (EvictionCall::Evict(victim), Outcome::Done) = (call, &outcome) {
         match purpose {
-            Purpose::Preemption(pod) => announce_preemption(server, pod, victim).await,
+            Purpose::Preemption(pod) => {
+                announce_preemption(
+                    server,
+                    pod,
+                    victim,
+                    "has a higher priority and could not share its GPU with it",
+                )
+                .await
+            }
+            Purpose::Reclaim(pod) => {
+                announce_preemption(
+                    server,
+                    pod,
+                    victim,
+                    "is a server and needs the place that it had borrowed",
+                )
+                .await
+            }
             Purpose::Move(step) => {
                 tracing::info!(pod = %victim, from = %step.from, to = %step.to, reason = step.reason, "moved");
                 server.announce(reference(victim), Reason::Moved, &step.announcement()).await;
@@ -23,8 +40,11 @@ pub async fn carry_out(server: &Server, call: &EvictionCall, purpose: &Purpose) 
     Ok(outcome)
 }
 
-pub async fn send(client: &EvictionClient, call: &EvictionCall) -> kube::Result<Outcome> {
+pub async fn send(client: &EvictionClient, call: &EvictionCall, purpose: &Purpose) -> kube::Result<Outcome> {
     let eviction = match call {
+        EvictionCall::DryRun(victims) if matches!(purpose, Purpose::Move(_)) => {
+            client.check_move(victims).await?
+        }
         EvictionCall::DryRun(victims) => client.check(victims).await?,
         EvictionCall::Evict(victim) => client.evict(victim).await?,
     };
@@ -34,7 +54,7 @@ pub async fn send(client: &EvictionClient, call: &EvictionCall) -> kube::Result<
     })
 }
 
-async fn announce_preemption(server: &Server, pod: &Pod, victim: &Pod) {
+async fn announce_preemption(server: &Server, pod: &Pod, victim: &Pod, why: &str) {
     let node = victim.node.as_deref().unwrap_or_default();
     server.metrics.evictions.inc();
     tracing::info!(%victim, %pod, node, "evicted");
@@ -43,10 +63,7 @@ async fn announce_preemption(server: &Server, pod: &Pod, victim: &Pod) {
         true => "a pod of another namespace".to_owned(),
         false => other.to_string(),
     };
-    let to_victim = format!(
-        "Evicted from {node} for {}, which has a higher priority and could not share its GPU with it.",
-        named(pod)
-    );
+    let to_victim = format!("Evicted from {node} for {}, which {why}.", named(pod));
     let to_pod = format!("Evicted {} from {node}, and kept the place.", named(victim));
     tokio::join!(
         server.announce(reference(victim), Reason::Preempted, &to_victim),

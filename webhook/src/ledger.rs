@@ -6,13 +6,16 @@ use std::{
 };
 
 use kube::{Api, Resource, core::DeserializeGuard};
-use tailgate_api::ledger::{GpuLedger, LedgerSpec};
+use tailgate_api::{
+    ledger::{GpuLedger, LedgerSpec},
+    pod::Pod,
+};
 use tailgate_cluster::{
     index::Ledger,
     ledgers::Swap,
     object::{NodeObject, Version, owned_by},
 };
-use tailgate_verdict::{rules::Rules, site::Site};
+use tailgate_verdict::{judge::Judge, rules::Rules, site::Site};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::Server;
@@ -49,6 +52,22 @@ impl LedgerEdit {
     pub fn remove(&mut self, uid: &str) {
         self.spec.tenants.retain(|entry| *entry.uid != *uid);
         self.site = Arc::new(self.site.without(|resident| *resident.uid == *uid));
+    }
+
+    /// Completes the entries with what later verdicts need to know of this moment. `arriving` is a pod that is being
+    /// bound; a resident whose arrival is not known counts as arriving too.
+    pub fn note_history(&mut self, judge: &Judge, arriving: Option<&Pod>) {
+        let mut site = Site::clone(&self.site);
+        let unknown =
+            self.site.residents.iter().filter(|resident| self.site.arrival(&resident.uid).is_none());
+        for pod in unknown.map(|resident| &**resident).chain(arriving) {
+            site.arrivals = judge.arrivals(&site, pod);
+        }
+        for entry in &mut self.spec.tenants {
+            entry.arrival = site.arrival(&entry.uid);
+            entry.described =
+                site.described.contains(&entry.uid) || self.rules.policy(&entry.template).is_described();
+        }
     }
 
     pub fn is_changed(&self) -> bool {

@@ -16,7 +16,8 @@ use tailgate_cluster::{
 };
 use tailgate_model::Predictor;
 use tailgate_plan::{
-    EvictionCall, Move, MoveEnd, MoveFailure, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Outcome, Readiness,
+    EvictionCall, Move, MoveEnd, MoveFailure, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Outcome, Purpose,
+    Readiness,
 };
 use tailgate_verdict::{judge::Judge, world::World};
 use tokio::time::sleep;
@@ -31,7 +32,7 @@ const POLL: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the old pod may take to end.
 const LONGEST_ENDING: Duration = Duration::from_secs(900);
-const PROTECTED: &str = "a disruption budget protects it";
+const PROTECTED: &str = "a disruption budget protects it, or its Job would fail";
 
 #[derive(Debug, thiserror::Error)]
 pub enum MoveError {
@@ -132,7 +133,8 @@ impl Mover {
             let (signs, replacement) = self.observe(&moving).await?;
             match moving.advance(&signs, Timestamp::now()) {
                 MoveNeed::Call(call) => {
-                    let outcome = evictions::send(&self.evictions, &call).await?;
+                    let outcome =
+                        evictions::send(&self.evictions, &call, &Purpose::Move(moving.step.clone())).await?;
                     if let (EvictionCall::Evict(_), Outcome::Done) = (&call, &outcome) {
                         self.announce(step, tell).await;
                     }

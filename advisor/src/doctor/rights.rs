@@ -52,6 +52,8 @@ const ALWAYS: &[Right] = &[
         Scope::OwnClusterObject,
         "the API server may cease to trust its certificate",
     ),
+    ("persistentvolumeclaims", "list watch", Scope::Everywhere, STALE),
+    ("persistentvolumes", "list watch", Scope::Everywhere, STALE),
     ("poddisruptionbudgets.policy", "list watch", Scope::Everywhere, STALE),
     ("gpureports.tailgate.dev", "list watch", Scope::Everywhere, STALE),
     ("configmaps", "get list watch", Scope::OwnObject, STALE),

@@ -275,7 +275,7 @@ fn names_its_node(world: &World, pod: &Pod) -> bool {
 
 /// Lets the scheduler choose where the pod's own spec does not.
 fn unpin(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
-    let Constraints { tolerations, node_selector, node_affinity } = &*pod.constraints;
+    let Constraints { tolerations, node_selector, node_affinity, ties: _ } = &*pod.constraints;
     let pins = [
         (names_its_node(world, pod), "nodeName"),
         (pod.node.is_none() && !node_selector.is_empty(), "nodeSelector"),

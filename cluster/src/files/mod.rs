@@ -25,6 +25,7 @@ use jiff::Timestamp;
 pub use scalers::Demand;
 use serde_json::Value;
 use tailgate_api::{
+    Name,
     budget::{Budget, DegradationBudget},
     keys, nearest,
 };
@@ -33,7 +34,6 @@ pub use workload::ManifestWorkload;
 use self::{document::Document, kinds::Kinds, scalers::Scalers, source::SourceFile};
 use crate::{
     Cluster,
-    index::key_of,
     install::{SETTINGS, parse_settings},
     object::{NodeObject, last_edit},
     shipped,
@@ -91,6 +91,7 @@ impl Cluster {
         self.index.publish_rules();
         self.add_nodes(&documents)?;
         self.add_pods(&documents, &kinds, &Scalers::among(&documents, demand)?)?;
+        self.index.set_ties(self.index.outdated_ties());
         self.index.renew_rules();
         Ok(self)
     }
@@ -129,9 +130,17 @@ impl Cluster {
             }
             return Ok(());
         }
-        if document.is("policy", "PodDisruptionBudget") {
-            let object = document.read()?;
-            self.index.rulebook_mut().set_disruption_budget(key_of(&object), Some(object));
+        let key: Name = format!("{}/{}", document.identity().1, document.name()).into();
+        match (document.group(), document.kind()) {
+            ("policy", "PodDisruptionBudget") => {
+                self.index.rulebook_mut().set_disruption_budget(key, Some(document.read()?))
+            }
+            ("", "PersistentVolumeClaim") => self.index.set_volume_claim(&key, Some(document.read()?)),
+            ("", "PersistentVolume") => {
+                self.index.set_volume(&document.name().into(), Some(document.read()?))
+            }
+            ("batch", "Job" | "CronJob") => self.note_job(&document.read()?),
+            _ => {}
         }
         let (version, kind) = (document.api_version(), document.kind());
         let near_ours = nearest(document.group(), ["tailgate.dev"]).is_some();

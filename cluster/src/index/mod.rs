@@ -12,6 +12,7 @@ mod rulebook;
 mod spared;
 mod stacks;
 mod tenancy;
+mod ties;
 mod world;
 
 use std::{
@@ -58,6 +59,7 @@ pub struct Index {
     /// The UIDs of the GPU pods that are bound and not Ready.
     unready: HashSet<Name>,
     others: others::Others,
+    anchors: ties::Anchors,
     /// The unbound pods that ask for no GPU, so that their bindings need no read.
     others_waiting: HashSet<Name>,
     uncovered: HashMap<Name, UncoveredPod>,

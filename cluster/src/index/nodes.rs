@@ -106,6 +106,8 @@ impl Record {
             {
                 site.residents[position] = Arc::new(placed);
             }
+            site.arrivals.extend(entry.arrival.map(|arrival| (entry.uid.clone(), arrival)));
+            site.described.extend(entry.described.then(|| entry.uid.clone()));
             site.exceptions.extend(entry.exception.clone().map(|exception| (entry.uid.clone(), exception)));
         }
         site.claims = self.ledger.as_ref().map(|ledger| ledger.spec.claims.clone()).unwrap_or_default();
@@ -134,6 +136,7 @@ impl Index {
         let Some((node, hardware)) = self.stacks.gpu_node(object, before, self.rules.settings()) else {
             self.remove_node(name);
             self.other_nodes.insert(name.into());
+            self.anchors.set_node(name, Some(object.metadata.labels()));
             return;
         };
         self.other_nodes.remove(name);
@@ -206,6 +209,7 @@ impl Index {
 
     pub(crate) fn remove_node(&mut self, name: &str) {
         self.other_nodes.remove(name);
+        self.anchors.set_node(name, None);
         let Some(id) = self.id(name) else { return };
         self.gpu_nodes -= usize::from(self.records[id].node.take().is_some());
         self.records[id].former_models.clear();
@@ -284,6 +288,26 @@ impl Index {
         let id = self.id_for(node);
         if self.records[id].picker != picker {
             self.records[id].picker = picker;
+            self.describe(id);
+        }
+    }
+
+    /// For a cluster that is read once: takes the flips of product labels that the server has seen from the ledgers.
+    pub(crate) fn recall_former_models(&mut self) {
+        for id in 0..self.records.len() {
+            let record = &mut self.records[id];
+            let Some(models) =
+                record.ledger.as_ref().and_then(|ledger| ledger.status.as_ref()?.models.as_ref())
+            else {
+                continue;
+            };
+            let pools = record.node.iter().flat_map(|(node, _)| &node.pools);
+            let former = pools.flat_map(|pool| {
+                models
+                    .iter()
+                    .filter_map(|model| Some((pool.resource.clone(), model.parse().ok()?, Instant::now())))
+            });
+            record.former_models = former.collect();
             self.describe(id);
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use kube::runtime::watcher::Event;
-use tailgate_api::{Name, resources::Resources};
+use tailgate_api::{Name, node::NodeLabels, resources::Resources};
 
 use super::{Index, pods::intern};
 use crate::object::PodObject;
@@ -20,6 +20,7 @@ pub(super) struct Others {
     /// By node.
     totals: HashMap<Name, Resources>,
     requests: HashSet<Arc<Resources>>,
+    labels: HashSet<Arc<Labelled>>,
     /// Counts the lists. A pod that the last list did not have is gone.
     list: u8,
 }
@@ -27,7 +28,15 @@ pub(super) struct Others {
 struct Other {
     node: Name,
     requests: Arc<Resources>,
+    labels: Arc<Labelled>,
     list: u8,
+}
+
+/// What a GPU pod's affinity can select a pod by.
+#[derive(PartialEq, Eq, Hash)]
+struct Labelled {
+    namespace: Box<str>,
+    labels: NodeLabels,
 }
 
 impl Others {
@@ -35,7 +44,16 @@ impl Others {
         self.totals.get(node).cloned().unwrap_or_default()
     }
 
+    /// The node of each pod that is `selected` by its namespace and its labels.
+    pub fn nodes_of(&self, selected: impl Fn(&str, &NodeLabels) -> bool) -> impl Iterator<Item = &Name> {
+        let matching = self.labels.iter().filter(|of| selected(&of.namespace, &of.labels));
+        let matching: HashSet<_> = matching.map(Arc::as_ptr).collect();
+        let pods = self.pods.values().take(if matching.is_empty() { 0 } else { usize::MAX });
+        pods.filter(move |pod| matching.contains(&Arc::as_ptr(&pod.labels))).map(|pod| &pod.node)
+    }
+
     pub fn sweep(&mut self) {
+        self.labels.retain(|labels| Arc::strong_count(labels) > 1);
         self.requests.retain(|requests| Arc::strong_count(requests) > 1);
         self.totals.retain(|node, _| Arc::strong_count(node) > 1);
     }
@@ -45,15 +63,20 @@ impl Others {
         let key = self.hasher.hash_one(object.metadata.uid());
         let Some(node) = object.node().filter(|_| counts) else { return self.remove(key) };
         let requests = intern(&mut self.requests, Arc::new(object.other_requests()));
+        let labels = Labelled {
+            namespace: object.metadata.namespace().into(),
+            labels: object.metadata.labels().into(),
+        };
+        let labels = intern(&mut self.labels, Arc::new(labels));
         if let Some(known) = self.pods.get_mut(&key).filter(|known| Arc::ptr_eq(&known.requests, &requests)) {
-            known.list = self.list;
+            (known.labels, known.list) = (labels, self.list);
             return None;
         }
         self.remove(key);
         let total = self.totals.entry(node.into());
         let node = total.key().clone();
         total.or_default().add(&requests);
-        self.pods.insert(key, Other { node: node.clone(), requests, list: self.list });
+        self.pods.insert(key, Other { node: node.clone(), requests, labels, list: self.list });
         Some(node)
     }
 

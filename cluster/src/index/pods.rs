@@ -106,10 +106,10 @@ impl Index {
             return object.node().is_none() || self.uncovered.contains_key(&uid);
         };
         self.others_waiting.remove(&uid);
-        let known = self.pods.get(&uid);
+        let (known, constraints) = (self.pods.get(&uid), self.tied(&pod));
         pod.uid = known.map_or(uid, |known| known.pod.uid.clone());
         pod.template = self.interner.template(&pod.template);
-        pod.constraints = intern(&mut self.interner.constraints, pod.constraints);
+        pod.constraints = intern(&mut self.interner.constraints, constraints);
         let written = keys::WRITTEN.map(|key| meta.annotations().get(key).map(String::as_str));
         let tracked = Tracked {
             key: object.steering_key().map(|key| intern(&mut self.interner.keys, key.into())),
@@ -250,6 +250,19 @@ impl Index {
         pods.map(|Tracked { pod, .. }| residents.get(&pod.uid).copied().unwrap_or(pod)).collect()
     }
 
+    /// The pod is the first of its gang to be bound, and the planner has not kept a place for it. The planner keeps
+    /// places for a whole gang or for none of it.
+    pub fn awaits_gang(&self, pod: &Pod) -> bool {
+        let Some(gang) = &pod.gang else { return false };
+        let members = self.pods.values().map(|other| &other.pod).filter(|other| other.is_in_gang_with(pod));
+        let members = members.filter(|other| !other.terminating).collect_vec();
+        (gang.size.is_some() || members.iter().any(|other| other.uid != pod.uid))
+            && members
+                .iter()
+                .all(|member| member.node.is_none() && !self.reservations.contains_key(&member.uid))
+            && self.sites().all(|site| site.claim_of(pod).is_none())
+    }
+
     pub fn gpu_pods(&self) -> usize {
         self.pods.len()
     }
@@ -275,7 +288,7 @@ pub(super) struct Interner {
     /// By [`key`]. Those with one key differ in their `scheduling` or their GPUs.
     templates: HashMap<u64, Vec<Arc<Template>>>,
     scheduling: HashSet<Arc<Scheduling>>,
-    constraints: HashSet<Arc<Constraints>>,
+    pub constraints: HashSet<Arc<Constraints>>,
     controllers: HashSet<Arc<Controller>>,
     keys: HashSet<Name>,
 }

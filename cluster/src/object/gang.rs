@@ -5,10 +5,9 @@ use tailgate_api::pod::Gang;
 
 use super::PodObject;
 
-/// The labels of Kueue and of the coscheduling plugin.
-const LABELS: [&str; 2] = ["kueue.x-k8s.io/pod-group-name", "scheduling.x-k8s.io/pod-group"];
-/// The annotations of KAI and of Volcano.
-const ANNOTATIONS: [&str; 2] = ["pod-group-name", "scheduling.k8s.io/group-name"];
+const KUEUE_LABEL: &str = "kueue.x-k8s.io/pod-group-name";
+/// KAI gives it to every pod, also to one that is alone in its group.
+const KAI_ANNOTATION: &str = "pod-group-name";
 const KUEUE_SIZE: &str = "kueue.x-k8s.io/pod-group-total-count";
 
 /// Kubernetes 1.35 names the gang with this.
@@ -34,8 +33,7 @@ impl PodObject {
             |to: &WorkloadRef| format!("{}/{}/{}", to.name, to.pod_group, to.pod_group_replica_key);
         let name = (self.spec.scheduling_group.as_ref().and_then(|group| group.pod_group_name.clone()))
             .or_else(|| self.spec.workload_ref.as_ref().map(of_workload))
-            .or_else(|| LABELS.iter().find_map(|key| labels.get(*key)).cloned())
-            .or_else(|| ANNOTATIONS.iter().find_map(|key| annotations.get(*key)).cloned())?;
+            .or_else(|| labels.get(KUEUE_LABEL).or(annotations.get(KAI_ANNOTATION)).cloned())?;
         let size = annotations.get(KUEUE_SIZE).and_then(|count| count.parse().ok());
         (size != Some(1)).then(|| Gang { name: name.into(), size })
     }

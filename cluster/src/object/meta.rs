@@ -10,7 +10,15 @@ use tailgate_api::{Labels, Name};
 /// Metadata without its managed fields, which are most of its bytes.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(from = "Fields")]
-pub struct Meta(pub ObjectMeta);
+pub struct Meta(pub ObjectMeta, NodeSource);
+
+/// Where a pod's `nodeName` came from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum NodeSource {
+    Template,
+    #[default]
+    Other,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,11 +33,42 @@ struct Fields {
     labels: Option<BTreeMap<String, Text>>,
     annotations: Option<BTreeMap<String, Text>>,
     owner_references: Option<Vec<OwnerReference>>,
+    managed_fields: Option<Few<Writer>>,
+}
+
+#[derive(Deserialize)]
+struct Writer {
+    manager: Option<String>,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<WrittenFields>,
+}
+
+#[derive(Deserialize)]
+struct WrittenFields {
+    #[serde(rename = "f:spec")]
+    spec: Option<WrittenSpec>,
+}
+
+#[derive(Deserialize)]
+struct WrittenSpec {
+    #[serde(rename = "f:nodeName")]
+    node_name: Option<de::IgnoredAny>,
+}
+
+impl Writer {
+    /// A binding leaves no trace among the managed fields, so a node that is listed there was written at creation.
+    fn has_named_the_node(&self) -> bool {
+        let spec = self.fields.as_ref().and_then(|fields| fields.spec.as_ref());
+        self.manager.as_deref() == Some("kube-controller-manager")
+            && spec.is_some_and(|spec| spec.node_name.is_some())
+    }
 }
 
 impl From<Fields> for Meta {
     fn from(fields: Fields) -> Self {
-        Self(ObjectMeta {
+        let is_named =
+            fields.managed_fields.is_some_and(|writers| writers.0.iter().any(Writer::has_named_the_node));
+        let meta = ObjectMeta {
             name: fields.name.map(|text| text.0),
             generate_name: fields.generate_name,
             namespace: fields.namespace.map(|text| text.0),
@@ -41,7 +80,8 @@ impl From<Fields> for Meta {
             annotations: fields.annotations.map(plain),
             owner_references: fields.owner_references,
             ..ObjectMeta::default()
-        })
+        };
+        Self(meta, if is_named { NodeSource::Template } else { NodeSource::Other })
     }
 }
 
@@ -72,6 +112,11 @@ impl Meta {
 
     pub fn annotations(&self) -> &Labels {
         self.0.annotations.as_ref().unwrap_or(&NONE)
+    }
+
+    /// The pod was created with its node by one of Kubernetes' own controllers.
+    pub(super) fn has_node_from_template(&self) -> bool {
+        self.1 == NodeSource::Template
     }
 
     pub fn controller(&self) -> Option<Controller> {
@@ -153,6 +198,36 @@ impl<'de> Deserialize<'de> for Text {
         deserializer.deserialize_any(Scalar)
     }
 }
+
+/// The first items of a list. A pod may have a great many terms or ports, and leaving some out only means that the
+/// scheduler, and not the planner, finds the nodes that they rule out.
+#[derive(Debug, Clone)]
+pub(crate) struct Few<T>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Few<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while self.0.len() < FEW {
+            let Some(item) = items.next_element()? else { return Ok(self) };
+            self.0.push(item);
+        }
+        while items.next_element::<de::IgnoredAny>()?.is_some() {}
+        Ok(self)
+    }
+}
+
+pub(super) const FEW: usize = 16;
 
 pub(crate) fn plain(texts: BTreeMap<String, Text>) -> Labels {
     texts.into_iter().map(|(key, text)| (key, text.0)).collect()

@@ -8,6 +8,7 @@ mod cloud;
 mod count;
 mod engines;
 mod gang;
+mod job;
 mod launch;
 mod meta;
 mod node;
@@ -18,6 +19,7 @@ mod requests;
 mod scheduling;
 mod steering;
 mod validator;
+mod volume;
 
 pub(crate) use claims::ClaimUse;
 pub use meta::{Controller, Meta, Version};
@@ -31,3 +33,5 @@ pub use steering::{Token, steering_key, steering_term};
 
 #[cfg(test)]
 mod tests;
+pub(crate) use job::JobObject;
+pub(crate) use volume::{VolumeClaimObject, VolumeObject};

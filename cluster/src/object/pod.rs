@@ -19,7 +19,7 @@ use super::{
     gang::{SchedulingGroup, WorkloadRef},
     meta::{Meta, Text, nullable, plain, stands_for},
     requests::{ContainerSpec, Resources},
-    scheduling::{AnyTerms, PreferredNodes, Terms, Volume},
+    scheduling::{PodAffinity, PreferredNodes, Terms, Volume},
     steering_key,
 };
 use crate::stacks::{PodRequest, dra::Claimed, is_placement_label};
@@ -63,6 +63,8 @@ pub struct PodSpec {
     pub(super) volumes: Option<Vec<Volume>>,
     pub(super) workload_ref: Option<WorkloadRef>,
     pub(super) scheduling_group: Option<SchedulingGroup>,
+    pub(super) termination_grace_period_seconds: Option<i64>,
+    pub(super) host_network: Option<bool>,
     pub(super) overhead: Option<BTreeMap<String, Text>>,
 }
 
@@ -75,7 +77,7 @@ pub struct Gate {
 #[serde(from = "AffinityFields")]
 pub struct Affinity {
     pub(super) node_affinity: Option<Terms<NodeTerms, PreferredNodes>>,
-    pub(super) pod_affinity: Option<AnyTerms>,
+    pub(super) pod_affinity: Option<PodAffinity>,
     pub pod_anti_affinity: Option<Required<Vec<Value>>>,
     pub(super) preferred_anti_affinity: Vec<Value>,
 }
@@ -84,7 +86,7 @@ pub struct Affinity {
 #[serde(rename_all = "camelCase")]
 struct AffinityFields {
     node_affinity: Option<Terms<NodeTerms, PreferredNodes>>,
-    pod_affinity: Option<AnyTerms>,
+    pod_affinity: Option<PodAffinity>,
     pod_anti_affinity: Option<Terms<Vec<Value>, Value>>,
 }
 
@@ -106,7 +108,7 @@ pub struct Required<T> {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct NodeTerms {
-    node_selector_terms: Option<Vec<NodeTerm>>,
+    pub node_selector_terms: Option<Vec<NodeTerm>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -245,9 +247,11 @@ impl PodObject {
                 (Some(own), Some(tied)) => Some(own.iter().cartesian_product(&tied).map(both).collect()),
                 (own, tied) => own.or(tied),
             },
+            ties: Vec::new(),
         };
         let pod = Pod {
             constraints: Arc::new(constraints),
+            dependencies: self.dependencies().map(Arc::new),
             gang: self.gang().map(Arc::new),
             node: self.node().map(Name::from),
             started: self.status.start_time.is_some() || self.status.phase.as_deref() == Some("Running"),

@@ -14,7 +14,8 @@ use tailgate_api::{
 use super::{
     PodObject, engines,
     launch::{Launch, Variable},
-    meta::{Text, nullable},
+    meta::{Few, Text, nullable},
+    scheduling::Port,
 };
 use crate::stacks::hami;
 
@@ -28,6 +29,7 @@ pub(crate) struct ContainerSpec {
     args: Option<Vec<Text>>,
     env: Option<Vec<Variable>>,
     env_from: Option<Vec<serde::de::IgnoredAny>>,
+    pub(super) ports: Option<Few<Port>>,
     #[serde(deserialize_with = "nullable")]
     resources: Resources,
 }

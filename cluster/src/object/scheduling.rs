@@ -7,13 +7,14 @@ use serde_json::Value;
 use tailgate_api::{
     budget::Selector,
     keys,
-    pod::{NodeTerm, Scheduling, Strength},
+    node::HOSTNAME,
+    pod::{Dependencies, NodeTerm, PodTerm, Scheduling, Strength, YIELDING_GRACE},
     resources::Resources,
 };
 
 use super::{
     PodObject,
-    meta::Text,
+    meta::{FEW, Few, Text},
     requests::{ContainerSpec, is_gpu_resource},
     steering_key,
 };
@@ -32,6 +33,35 @@ pub(super) struct Volume {
     host_path: Option<IgnoredAny>,
     ephemeral: Option<IgnoredAny>,
     empty_dir: Option<EmptyDir>,
+    persistent_volume_claim: Option<ClaimName>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimName {
+    claim_name: Option<Text>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Port {
+    container_port: Option<Text>,
+    host_port: Option<Text>,
+    #[serde(rename = "hostIP")]
+    host_ip: Option<Text>,
+    protocol: Option<Text>,
+}
+
+impl Port {
+    /// A port on one address is not seen to clash with the same port on all.
+    fn on_host(&self, has_host_network: bool) -> Option<Resources> {
+        let number = self.host_port.as_ref().or(self.container_port.as_ref().filter(|_| has_host_network));
+        let Text(number) = number.filter(|number| number.0 != "0")?;
+        let address = self.host_ip.as_ref().filter(|address| !matches!(&*address.0, "" | "0.0.0.0"));
+        let address = address.map(|address| format!("{}:", address.0)).unwrap_or_default();
+        let protocol = self.protocol.as_ref().map_or("TCP", |protocol| &protocol.0);
+        Some(Resources::host_port(&format!("{address}{number}/{protocol}")))
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -64,7 +94,7 @@ pub(super) struct PreferredNodes {
     preference: Option<NodeTerm>,
 }
 
-pub(super) type AnyTerms = Terms<Vec<IgnoredAny>, IgnoredAny>;
+pub(super) type PodAffinity = Terms<Few<PodTerm>, IgnoredAny>;
 
 /// The amounts that are no GPUs. Of two with one name, the later counts.
 pub(super) fn other_resources<'a>(amounts: impl Iterator<Item = (&'a String, &'a Text)>) -> Resources {
@@ -81,6 +111,9 @@ impl PodObject {
         scheduling.do_not_disrupt = NOT_TO_DISRUPT.iter().any(|(key, forbids)| {
             self.metadata.annotations().get(*key).is_some_and(|value| value.eq_ignore_ascii_case(forbids))
         });
+        scheduling.is_pinned = self.metadata.has_node_from_template();
+        scheduling.has_long_grace =
+            spec.termination_grace_period_seconds > Some(YIELDING_GRACE.as_secs().cast_signed());
         scheduling.has_local_storage = spec.volumes.iter().flatten().any(Volume::is_local);
         scheduling.unresolved_priority_class =
             spec.priority.is_none().then(|| spec.priority_class_name.as_deref().unwrap_or_default().into());
@@ -90,8 +123,10 @@ impl PodObject {
         let preferred = affinity.node_affinity.iter().flat_map(|terms| terms.preferred.iter().flatten());
         scheduling.preferred_nodes =
             preferred.filter_map(|term| term.weight.zip(term.preference.clone())).collect();
+        // Where the first replica goes decides where the others may, and the scheduler scores no node for a nominee.
         scheduling.depends_on_other_pods |= affinity.pod_affinity.as_ref().is_some_and(|terms| {
-            terms.required.iter().chain(&terms.preferred).any(|terms| !terms.is_empty())
+            terms.required.iter().flat_map(|terms| &terms.0).any(|term| self.is_selected_by(term))
+                || terms.preferred.as_ref().is_some_and(|terms| !terms.is_empty())
         });
         let required = self.anti_affinity().iter().filter(|term| steering_key(term).is_none());
         let preferred = affinity.preferred_anti_affinity.iter().map(|weighted| &weighted["podAffinityTerm"]);
@@ -106,11 +141,38 @@ impl PodObject {
         scheduling
     }
 
+    pub(super) fn dependencies(&self) -> Option<Dependencies> {
+        let namespace = self.metadata.namespace();
+        let claims = self
+            .spec
+            .volumes
+            .iter()
+            .flatten()
+            .filter_map(|volume| volume.persistent_volume_claim.as_ref()?.claim_name.as_ref());
+        let affinity = self
+            .spec
+            .affinity
+            .as_ref()
+            .and_then(|affinity| affinity.pod_affinity.as_ref()?.required.as_ref());
+        let anti_affinity = self.anti_affinity().iter().filter(|term| steering_key(term).is_none()).take(FEW);
+        let anti_affinity = anti_affinity.filter_map(|term| PodTerm::deserialize(term).ok());
+        let dependencies = Dependencies {
+            volume_claims: claims.take(FEW).map(|claim| format!("{namespace}/{}", claim.0).into()).collect(),
+            affinity: affinity.map(|terms| terms.0.clone()).unwrap_or_default(),
+            anti_affinity: anti_affinity.filter(|term| !self.is_selected_by(term)).collect(),
+        };
+        (dependencies != Dependencies::default()).then_some(dependencies)
+    }
+
+    fn is_selected_by(&self, term: &PodTerm) -> bool {
+        term.label_selector.as_ref().is_some_and(|selector| selector.selects(self.metadata.labels()))
+    }
+
     /// The anti-affinity term is the usual one: against the nodes of pods that are labelled like this one.
     fn keeps_replicas_apart(&self, term: &Value) -> bool {
         let selects_itself =
             |selector: Selector| selector != Selector::default() && selector.selects(self.metadata.labels());
-        term["topologyKey"] == "kubernetes.io/hostname"
+        term["topologyKey"] == HOSTNAME
             && ["namespaces", "namespaceSelector", "mismatchLabelKeys"]
                 .iter()
                 .all(|field| term[field].is_null())
@@ -120,7 +182,13 @@ impl PodObject {
     /// What the scheduler counts for the pod: the most that it needs at once, and its overhead.
     pub(crate) fn other_requests(&self) -> Resources {
         // The API server copies a limit to a request that is missing.
-        let of = |container: &ContainerSpec| other_resources(container.asks());
+        let of = |container: &ContainerSpec| {
+            let mut resources = other_resources(container.asks());
+            let ports = container.ports.iter().flat_map(|ports| &ports.0);
+            let ports = ports.filter_map(|port| port.on_host(self.spec.host_network == Some(true)));
+            ports.for_each(|port| resources.raise_to(&port));
+            resources
+        };
         let (mut running, mut most) = (Resources::default(), Resources::default());
         for init in self.spec.init_containers.iter().flatten() {
             let mut at_once = of(init);

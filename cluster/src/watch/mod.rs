@@ -151,6 +151,20 @@ impl Watched {
             },
             Index::remove_report,
         );
+        let volume_claims = Feed::named(
+            |index, key, claim| {
+                index.set_volume_claim(key, Some(claim));
+                true
+            },
+            |index, key| index.set_volume_claim(key, None),
+        );
+        let volumes = Feed::named(
+            |index, name, volume| {
+                index.set_volume(name, Some(volume));
+                true
+            },
+            |index, name| index.set_volume(name, None),
+        );
         let watched = self.clone();
         let sweep = async move {
             for second in (1..=30).cycle() {
@@ -160,6 +174,10 @@ impl Watched {
                 }
                 if watched.read().has_outdated_bounds() {
                     watched.write(Index::renew_rules);
+                }
+                let ties = watched.read().outdated_ties();
+                if !ties.is_empty() {
+                    watched.write(|index| index.set_ties(ties));
                 }
                 if second == 30 {
                     watched.write(Index::sweep);
@@ -196,6 +214,8 @@ impl Watched {
             rules!("workloadprofiles", WorkloadProfile, Rulebook::set_workload),
             rules!("poddisruptionbudgets", PodDisruptionBudget, Rulebook::set_disruption_budget),
             self.follow("gpureports", Api::all(client.clone()), Config::default().page_size(100), reports),
+            self.follow("persistentvolumeclaims", Api::all(client.clone()), Config::default(), volume_claims),
+            self.follow("persistentvolumes", Api::all(client.clone()), Config::default(), volumes),
             sweep.boxed(),
         ]);
         watches

@@ -9,7 +9,7 @@ so it must leave that server its rights.
 {{- end }}
 
 {{- define "tailgate.advisorRules" -}}
-- {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+- {apiGroups: [""], resources: [nodes, pods, persistentvolumeclaims, persistentvolumes], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
 - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
@@ -35,6 +35,8 @@ metadata:
   {{- include "tailgate.kept" . }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  # A bound volume rules nodes out.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   # Patches write verdicts, lift gates and nominate nodes. The admission policy below allows nothing else.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -133,7 +135,7 @@ metadata:
 rules:
   {{- include "tailgate.advisorRules" . | nindent 2 }}
   # `advise pack` counts the Jobs that are queued, and with --at-peak the pods that autoscalers would add.
-  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 ---

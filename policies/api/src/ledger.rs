@@ -91,6 +91,21 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub exception: Option<Exception>,
+    /// Only on a node where the kubelet picks among several GPUs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arrival: Option<Arrival>,
+    /// A budget has said what the pod takes, at some time. Other pods may have come beside it on that word.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub described: bool,
+}
+
+/// When a pod got its GPU, and how full that may have been. It tells which pods can share a GPU, whoever has left since.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Arrival {
+    /// A pod with a higher number came later.
+    pub turn: u32,
+    /// The most replicas that its GPU can have had, its own included.
+    pub level: u32,
 }
 
 impl Entry {
@@ -123,6 +138,8 @@ impl Entry {
             written,
             at_create: false,
             exception,
+            arrival: None,
+            described: false,
         }
     }
 
@@ -200,6 +217,8 @@ pub struct LedgerStatus {
     pub over_budget: u32,
     /// Whether an unprofiled pod would fit: "any pod", "light pods at most" or "none".
     pub room_for: String,
+    /// The GPU models between which the node's product label has lately flipped.
+    pub models: Option<Vec<String>>,
 }
 
 pub(crate) fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

@@ -8,6 +8,8 @@ use crate::{
     units::{GpuModel, GpuSetup, Memory, SharingMode},
 };
 
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
     pub name: Name,
@@ -39,6 +41,11 @@ pub enum NodeWarning {
 impl Node {
     pub fn pool(&self, resource: &str) -> Option<&Pool> {
         self.pools.iter().find(|pool| *pool.resource == *resource)
+    }
+
+    /// The value of a topology key. A Node in a file often lacks the label that the kubelet gives it for its name.
+    pub fn domain(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).or((key == HOSTNAME).then_some(&self.name))
     }
 
     /// Under MPS, a container that asks for several replicas gets as many caps. Only GKE's device plugin does that.
@@ -83,7 +90,7 @@ impl Node {
 }
 
 /// A node's labels in one allocation. With feature discovery there are a hundred on each of 5,000 nodes.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct NodeLabels(Box<str>);
 
 impl NodeLabels {

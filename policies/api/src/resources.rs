@@ -4,6 +4,8 @@ use crate::{Name, units::parse_quantity};
 
 /// Every pod takes one of these.
 const PODS: &str = "pods";
+/// The name of a [port](Resources::host_port) begins with this.
+pub const HOST_PORT: &str = "hostPort ";
 
 /// Amounts by resource name, in thousandths.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -40,17 +42,33 @@ impl Resources {
         self.combine(other, u64::max);
     }
 
-    /// What is left of these resources once `used` is taken. The result lists the same resources.
+    /// A port of the node, such as `8080/TCP`. It counts as a resource of which every node has one.
+    pub fn host_port(port: &str) -> Self {
+        Self(vec![(format!("{HOST_PORT}{port}").into(), 1000)])
+    }
+
+    /// For what is free on a node: a resource of which it has less than is wanted.
     ///
-    /// A resource that the node does not list sets no limit, because a Node in a file often lists only its GPUs.
+    /// A Node in a file often lists only its GPUs, and then sets no limit. One that lists its CPUs or its pods is taken
+    /// to list all its devices too.
     pub fn lacks<'a>(&self, wanted: &'a Self) -> Option<&'a Name> {
-        let is_short = |(name, amount): &&(Name, u64)| self.get(name).is_some_and(|free| free < *amount);
+        let is_absent = |name: &str| {
+            let is_device =
+                (name.contains('/') && !name.starts_with(HOST_PORT)) || name.starts_with("hugepages-");
+            is_device && self.get(PODS).or(self.get("cpu")).is_some()
+        };
+        let is_short = |(name, amount): &&(Name, u64)| {
+            self.get(name).or_else(|| is_absent(name).then_some(0)).is_some_and(|free| free < *amount)
+        };
         wanted.0.iter().find(is_short).map(|(name, _)| name)
     }
 
-    /// For what is free on a node: what is left once `used` is taken. It lists the same resources.
+    /// For what is free on a node: what is left once `used` is taken.
     pub fn less(mut self, used: &Self) -> Self {
         self.0.iter_mut().for_each(|(name, free)| *free = free.saturating_sub(used.get(name).unwrap_or(0)));
+        for (port, _) in used.0.iter().filter(|(name, amount)| *amount > 0 && name.starts_with(HOST_PORT)) {
+            *self.entry(port) = 0;
+        }
         self
     }
 

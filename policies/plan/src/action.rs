@@ -83,6 +83,8 @@ pub enum EvictionCall {
 pub enum Purpose {
     /// To make room for this waiting pod, which has a higher priority.
     Preemption(Arc<Pod>),
+    /// To give this waiting server a place that a pod which yields has borrowed.
+    Reclaim(Arc<Pod>),
     Move(Arc<Move>),
 }
 
@@ -90,7 +92,7 @@ impl Purpose {
     /// The pod that gets a new place.
     pub fn pod(&self) -> &Arc<Pod> {
         match self {
-            Self::Preemption(pod) => pod,
+            Self::Preemption(pod) | Self::Reclaim(pod) => pod,
             Self::Move(step) => &step.pod,
         }
     }

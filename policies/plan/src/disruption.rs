@@ -132,6 +132,11 @@ impl Victims {
         pod.terminating || self.evicted.contains_key(&pod.uid)
     }
 
+    /// A pod that is ending already is evicted all the same if that cuts its grace period short.
+    pub fn needs_eviction(&self, pod: &Pod) -> bool {
+        !self.evicted.contains_key(&pod.uid) && (!pod.terminating || pod.has_capped_grace())
+    }
+
     /// The pods whose eviction was refused within the last `period`.
     pub fn protected(&self, period: Duration, now: Timestamp) -> impl Iterator<Item = &Name> {
         self.protected.iter().filter(move |(_, when)| since(**when, now) < period).map(|(uid, _)| uid)

@@ -2,7 +2,12 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use tailgate_api::{Name, digest, ledger::Claim, pod::Pod, resources::Resources};
+use tailgate_api::{
+    Name, digest,
+    ledger::Claim,
+    pod::{Gpus, Pod},
+    resources::Resources,
+};
 use tailgate_verdict::{
     judge::Signature,
     rules::Rules,
@@ -38,7 +43,7 @@ pub(crate) struct NodeView {
     /// The free replicas of each pool.
     pub free_slots: Vec<u32>,
     pub gpus: u32,
-
+    pub occupancy: Occupancy,
     /// The owners of the residents that stay.
     pub owners: Vec<OwnerId>,
 }
@@ -49,7 +54,12 @@ impl NodeView {
         let site = &moves.fold(state.site.clone(), |site, claim| Arc::new(site.with(&claim.pod.pod())));
         let staying = state.site.residents.iter().filter(|pod| !pod.terminating);
         let pools = &site.node.pools;
+        let gpus = pools.iter().fold(0, |sum, pool| pool.gpus.saturating_add(sum));
+        let empty =
+            Occupancy { gpus: if site.node.may_be_drained() { 0 } else { gpus }, chosen: 0, elsewhere: 0 };
+        let holding = site.residents.iter().filter(|pod| !site.yields(pod));
         Self {
+            occupancy: holding.fold(empty, |occupancy, pod| occupancy.with(pod, site.gpus_of(pod))),
             state: state.clone(),
             occupied: site.clone(),
             signature: Signature::of(rules, site),
@@ -58,14 +68,44 @@ impl NodeView {
                 .iter()
                 .map(|pool| pool.slots.saturating_sub(site.taken(&pool.resource)))
                 .collect(),
-            gpus: pools.iter().fold(0, |sum, pool| pool.gpus.saturating_add(sum)),
-
+            gpus,
             owners: staying.filter_map(|pod| OwnerId::of(pod)).collect(),
         }
     }
 
     pub fn name(&self) -> &Name {
         self.state.name()
+    }
+}
+
+/// Which of a node's GPUs a server would find empty. A job that yields gives its GPU back, and so does not count.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Occupancy {
+    /// None while the node is being drained.
+    pub gpus: u32,
+    /// A bit for each GPU that tailgate has chosen for a pod.
+    chosen: u128,
+    /// The slots of the other pods. The plugin spreads them over the GPUs.
+    elsewhere: u32,
+}
+
+impl Occupancy {
+    pub fn empty(self) -> u32 {
+        self.gpus.saturating_sub(self.chosen.count_ones()).saturating_sub(self.elsewhere)
+    }
+
+    pub fn with(mut self, pod: &Pod, gpus: Option<Gpus>) -> Self {
+        match gpus {
+            Some(gpus) => {
+                gpus.indexes().iter().for_each(|&gpu| self.chosen |= 1u128.wrapping_shl(gpu.into()))
+            }
+            None => pod
+                .template
+                .slots
+                .iter()
+                .for_each(|(_, slots)| self.elsewhere = self.elsewhere.saturating_add(*slots)),
+        }
+        self
     }
 }
 

@@ -42,7 +42,7 @@ pub fn plan_once(judge: &Judge, nodes: &[Arc<NodeState>], waiting: &[WaitingPod]
     let mut allowance = Allowance::unlimited(rules, judge.predictor());
     let views =
         |nodes: &[Arc<NodeState>]| nodes.iter().map(|node| NodeView::new(rules, node)).collect::<ByNode<_>>();
-    let (before, pods) = (views(nodes), PodView::in_turn(rules, packs, waiting));
+    let (before, pods) = (views(nodes), PodView::in_turn(rules, packs, nodes, waiting));
 
     // The places that the server has kept already stay as they are.
     let claims = before.iter_enumerated().flat_map(|(node, view)| {

@@ -23,6 +23,8 @@ pub(crate) struct Openings {
     pod: Pod,
     shape: Shape,
     owner: Option<OwnerId>,
+    /// The pods get room only together with the rest of their gang.
+    is_gang: bool,
     /// `None` until the node has been judged.
     cells: ByNode<Option<Cell>>,
     unjudged: Vec<NodeIndex>,
@@ -61,14 +63,11 @@ impl Cell {
 
 impl Openings {
     pub fn new(view: &PodView, nodes: usize) -> Self {
-        Self::unjudged(view.pod.another_replica(), view.shape, view.owner, nodes)
-    }
-
-    fn unjudged(pod: Pod, shape: Shape, owner: Option<OwnerId>, nodes: usize) -> Self {
         Self {
-            pod,
-            shape,
-            owner,
+            pod: view.pod.another_replica(),
+            shape: view.shape,
+            owner: view.owner,
+            is_gang: view.gang.is_some(),
             cells: vec![None; nodes].into(),
             unjudged: (0..nodes).rev().map(NodeIndex::from).collect(),
             tally: Tally::default(),
@@ -78,12 +77,10 @@ impl Openings {
     }
 
     /// Forgets the verdicts on the nodes that have changed.
-    pub fn follow(&mut self, changes: &Changes) {
+    pub fn follow(&mut self, changes: &Changes, view: &PodView) {
         match changes {
             Changes::Only(nodes) => nodes.iter().for_each(|&node| self.forget(node)),
-            Changes::All { nodes } => {
-                *self = Self::unjudged(self.pod.clone(), self.shape, self.owner, *nodes)
-            }
+            Changes::All { nodes } => *self = Self::new(view, *nodes),
         }
     }
 
@@ -176,7 +173,10 @@ impl Openings {
 
     /// The scheduler's answer tells of something that keeps the pod waiting besides the budgets and the replicas.
     pub fn is_explained_by(&self, attempt: &Attempt) -> bool {
-        attempt.other_cause().is_some() || self.has_room() || self.doubly_closed > 0
+        attempt.other_cause().is_some()
+            || self.has_room()
+            || self.doubly_closed > 0
+            || !self.pod.constraints.ties.is_empty()
     }
 
     /// What to tell a pod of this kind that has no place. `refusal` is the scheduler's answer, if that is a cause.
@@ -208,7 +208,9 @@ impl Openings {
             refusal.is_some_and(|attempt| attempt.other_cause().is_none())
                 && self.cells().any(|(_, cell)| cell.needs_marker)
         };
-        let (ruling, text) = if self.has_room() && is_kept_off() {
+        let (ruling, text) = if self.has_room() && self.is_gang {
+            (Ruling::Held, words.without_its_gang())
+        } else if self.has_room() && is_kept_off() {
             let open = self.cells().filter(|(_, cell)| cell.has_room()).map(|(node, _)| nodes[node].name());
             (Ruling::Held, words.overlooked(&open.collect_vec(), &judged, nodes.len() - self.open))
         } else {

@@ -56,7 +56,7 @@ impl Planner {
         // A pod that no marker can hold, or that waits behind another's gate, has no use for ours.
         let living = world.waiting.iter().filter(|waiting| !waiting.pod.terminating);
         let (steered, others): (Vec<_>, Vec<_>) = living.partition(|w| w.key.is_some() && !w.gated_by_others);
-        let mut pods = PodView::in_turn(&world.rules, world.rules.packs(), steered);
+        let mut pods = PodView::in_turn(&world.rules, world.rules.packs(), &world.nodes, steered);
         let mut by_pod = self.catch_up(world, &mut pods, now);
 
         let Self { nodes, queues, victims, mover, throttle, markers, window, replacements, .. } = self;
@@ -134,7 +134,7 @@ impl Planner {
             progress
         };
         let progress = pods.iter_mut().map(recall).collect();
-        self.queues.follow(&changes, &progress);
+        self.queues.follow(&changes, pods, &progress);
         progress
     }
 }

@@ -2,13 +2,14 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
+use itertools::Itertools;
 use tailgate_api::{
     Name, digest,
     pod::{Pod, Scheduling},
 };
 use tailgate_verdict::{
     rules::{Rules, Shape},
-    world::WaitingPod,
+    world::{NodeState, WaitingPod},
 };
 use typed_index_collections::TiVec;
 
@@ -36,6 +37,20 @@ impl From<PodIndex> for usize {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Kind(u64);
 
+/// Equal for the pods of one namespace and priority that ask for the same nodes. How long a pod waits for company, and
+/// for a better plan, depends on its own lane alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Lane(u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct GangId(u64);
+
+impl GangId {
+    pub fn of(pod: &Pod) -> Option<Self> {
+        Some(Self(digest((pod.namespace(), &pod.gang.as_ref()?.name))))
+    }
+}
+
 /// A waiting pod, with what one plan has worked out about it.
 pub(crate) struct PodView<'w> {
     pub rules: &'w Rules,
@@ -44,7 +59,16 @@ pub(crate) struct PodView<'w> {
     pub scheduling: &'w Scheduling,
     pub shape: Shape,
     pub kind: Kind,
+    /// Equal for the kinds that differ only in their rates.
+    pub family: Kind,
+    pub lane: Lane,
     pub owner: Option<OwnerId>,
+    /// Its gang, if that has to get room whole: none of its members has a node yet.
+    pub gang: Option<GangId>,
+    /// It gives way to the other pods of its priority.
+    pub yields: bool,
+    /// It would rather be stacked than take a GPU that is kept empty for servers.
+    pub leaves_spare_gpus: bool,
     pub has_budget: bool,
     /// Tailgate picks its node. Otherwise the scheduler does, and the planner can only guess which.
     pub is_packed: bool,
@@ -53,15 +77,35 @@ pub(crate) struct PodView<'w> {
 }
 
 impl<'w> PodView<'w> {
-    /// By priority, and then in the order given.
+    /// By [rank](Self::rank), and then in the order given. The members of a gang follow its first.
     pub fn in_turn(
         rules: &'w Rules,
         packs: bool,
+        nodes: &[Arc<NodeState>],
         waiting: impl IntoIterator<Item = &'w WaitingPod>,
     ) -> ByPod<Self> {
-        let mut views: ByPod<_> = waiting.into_iter().map(|pod| Self::new(rules, packs, pod)).collect();
-        views.sort_by_key(|view| Reverse(view.priority()));
-        views
+        let mut views = waiting.into_iter().map(|pod| Self::new(rules, packs, pod)).enumerate().collect_vec();
+        let members = views.iter().filter_map(|(position, view)| Some((view.gang?, *position)));
+        let mut gangs = members.into_group_map();
+        if !gangs.is_empty() {
+            let reserved =
+                views.iter().filter(|(_, view)| view.waiting.reserved.is_some()).map(|(_, view)| view.pod);
+            let running = nodes.iter().flat_map(|node| &node.site.residents).filter(|pod| !pod.terminating);
+            running
+                .chain(reserved)
+                .filter_map(|pod| GangId::of(pod))
+                .for_each(|gang| drop(gangs.remove(&gang)));
+        }
+        for (position, view) in &mut views {
+            let has_size = view.pod.gang.as_ref().is_some_and(|gang| gang.size.is_some());
+            match view.gang.and_then(|gang| gangs.get(&gang)).filter(|members| has_size || members.len() > 1)
+            {
+                Some(members) => *position = members[0],
+                None => view.gang = None,
+            }
+        }
+        views.sort_by_key(|(position, view)| (Reverse(view.rank()), *position));
+        views.into_iter().map(|(_, view)| view).collect()
     }
 
     fn new(rules: &'w Rules, packs: bool, waiting: &'w WaitingPod) -> Self {
@@ -69,13 +113,20 @@ impl<'w> PodView<'w> {
         let (policy, shape) = (rules.policy(&pod.template), rules.shape(pod));
         let has_one_node = pod.template.owner.as_ref().is_some_and(|owner| &*owner.kind == "DaemonSet");
         let is_packed = packs && !policy.unguarded && !has_one_node && scheduling.can_be_planned(pod);
+        let demands = digest((&pod.constraints, scheduling, pod.template.priority, is_packed));
+        let nodes = (&pod.constraints.node_selector, &pod.constraints.node_affinity);
         Self {
             rules,
             waiting,
             pod,
             scheduling,
             shape,
-            kind: Kind(digest((shape, &pod.constraints, scheduling, pod.template.priority, is_packed))),
+            kind: Kind(digest((shape, demands))),
+            family: Kind(digest((rules.family(pod), demands))),
+            lane: Lane(digest((pod.namespace(), pod.template.priority, nodes))),
+            gang: GangId::of(pod),
+            yields: policy.yields,
+            leaves_spare_gpus: is_packed && rules.leaves_spare_gpus(pod),
             owner: OwnerId::of(pod),
             has_budget: !policy.budgets.is_empty(),
             is_packed,
@@ -85,6 +136,7 @@ impl<'w> PodView<'w> {
 
     pub fn decline(&mut self, nodes: &Arc<BTreeSet<Name>>) {
         self.kind = Kind(digest((self.kind, Arc::as_ptr(nodes))));
+        self.family = self.kind;
         self.declined = Some(nodes.clone());
     }
 
@@ -93,6 +145,7 @@ impl<'w> PodView<'w> {
         (self.shape, &self.waiting.key, self.priority())
             == (other.shape, &other.waiting.key, other.priority())
             && (self.namespace(), self.revision()) == (other.namespace(), other.revision())
+            && self.pod.gang == other.pod.gang
             && self.pod.constraints == other.pod.constraints
             && self.scheduling.requests == other.scheduling.requests
     }
@@ -115,6 +168,16 @@ impl<'w> PodView<'w> {
         self.pod.template.priority
     }
 
+    /// It is batch work, and gets a free GPU before it is stacked.
+    pub fn spreads(&self) -> bool {
+        self.rules.settings().max_busy_per_gpu.is_none() && self.rules.policy(&self.pod.template).is_batch
+    }
+
+    /// The pod of the higher rank gets room first.
+    pub fn rank(&self) -> (i32, bool) {
+        (self.priority(), !self.yields)
+    }
+
     pub fn namespace(&self) -> &'w Name {
         &self.pod.template.namespace
     }
@@ -127,6 +190,6 @@ pub(crate) struct QueueId(u64);
 impl QueueId {
     pub fn of(view: &PodView) -> Self {
         // The pods of like Jobs have no revision, and so share a queue.
-        Self(digest((view.kind, &view.waiting.key, view.namespace(), view.revision())))
+        Self(digest((view.kind, &view.waiting.key, view.namespace(), view.revision(), view.gang)))
     }
 }

@@ -1,9 +1,6 @@
 //! A queue is the waiting pods that share a key and a verdict on every node. Much is worked out once for all of them.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fmt,
-};
+use std::{collections::HashMap, fmt};
 
 use jiff::Timestamp;
 use tailgate_api::Name;
@@ -45,10 +42,11 @@ pub(crate) fn needs_queue(view: &PodView, progress: &Progress) -> bool {
 
 impl Queues {
     /// Drops the queues that have no pod, and forgets the verdicts on the nodes that have changed.
-    pub fn follow(&mut self, changes: &Changes, progress: &ByPod<Progress>) {
-        let ids: HashSet<QueueId> = progress.iter().map(|progress| progress.queue).collect();
-        self.0.retain(|id, _| ids.contains(id));
-        self.0.values_mut().for_each(|queue| queue.openings.follow(changes));
+    pub fn follow(&mut self, changes: &Changes, pods: &ByPod<PodView>, progress: &ByPod<Progress>) {
+        let views: HashMap<QueueId, &PodView> =
+            progress.iter().map(|progress| progress.queue).zip(pods).collect();
+        self.0
+            .retain(|id, queue| views.get(id).inspect(|view| queue.openings.follow(changes, view)).is_some());
     }
 
     /// Makes the queues that are needed, and judges the nodes that they do not know. Returns those nodes.

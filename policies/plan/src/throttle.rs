@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tailgate_api::backoff::{Backoff, Readiness};
 
 use crate::{
-    action::{Action, CallKey, Outcome, Verb},
+    action::{Action, CallKey, Outcome, Purpose, Verb},
     timings::{EVICTION_PERIOD, SLOW_CALL, since},
 };
 
@@ -32,6 +32,7 @@ impl Throttle {
             let call = action.key();
             let count = running.entry(call.verb).or_default();
             let is_early = call.verb == Verb::Evict
+                && !matches!(action, Action::Eviction { purpose: Purpose::Reclaim(_), .. })
                 && self.last_eviction.is_some_and(|last| since(last, now) < EVICTION_PERIOD);
             if *count >= most_at_once(call.verb) || is_early || self.running.contains_key(&call) {
                 continue;

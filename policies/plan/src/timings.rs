@@ -29,12 +29,15 @@ pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 /// takes to make a pod at its default rate limit, so that a trickle of pods is not taken for a burst.
 pub(crate) const BURST: Duration = Duration::from_secs(2);
 pub(crate) const BURST_PER_POD: Duration = Duration::from_millis(50);
+/// How long a lane waits for the bursts of other lanes, for each pod of its own.
+pub(crate) const OTHER_LANES_PER_POD: Duration = Duration::from_millis(300);
+/// How long a gang waits for the next of the members that its size promises.
+pub(crate) const LONGEST_GANG_WAIT: Duration = Duration::from_secs(5);
 
 // Planning
 
-/// A pod waits this long for the simulations of a better plan, and more for each pod of its own namespace in the plan.
-/// So one namespace's large burst holds up another's pod only briefly.
-pub(crate) const PLANNING: Duration = Duration::from_secs(2);
+/// A pod waits this long for the simulations of a better plan, for each other pod of its lane in the plan. So a lone
+/// pod waits for nobody's burst.
 pub(crate) const PLANNING_PER_POD: Duration = Duration::from_secs(1);
 pub(crate) const LONGEST_PLANNING: Duration = Duration::from_secs(30);
 /// After an overlap turned out to be no step of a rolling update, that node is not tried again for so long.
@@ -46,6 +49,8 @@ pub(crate) const NEXT_OVERLAP_PAUSE: Duration = Duration::from_millis(500);
 
 /// How long a planned pod stays gated for its markers and its claim. The check of its binding covers it without them.
 pub(crate) const LONGEST_PREPARATION: Duration = Duration::from_secs(5);
+/// How long it stays gated while pods leave its place. The scheduler would otherwise preempt for it a second time.
+pub(crate) const LONGEST_CLEARING: Duration = Duration::from_secs(45);
 /// How long it stays gated for its nomination, which may be the last of a large burst.
 pub(crate) const LONGEST_NOMINATION: Duration = Duration::from_secs(30);
 /// How long a nominated pod counts as on its way to its node, once its gate is lifted.
@@ -74,6 +79,9 @@ pub(crate) const LONGEST_DECLINED_PAUSE: Duration = Duration::from_secs(120);
 
 /// While a queue's decision stays the same, its explanation is worked out at most once in this period.
 pub(crate) const REWORDING_PERIOD: Duration = Duration::from_millis(500);
+/// While its verdict stays the same, a pod's explanation is rewritten at most once in this time for each waiting pod of
+/// its namespace. That bounds the writes that a changing neighbour causes.
+pub(crate) const REWRITING_PER_POD: Duration = Duration::from_millis(100);
 /// A pod that has room gets its explanation when it is bound. If it is still waiting after this, it is told that it
 /// has room. On Kubernetes 1.30 and 1.31 that write also wakes the scheduler, which a marker's change does not.
 pub(crate) const ADMITTED_NOTE_DELAY: Duration = Duration::from_millis(300);
@@ -83,13 +91,13 @@ pub(crate) const HELD_NOTE_DELAY: Duration = Duration::from_secs(1);
 
 // Evictions
 
-/// The least time between any two evictions.
+/// The least time between two evictions of pods that have not agreed to it.
 pub(crate) const EVICTION_PERIOD: Duration = Duration::from_millis(100);
 /// How long a place is kept in all, however slowly the evicted pods end. This outlasts a pod's `maxWait`.
 pub(crate) const LONGEST_CLAIM: Duration = Duration::from_secs(900);
 /// The pause after a search for victims that found none.
 pub(crate) const VICTIM_SEARCH_PAUSE: Duration = Duration::from_secs(1);
-/// How long one pod's preemption keeps another's from starting, since one eviction may make room for both.
+/// How long one pod's preemption keeps another's from starting, since both may need the same disruption budget.
 pub(crate) const PREEMPTION_HEAD_START: Duration = Duration::from_secs(2);
 /// How long a pod whose eviction was refused is not chosen as a victim.
 pub(crate) const PROTECTED_FROM_PREEMPTION: Duration = Duration::from_secs(5);

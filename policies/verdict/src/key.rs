@@ -12,7 +12,7 @@ use tailgate_api::{
     digest, keys,
     node::Node,
     picker::Picker,
-    pod::{Container, Gpus, Pod, Role, TemplateSpec},
+    pod::{Container, Declared, Gpus, Pod, Role, TemplateSpec},
     report::{LibraryFacts, PodFacts},
 };
 
@@ -23,7 +23,8 @@ use crate::{policy::PodPolicy, site::Site};
 pub struct Shape(u64);
 
 impl Shape {
-    pub(crate) fn of(spec: &TemplateSpec, policy: &PodPolicy) -> Self {
+    /// The caller adds the rate.
+    pub(crate) fn without_rate(spec: &TemplateSpec, policy: &PodPolicy) -> Self {
         let TemplateSpec {
             containers,
             slots,
@@ -47,7 +48,7 @@ impl Shape {
         let requests = (containers.collect_vec(), slots, reuses_device, gpu_request, engines);
         Self(digest((
             requests,
-            declared,
+            Declared { rate: None, ..declared.clone() },
             unguarded,
             unmatched,
             (yields, is_batch, offence, labels.get(keys::YIELD)),
@@ -105,6 +106,9 @@ impl Signature {
             // The judge looks at these after it has a remembered verdict, or in its place.
             claims: _,
             exceptions: _,
+            described: _,
+            // Only whether a pod has one matters to a newcomer, and that is added below.
+            arrivals: _,
             has_lost_ledger: _,
         } = site;
         let has_several = node.pools.iter().any(|pool| pool.gpus > 1);
@@ -117,13 +121,17 @@ impl Signature {
                 terminating,
                 name: _,
                 constraints: _,
+                dependencies: _,
                 gang: _,
                 node: _,
                 created: _,
             } = &**pod;
             let gpus = node.gpus().and(template.gpus());
             // On a node's only GPU, neither changes whom the pod can meet.
-            let state = (has_several && *started && gpus.is_none(), has_several && *terminating);
+            let state = (
+                has_several && *started && site.is_settled(pod) && gpus.is_none(),
+                has_several && *terminating,
+            );
             let seen = facts.as_ref().and_then(|facts| facts.pods.get(uid));
             let seen = seen.map(|PodFacts { devices, usage, library, name: _ }| {
                 // The other two change all the time, and are only shown to people.

@@ -5,6 +5,7 @@
 
 use tailgate_api::{
     Name,
+    budget::Action,
     node::Node,
     offender::Offence,
     pod::{Gpus, Pod, Role},
@@ -95,6 +96,18 @@ impl Rules {
             Some(role) => played(role, &self.policy(&resident.template), site.library(resident)),
             None => self.role(&site.node, resident).and(Err(NoRole::BoundWithout)),
         }
+    }
+
+    /// Whether the pod is a server that may have a place back from the pods that have borrowed it. Writing a budget
+    /// for batch work, or for more GPUs than the namespace may close, gives no such right.
+    pub fn may_reclaim(&self, pod: &Pod) -> bool {
+        let policy = self.policy(&pod.template);
+        // `closedGpus` does not count a budget that is only recorded.
+        let is_unbounded = self.bounds(&pod.template).is_none_or(|bounds| bounds.closed_gpus.is_none());
+        policy.budgets.iter().any(|budget| is_unbounded || budget.spec.action != Action::Annotate)
+            && !policy.is_batch
+            && !policy.unguarded
+            && !self.unprotected().contains(&pod.uid)
     }
 
     /// Whether the resident has agreed to be evicted for a server. A job cannot take that back by an edit.

@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use quick_cache::sync::Cache;
+use tailgate_api::pod::Gpus;
 
 use crate::{
     key::{Shape, Signature},
@@ -35,15 +36,20 @@ pub struct Opening {
     pub too_big: bool,
 }
 
+/// How much a place costs batch work, its own or its neighbours', in percent of its speed. With `maxBusyPerGpu` it is 1
+/// for a place past that limit, and 0 for any other.
+pub type Crowding = u8;
+
 /// Whether a pod can join the pods on a node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
     Yes {
         /// The pod breaks a limit that is not enforced.
         breaks: bool,
-        /// The pod makes more always-busy pods share a GPU than the settings ask for.
-        crowds: bool,
+        crowds: Crowding,
         choice: Choice,
+        /// If the choice takes an empty GPU, the best of the GPUs in use where the pod breaks nothing.
+        stacked: Option<(Crowding, Gpus)>,
     },
     /// The pod is refused, but so narrowly that sampling error might let it in beside one more neighbour.
     Nearly,
@@ -55,12 +61,12 @@ pub enum Fit {
 
 impl Fit {
     /// Lower for the better.
-    pub(crate) fn rank(&self) -> (u8, bool, bool) {
+    pub(crate) fn rank(&self) -> (u8, bool, Crowding) {
         match *self {
             Self::Yes { breaks, crowds, .. } => (0, breaks, crowds),
-            Self::Unsettled => (1, true, true),
-            Self::Nearly => (2, true, true),
-            Self::No => (3, true, true),
+            Self::Unsettled => (1, true, 0),
+            Self::Nearly => (2, true, 0),
+            Self::No => (3, true, 0),
         }
     }
 }

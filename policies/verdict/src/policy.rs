@@ -51,6 +51,11 @@ impl PodPolicy {
         template.engines.as_ref().filter(|engines| !engines.overruled && !self.has_memory_from_budget())
     }
 
+    /// One of its budgets says what it takes.
+    pub fn is_described(&self) -> bool {
+        self.budgets.iter().any(|budget| budget.spec.workload.is_some())
+    }
+
     /// One of its budgets says how much GPU memory it takes.
     pub(crate) fn has_memory_from_budget(&self) -> bool {
         self.budgets.iter().filter_map(|budget| budget.spec.workload.as_ref()).any(|w| w.gpu_memory.is_some())

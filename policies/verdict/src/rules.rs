@@ -42,8 +42,16 @@ pub struct Rules {
     disruption_budgets: Vec<DisruptionBudget>,
     /// By program.
     offences: HashMap<Name, Offence>,
-    policy: Cache<u64, (Arc<PodPolicy>, Shape)>,
+    policy: Cache<u64, Read>,
     pub memo: Memo,
+}
+
+/// What is worked out once for a template.
+#[derive(Clone)]
+struct Read {
+    policy: Arc<PodPolicy>,
+    shape: Shape,
+    family: Shape,
 }
 
 /// By `namespace/name`, when each budget was created or last edited.
@@ -165,8 +173,24 @@ impl Rules {
         self.settings.packs() && !self.budgets.is_empty()
     }
 
+    /// How many of a cluster's GPUs stay empty for servers, while batch work takes the others before it is stacked.
+    pub fn spare_gpus(&self, gpus: u64) -> u64 {
+        if self.packs() && self.settings.max_busy_per_gpu.is_none() { (gpus / 10).max(1) } else { 0 }
+    }
+
+    /// Whether the pod would rather be stacked than take one of the [spare GPUs](Self::spare_gpus).
+    pub fn leaves_spare_gpus(&self, pod: &Pod) -> bool {
+        let policy = self.policy(&pod.template);
+        self.spare_gpus(1) > 0 && (policy.is_batch || policy.budgets.is_empty())
+    }
+
+    /// Equal for pods whose shapes differ at most in their rates.
+    pub fn family(&self, pod: &Pod) -> Shape {
+        self.read(&pod.template).family
+    }
+
     pub fn policy(&self, template: &Template) -> Arc<PodPolicy> {
-        self.read(template).0
+        self.read(template).policy
     }
 
     /// The rules make the same of both, so an edit from one to the other needs no verdict.
@@ -175,7 +199,7 @@ impl Rules {
     }
 
     pub fn shape(&self, pod: &Pod) -> Shape {
-        let (policy, shape) = self.read(&pod.template);
+        let Read { policy, shape, .. } = self.read(&pod.template);
         let shape = if self.unprotected.contains(&pod.uid) { shape.and("unprotected") } else { shape };
         let shape = if pod.gang.is_some() { shape.and("gang") } else { shape };
         let mut observed_over = policy.budgets.iter().flat_map(|budget| &budget.observed_over);
@@ -207,7 +231,7 @@ impl Rules {
         self.settings.profiles_must_match.iter().copied().chain(recorded)
     }
 
-    fn read(&self, template: &Template) -> (Arc<PodPolicy>, Shape) {
+    fn read(&self, template: &Template) -> Read {
         self.policy.get(&template.digest()).unwrap_or_else(|| {
             let in_namespace = self.budgets.get(&template.namespace).into_iter().flatten();
             let budgets: Vec<_> = in_namespace.filter(|budget| budget.selects(template)).cloned().collect();
@@ -224,8 +248,8 @@ impl Rules {
                 || is_declared_busy(&declared, &self.catalog);
             let offence = yields.then(|| self.offences.get(&template.program()).copied()).flatten();
             let policy = PodPolicy { budgets, declared, unguarded, unmatched, yields, is_batch, offence };
-            let shape = Shape::of(template, &policy);
-            let read = (Arc::new(policy), shape);
+            let family = Shape::without_rate(template, &policy);
+            let read = Read { shape: family.and(policy.declared.rate), family, policy: Arc::new(policy) };
             self.policy.insert(template.digest(), read.clone());
             read
         })

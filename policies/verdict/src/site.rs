@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use tailgate_api::{
     Name,
-    ledger::{Claim, Exception},
+    ledger::{Arrival, Claim, Exception},
     node::{Node, Pool},
     pod::{Gpus, Obstacle, Pod},
     report::Facts,
@@ -23,6 +23,10 @@ pub struct Site {
     pub claims: Vec<Claim>,
     /// By UID, why a resident was let in although it broke a budget.
     pub exceptions: Vec<(Name, Exception)>,
+    /// By UID, as far as the ledger has them.
+    pub arrivals: Vec<(Name, Arrival)>,
+    /// The UIDs of the residents that a budget describes, or once did.
+    pub described: Vec<Name>,
     /// What the node agent reports, if that is fresh.
     pub facts: Option<Arc<Facts>>,
     /// Its ledger could not be read, so it may have reservations that are not among the residents.
@@ -46,6 +50,15 @@ impl Site {
 
     pub fn exception(&self, uid: &str) -> Option<&Exception> {
         self.exceptions.iter().find(|(excused, _)| **excused == *uid).map(|(_, exception)| exception)
+    }
+
+    pub fn arrival(&self, uid: &str) -> Option<Arrival> {
+        self.arrivals.iter().find(|(resident, _)| **resident == *uid).map(|(_, arrival)| *arrival)
+    }
+
+    /// The resident has its GPU, and it is known whom it may have met there. A pod that comes later cannot change that.
+    pub(crate) fn is_settled(&self, resident: &Pod) -> bool {
+        resident.started && self.arrival(&resident.uid).is_some()
     }
 
     /// The claim that a pod may take: the one made for it, or else a replica's.

@@ -145,7 +145,8 @@ impl Attempt {
     /// A missing volume is such a case. Room is then of no use to the pod.
     pub fn other_cause(&self) -> Option<&Name> {
         // The last three are how schedulers say that no GPU has room.
-        const ABOUT_ROOM: [&str; 6] = [
+        const ABOUT_ROOM: [&str; 7] = [
+            "free ports",
             "anti-affinity",
             "Insufficient",
             "Too many pods",

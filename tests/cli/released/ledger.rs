@@ -154,6 +154,8 @@ fn the_release_can_read_every_ledger_that_this_version_writes() -> Result<()> {
                 template: Arc::new(fullest_template(holder.clone())?),
                 written: "2026-01-01T00:00:00Z".parse()?,
                 at_create: true,
+                arrival: Some(tailgate_api::ledger::Arrival { turn: 1, level: 2 }),
+                described: true,
                 exception: Some(exception),
             });
         }

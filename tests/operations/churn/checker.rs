@@ -15,7 +15,7 @@ use serde_json::Value;
 use tailgate_sandbox::GpuNode;
 
 use super::history::{Event, Seen};
-use super::workload::{Kind, nodes};
+use super::workload::{Kind, lends, nodes};
 use super::{Random, TAILGATE};
 
 /// An edited budget counts from this long after the edit, or after the API server is back.
@@ -101,18 +101,20 @@ impl Checker {
             return None;
         }
         let mut kinds: Vec<_> = tenants.iter().map(|tenant| tenant.kind).collect();
-        kinds.sort_by_key(|kind| (kind.class, kind.rate));
+        kinds.sort_by_key(|kind| (kind.class, kind.rate, kind.yields()));
         kinds.iter().enumerate().find_map(|(index, kind)| {
             let in_force = |limit: &&Limit| limit.app == kind.app && limit.from <= at && at <= limit.until;
             let max_df = self.limits.iter().filter(in_force).map(|limit| limit.max_df).max()?;
-            let df = self.upper_dfs(&node.model, &kinds)[index];
+            // A pod that was bound on a stale report has no role, so one that waits is not stuck for want of yielding.
+            let df = self.upper_dfs(&node.model, &kinds, lends(node) && margin == 1.0)[index];
             (df * margin > max_df.into())
                 .then(|| format!("{} at DF {df:.1}, with a budget of {max_df}", kind.app))
         })
     }
 
-    fn upper_dfs(&self, model: &str, mix: &[&Kind]) -> Vec<f64> {
-        let mix = mix.iter().map(|kind| format!("{}@{}", kind.class, kind.rate)).collect();
+    fn upper_dfs(&self, model: &str, mix: &[&Kind], is_lent: bool) -> Vec<f64> {
+        let option = |kind: &Kind| if is_lent && kind.yields() { ",yield" } else { "" };
+        let mix = mix.iter().map(|kind| format!("{}@{}{}", kind.class, kind.rate, option(kind))).collect();
         let predict = |mix: &Vec<String>| {
             let arguments = ["predict", "-o", "json", "--gpu", model];
             let output = Command::new(TAILGATE).args(arguments).args(mix).output().expect("tailgate runs");

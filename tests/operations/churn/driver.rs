@@ -3,6 +3,7 @@
 //! While replicas die, any one request may fail. The driver shrugs that off: the history tells what
 //! really happened.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -16,7 +17,7 @@ use tokio::time::sleep;
 
 use super::checker::{LAG, Limit};
 use super::history::History;
-use super::workload::{KINDS, Kind, RECKLESS_SCHEDULER, SECOND_SCHEDULER, nodes};
+use super::workload::{KINDS, Kind, RECKLESS_SCHEDULER, SECOND_SCHEDULER, lends, nodes};
 use super::{Random, TAILGATE};
 use crate::{CLUSTER_ROLE, revoke, set_rules};
 
@@ -24,6 +25,8 @@ const REPLICAS: usize = 3;
 /// Most GPUs have a tenant, so most newcomers must be judged against one.
 const RUNNING: usize = 50;
 const MOST_WAITING: usize = 40;
+/// How long a pod may wait while a node stays empty. A reservation that another webhook has refused lasts 45 s.
+const LONGEST_NEEDLESS_WAIT: Duration = Duration::from_secs(75);
 const STALLED: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Default)]
@@ -36,6 +39,7 @@ pub struct Tally {
     api_server_restarts: usize,
     marker_failures: usize,
     rights_lost: usize,
+    longest_needless_wait: Duration,
 }
 
 pub struct Driver<'a> {
@@ -51,7 +55,8 @@ pub struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     pub async fn start(sandbox: &'a Sandbox, seed: u64) -> Result<Self> {
-        let values = json!({"failurePolicy": {"binding": "Fail"}, "preemption": true});
+        let values =
+            json!({"failurePolicy": {"binding": "Fail"}, "preemption": true, "agent": {"yield": true}});
         let (history, ()) = tokio::try_join!(History::start(sandbox), sandbox.install(values))?;
         sandbox.kubectl(&["create", "priorityclass", "urgent", "--value=1000"]).await?;
         let kubelet = sandbox.kubelet();
@@ -79,8 +84,13 @@ impl<'a> Driver<'a> {
         let due = |done: usize, per_run: usize, most_apart: usize| {
             (done + 1) * most_apart.min(bindings / per_run + 1)
         };
-        let mut progress = (0, Instant::now());
+        let (mut progress, mut idle) = ((0, Instant::now()), HashMap::new());
         while progress.0 < bindings {
+            join_all(
+                self.nodes.iter().filter(|node| lends(node)).map(|node| self.sandbox.report_lending(node)),
+            )
+            .await;
+            self.bound_waits(&mut idle)?;
             let bound = self.history.bindings();
             if bound / 1000 > progress.0 / 1000 {
                 println!("{:.0}: {bound} bindings", Timestamp::now());
@@ -120,6 +130,32 @@ impl<'a> Driver<'a> {
         }
         self.tally.preempted = self.history.preempted();
         self.forget_races().await
+    }
+
+    /// `idle` has, by name, since when each node has been empty, and since when each pod that would fit on any has waited.
+    fn bound_waits(&mut self, idle: &mut HashMap<String, Instant>) -> Result<()> {
+        let (pods, before) = (self.history.pods(), std::mem::take(idle));
+        let empty = self
+            .nodes
+            .iter()
+            .map(|node| &node.name)
+            .filter(|&name| pods.iter().all(|pod| pod.node.as_ref() != Some(name)));
+        let waiting =
+            pods.iter().filter(|pod| pod.node.is_none() && pod.tied_to.is_none() && pod.has_scheduler);
+        let mut longest = |names: &mut dyn Iterator<Item = &String>| {
+            let times = names.map(|name| {
+                let since = before.get(name).copied().unwrap_or_else(Instant::now);
+                idle.insert(name.clone(), since);
+                (since.elapsed(), name.clone())
+            });
+            times.max().unwrap_or_default()
+        };
+        let ((empty_for, node), (waited, pod)) =
+            (longest(&mut { empty }), longest(&mut waiting.map(|pod| &pod.name)));
+        let needless = empty_for.min(waited);
+        self.tally.longest_needless_wait = self.tally.longest_needless_wait.max(needless);
+        ensure!(needless < LONGEST_NEEDLESS_WAIT, "{pod} has waited for {needless:?} while {node} was empty");
+        Ok(())
     }
 
     /// Ends running pods until every waiting pod has had its turn.

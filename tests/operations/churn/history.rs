@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tailgate_sandbox::{Process, Sandbox, node_of};
 use tokio::task::JoinHandle;
 
-use super::workload::{KINDS, Kind};
+use super::workload::{KINDS, Kind, RECKLESS_SCHEDULER};
 
 /// A pod that waits for a GPU or holds one. A Terminating pod still does.
 #[derive(Clone, Debug)]
@@ -24,6 +24,7 @@ pub struct Seen {
     pub node: Option<String>,
     /// The only node that it may go to.
     pub tied_to: Option<String>,
+    pub has_scheduler: bool,
     pub terminating: bool,
 }
 
@@ -113,6 +114,10 @@ impl Record {
             kind,
             node: node_of(pod).map(str::to_owned),
             tied_to: pod.spec.as_ref().and_then(|spec| spec.node_selector.clone()?.into_values().next()),
+            has_scheduler: pod
+                .spec
+                .as_ref()
+                .is_some_and(|spec| spec.scheduler_name.as_deref() != Some(RECKLESS_SCHEDULER)),
             terminating: pod.metadata.deletion_timestamp.is_some(),
         };
         let status = pod.status.clone().unwrap_or_default();

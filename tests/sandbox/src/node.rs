@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::jiff::Timestamp;
 use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use crate::Sandbox;
@@ -67,6 +69,23 @@ impl GpuNode {
 }
 
 impl Sandbox {
+    /// Writes the report of an agent that lends the node's GPUs. A server believes it once it has seen it renewed.
+    pub async fn report_lending(&self, node: &GpuNode) -> Result<()> {
+        let gpu = |index| json!({"uuid": format!("GPU-{}-{index}", node.name), "resource": "nvidia.com/gpu"});
+        let choosing =
+            json!({"state": "Working", "lends": true, "gpus": (0..node.gpus).map(gpu).collect::<Vec<_>>()});
+        let report = json!({
+            "apiVersion": "tailgate.dev/v1alpha1",
+            "kind": "GpuReport",
+            "metadata": {"name": node.name},
+            "spec": {"renewed": Timestamp::now().to_string(), "validFor": "10m", "choosing": choosing},
+        });
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("tailgate.dev", "v1alpha1", "GpuReport"));
+        let reports = Api::<DynamicObject>::all_with(self.client(), &kind);
+        reports.patch(&node.name, &PatchParams::apply("sandbox"), &Patch::Apply(report)).await?;
+        Ok(())
+    }
+
     pub async fn add_node(&self, node: &GpuNode) -> Result<()> {
         let node: Node = serde_json::from_value(node.manifest())?;
         Api::all(self.client()).create(&Default::default(), &node).await?;

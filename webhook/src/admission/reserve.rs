@@ -68,6 +68,13 @@ impl Admission {
         {
             return Answer::failed(format_args!("the node cannot be read ({error})"));
         }
+        let is_steered = matches!(
+            occasion,
+            Occasion::Binding { steered: true } | Occasion::Allocation { steered: true, .. }
+        );
+        if is_steered && !self.is_unguarded(pod) && server.watched.read().awaits_gang(pod) {
+            return Answer::refuse("held: it starts when there is room for its whole gang.");
+        }
         let lock = server.ledger_locks.lock(node).await;
         loop {
             let Some(mut edit) = server.edit_ledger(node) else {
@@ -109,6 +116,8 @@ impl Admission {
                 .filter(|_| matches!(occasion, Occasion::Edit(_))));
             let at_create = matches!(occasion, Occasion::Create);
             edit.spec.tenants.push(Entry { at_create, ..Entry::new(pod, exception, Timestamp::now()) });
+            let (rules, is_edit) = (edit.rules.clone(), matches!(occasion, Occasion::Edit(_)));
+            edit.note_history(&Judge::quick(&rules, &server.predictor), (!is_edit).then_some(pod));
             let has_agent = matches!(edit.site.node.picker, Picker::Agent { .. });
             let tells_agent = matches!(occasion, Occasion::Binding { .. }) && has_agent;
             match server.commit(edit).await {

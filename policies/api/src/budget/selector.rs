@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Labels;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Selector {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -16,7 +16,7 @@ pub struct Selector {
     pub match_expressions: Option<Vec<Requirement>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
@@ -31,7 +31,7 @@ pub struct Requirement {
     pub values: Option<Vec<String>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Operator {
     In,
     NotIn,
@@ -41,8 +41,17 @@ pub enum Operator {
 
 impl Selector {
     pub fn selects(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().flatten().all(|requirement| requirement.holds(labels))
+        self.selects_by(|key| labels.get(key).map(String::as_str))
+    }
+
+    /// `label` gives the value of each of an object's labels.
+    pub fn selects_by<'l>(&self, label: impl Fn(&str) -> Option<&'l str>) -> bool {
+        self.match_labels.iter().flatten().all(|(key, value)| label(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .flatten()
+                .all(|requirement| requirement.holds(label(&requirement.key)))
     }
 
     /// The position of a requirement whose values do not suit its operator.
@@ -55,9 +64,8 @@ impl Selector {
 }
 
 impl Requirement {
-    fn holds(&self, labels: &Labels) -> bool {
-        let value = labels.get(&self.key);
-        let listed = self.values.iter().flatten().any(|listed| Some(listed) == value);
+    fn holds(&self, value: Option<&str>) -> bool {
+        let listed = self.values.iter().flatten().any(|listed| Some(listed.as_str()) == value);
         match self.operator {
             Operator::In => listed,
             Operator::NotIn => !listed,

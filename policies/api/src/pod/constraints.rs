@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::Tie;
 use crate::{
     Labels, Name,
     node::{Node, Taint},
@@ -13,6 +14,7 @@ pub struct Constraints {
     pub node_selector: Labels,
     /// Required node affinity: one of the terms must match.
     pub node_affinity: Option<Vec<NodeTerm>>,
+    pub ties: Vec<Tie>,
 }
 
 impl Constraints {
@@ -23,6 +25,9 @@ impl Constraints {
         }
         if self.node_affinity.as_ref().is_some_and(|terms| !terms.iter().any(|term| term.matches(node))) {
             return Some(Obstacle::NodeAffinity);
+        }
+        if let Some(obstacle) = self.ties.iter().find_map(|tie| tie.obstacle(node)) {
+            return Some(obstacle);
         }
         let taint = node.taints.iter().find(|taint| !self.tolerations.iter().any(|t| t.tolerates(taint)))?;
         Some(if taint.is_cordon() { Obstacle::Cordoned } else { Obstacle::Taint(taint.key.as_str().into()) })
@@ -36,6 +41,9 @@ pub enum Obstacle {
     NoResource(Name),
     NodeSelector,
     NodeAffinity,
+    Volume,
+    /// A required affinity or anti-affinity for other pods.
+    PodAffinity,
     Taint(Name),
     Cordoned,
     NoFreeReplica,
@@ -51,7 +59,11 @@ impl Obstacle {
         match self {
             Self::Cordoned | Self::NoFreeReplica | Self::Restarting | Self::LostLedger => true,
             Self::Taint(key) => key.starts_with("node.kubernetes.io/"),
-            Self::NoResource(_) | Self::NodeSelector | Self::NodeAffinity => false,
+            Self::NoResource(_)
+            | Self::NodeSelector
+            | Self::NodeAffinity
+            | Self::Volume
+            | Self::PodAffinity => false,
         }
     }
 }

@@ -11,6 +11,7 @@ mod on_node;
 mod role;
 mod scheduling;
 mod template;
+mod ties;
 
 use std::{fmt, sync::Arc};
 
@@ -21,8 +22,9 @@ pub use gpu_request::{GpuRequest, Holder};
 pub use gpus::Gpus;
 use jiff::Timestamp;
 pub use role::Role;
-pub use scheduling::{Dislike, Gang, Scheduling, Strength};
+pub use scheduling::{Dislike, Gang, Scheduling, Strength, YIELDING_GRACE};
 pub use template::{Container, Owner, Template, TemplateSpec};
+pub use ties::{Dependencies, Domains, PodTerm, Tie};
 
 use crate::{Name, node::Node};
 
@@ -36,6 +38,7 @@ pub struct Pod {
     pub name: Name,
     pub template: Arc<Template>,
     pub constraints: Arc<Constraints>,
+    pub dependencies: Option<Arc<Dependencies>>,
     pub gang: Option<Arc<Gang>>,
     /// The node that it is bound to.
     pub node: Option<Name>,
@@ -55,6 +58,7 @@ impl Pod {
             name,
             template,
             constraints: Arc::default(),
+            dependencies: None,
             gang: None,
             node: None,
             started: false,
@@ -90,6 +94,18 @@ impl Pod {
     /// Whether this stands for the replacement of a pod that is moved.
     pub fn is_replacement(&self) -> bool {
         self.uid.starts_with(REPLACES)
+    }
+
+    /// Whether an eviction cuts its grace period to [`YIELDING_GRACE`].
+    pub fn has_capped_grace(&self) -> bool {
+        let is_job = self.template.asks_to_yield() || matches!(self.template.role(), Some(Role::Job { .. }));
+        is_job && self.template.scheduling().has_long_grace
+    }
+
+    /// Both are members of one gang.
+    pub fn is_in_gang_with(&self, other: &Self) -> bool {
+        let gangs = self.gang.as_ref().zip(other.gang.as_ref());
+        gangs.is_some_and(|(ours, theirs)| ours.name == theirs.name) && self.namespace() == other.namespace()
     }
 
     pub fn namespace(&self) -> &str {

@@ -3,12 +3,17 @@
 //! The scheduler scores no node for a pod that has a nomination. So the planner has to follow the pod's
 //! preferences itself, or else leave the choice to the scheduler.
 
+use std::time::Duration;
+
 use super::{NodeTerm, Pod};
 use crate::{
     Name,
     node::{Node, Taint},
     resources::Resources,
 };
+
+/// The longest grace period that an evicted pod gets if it yields, since a server may be waiting for its place.
+pub const YIELDING_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Scheduling {
@@ -17,7 +22,7 @@ pub struct Scheduling {
     pub preferred_nodes: Vec<(u32, NodeTerm)>,
     /// The pod has an anti-affinity against the nodes of its own replicas.
     pub apart: Option<Strength>,
-    /// The pod has a spread constraint, or another affinity or anti-affinity for pods.
+    /// The pod has a spread constraint, or an affinity or anti-affinity for pods that no [`Tie`](super::Tie) stands for.
     pub depends_on_other_pods: bool,
     /// The pod names another scheduler than the default one, which may know nothing of gates and nominations.
     pub other_scheduler: bool,
@@ -26,6 +31,10 @@ pub struct Scheduling {
     pub do_not_disrupt: bool,
     /// The pod keeps data on its node's disk, which a move would lose.
     pub has_local_storage: bool,
+    /// Its controller's template has a `nodeName`, so its replacement would come to the same node.
+    pub is_pinned: bool,
+    /// Its grace period is longer than [`YIELDING_GRACE`].
+    pub has_long_grace: bool,
     /// The PriorityClass of a pod that the API server has not given its priority yet. Empty for the default.
     pub unresolved_priority_class: Option<Name>,
 }

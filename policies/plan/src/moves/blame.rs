@@ -4,7 +4,10 @@ use std::{cmp::Reverse, sync::Arc};
 
 use itertools::Itertools;
 
-use tailgate_api::{ledger::Exception, pod::Pod};
+use tailgate_api::{
+    ledger::Exception,
+    pod::{Owner, Pod},
+};
 use tailgate_verdict::{
     judge::{Breach, Judge},
     world::NodeState,
@@ -28,12 +31,24 @@ pub(super) fn candidates(judge: &Judge, node: &NodeState, breaches: &[Breach]) -
         let came_later = |pod: &Pod| edited.is_none() || pod.created > edited;
         let is_by_arrival =
             group.iter().any(|pod| came_later(pod) && (came_unchecked(pod) || !node.has_ledger));
+        // A budget that has described one of the pods is gone, and no other has changed since they met.
+        let is_bare = |pod: &&&Arc<Pod>| {
+            node.site.described.contains(&pod.uid) && !judge.rules().policy(&pod.template).is_described()
+        };
+        let laid_bare = group.iter().filter(is_bare).filter(|_| group.iter().any(|pod| came_later(pod)));
+        let mut responsible = laid_bare.map(|pod| &pod.template.namespace).collect_vec();
+        if responsible.is_empty() {
+            responsible.extend(newest.map(|budget| &budget.namespace));
+        }
         let rank = |pod: &Arc<Pod>| {
             let exceeds = judge.corrected(&node.site, pod).is_some();
-            let is_own = newest.is_none_or(|budget| budget.namespace == pod.template.namespace);
+            let is_own = responsible.is_empty() || responsible.contains(&&pod.template.namespace);
             let is_culprit = exceeds || (came_later(pod) && came_unchecked(pod));
             let has_budget = !judge.rules().policy(&pod.template).budgets.is_empty();
-            let rank = (!is_culprit, pod.template.priority, Reverse(pod.created), !is_own, has_budget);
+            // A job loses its work when it is moved.
+            let is_job = pod.template.owner.as_ref().is_some_and(Owner::is_job);
+            let rank =
+                (!is_culprit, pod.template.priority, is_job, Reverse(pod.created), !is_own, has_budget);
             (is_own || exceeds || is_by_arrival).then(|| (rank, pod.clone()))
         };
         group.iter().copied().filter_map(rank).collect_vec()

@@ -77,6 +77,7 @@ impl Draft<'_> {
         self.pins.may_pack(pod)
             && !state.unready.contains(&pod.uid)
             && self.judge.corrected(&state.site, pod).is_none()
+            && !self.judge.lacks_profile(&state.site, pod)
     }
 
     /// Moves all the occupants away, or none. If `cannot_displace` is given, other pods may move to make room, and it

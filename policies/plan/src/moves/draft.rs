@@ -172,7 +172,7 @@ impl<'a> Draft<'a> {
         nodes: &[NodeIndex],
     ) -> Option<Place> {
         let waiting = WaitingPod::new(Arc::new(pod.clone()));
-        let pods = PodView::in_turn(self.judge.rules(), true, [&waiting]);
+        let pods = PodView::in_turn(self.judge.rules(), true, &[], [&waiting]);
         let (layout, pod) = (Layout::new(&self.views, &pods), pods.first_key()?);
         let as_now = Penalties { dislike: layout.dislike(from, pod), ..Penalties::default() };
         let is_no_worse = |penalties: Penalties| reach == Reach::Anywhere || penalties.is_within(as_now);

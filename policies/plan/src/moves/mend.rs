@@ -55,16 +55,23 @@ impl Draft<'_> {
         self.judge.broken(site).into_iter().filter(is_wanted).collect()
     }
 
+    /// Not knowing is no reason to evict.
+    fn certain_breaches(&self, site: &Site) -> Vec<Breach> {
+        self.breaches(site).into_iter().filter(|breach| !self.judge.rests_on_a_gap(site, breach)).collect()
+    }
+
     /// Returns whether a pod was moved.
     fn mend_node(&mut self, node: NodeIndex) -> bool {
         let (site, nodes) = (self.site(node), self.destinations());
-        let before = self.breaches(&site);
+        let before = self.certain_breaches(&site);
         let candidates = self.candidates(node, &before);
         let can_leave =
             |pod: &&Arc<Pod>| self.pins.always(pod).is_none() && self.try_out(node, &[pod], &nodes).is_some();
         let candidates = candidates.iter().filter(can_leave).collect_vec();
         let left = |draft: &Self, leaving: &[&Arc<Pod>]| {
-            draft.breaches(&site.without(|resident| leaving.iter().any(|pod| pod.uid == resident.uid))).len()
+            draft
+                .certain_breaches(&site.without(|resident| leaving.iter().any(|pod| pod.uid == resident.uid)))
+                .len()
         };
         let least = left(self, &candidates);
         if least >= before.len() {
@@ -135,6 +142,11 @@ impl Draft<'_> {
         let (site, nodes) = (self.site(node), self.destinations());
         let breaches = self.breaches(&site);
         let explain = |breach: Breach| {
+            if self.judge.rests_on_a_gap(&site, &breach) {
+                let why = "That rests on a profile, a label or a report that is missing, so nobody is moved for it.";
+                let reason = format!("{} {why}", self.describe(&breach, &breach.victim));
+                return Unmended { node: site.node.name.clone(), reason };
+            }
             let candidates = self.candidates(node, std::slice::from_ref(&breach));
             let is_own_doing = self.judge.first_breach(&site.vacated().with(&breach.victim)).is_some();
             let helpful = breach.group().filter(|pod| !is_own_doing || pod.uid == breach.victim.uid);

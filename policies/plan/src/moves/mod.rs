@@ -12,6 +12,7 @@ mod mend;
 mod mover;
 mod pins;
 mod replacements;
+mod spread;
 pub(crate) mod step;
 mod under_way;
 
@@ -48,10 +49,21 @@ pub struct Rebalanced {
 pub fn rebalance(judge: &Judge, world: &World, goal: &Goal) -> Rebalanced {
     let mut draft = Draft::new(judge, world, goal);
     let before = draft.in_use();
-    let unmended = draft.mend();
-    if goal.packs {
-        draft.compact();
-    }
+    // Each phase may make the room that another has lacked.
+    let unmended = loop {
+        let unmended = draft.mend();
+        if goal.spreads {
+            draft.spread();
+        }
+        let found = draft.moves.len();
+        if goal.packs {
+            draft.compact();
+        }
+        let may_spread = goal.spreads && judge.rules().settings().max_busy_per_gpu > Some(0);
+        if draft.moves.len() == found || !draft.is_complete() || (unmended.is_empty() && !may_spread) {
+            break unmended;
+        }
+    };
     let after = draft.in_use();
     Rebalanced {
         unmended,

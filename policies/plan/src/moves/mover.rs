@@ -25,13 +25,14 @@ use crate::{
     action::{Action, MoveEvent, Outcome, Purpose},
     context::Context,
     disruption::Victims,
-    nodes::NodeIndex,
+    nodes::{NodeIndex, OwnerId},
     pack::Layout,
     timings::{
         FAILED_MOVE_PAUSE, LEAST_AGE_TO_PACK, MOVE_SEARCH_PAUSE, NO_RETURN, PROTECTED_FROM_MOVES, since,
     },
 };
 
+/// For each namespace, so that the slow starts of one keep no other waiting.
 const MOST_AT_ONCE: usize = 4;
 /// The pause after a search is at least so many times as long as the search took.
 const SEARCH_PAUSE_FACTOR: u32 = 10;
@@ -46,7 +47,10 @@ pub(crate) struct Mover {
     pub wanted: usize,
     under_way: Vec<MoveUnderWay>,
     rate: MoveRate,
-    last_failure: Option<Timestamp>,
+    /// By namespace.
+    last_failures: HashMap<Name, Timestamp>,
+    /// The revisions of workloads that lost a pod to a move and got no Ready one in its new place.
+    failed: HashSet<u64>,
     /// By the UID of a replacement, the node that its predecessor was moved from, and when.
     origins: HashMap<Name, (Name, Timestamp)>,
     /// The UIDs of the pods that an audit has told of their move.
@@ -69,7 +73,7 @@ impl Mover {
             return Vec::new();
         }
         self.origins.retain(|_, (_, when)| cx.since(*when) < NO_RETURN);
-        self.last_failure.take_if(|when| cx.since(*when) >= FAILED_MOVE_PAUSE);
+        self.last_failures.retain(|_, when| cx.since(*when) < FAILED_MOVE_PAUSE);
         if let Some(found) = self.found.take() {
             self.wanted = found.len();
             match cx.rules().settings().mode {
@@ -116,6 +120,7 @@ impl Mover {
                 only_enforced: true,
                 created_before: Some(cx.now - LEAST_AGE_TO_PACK),
                 protected: victims.protected(PROTECTED_FROM_MOVES, cx.now).cloned().collect(),
+                failed: self.failed.clone(),
                 origins: self.origins.iter().map(|(uid, (node, _))| (uid.clone(), node.clone())).collect(),
                 ..Goal::default()
             },
@@ -133,8 +138,13 @@ impl Mover {
     fn start(&mut self, cx: Context, found: Vec<Move>, layout: &Layout, judge: &Judge) {
         for step in found {
             let is_too_soon = self.rate.pause(cx.rules().settings().moves_per_minute, cx.now).is_some();
-            if is_too_soon || self.last_failure.is_some() || self.under_way.len() >= MOST_AT_ONCE {
+            if is_too_soon {
                 return;
+            }
+            let in_namespace =
+                self.under_way.iter().filter(|other| other.step.pod.namespace() == step.pod.namespace());
+            if self.last_failures.contains_key(step.pod.namespace()) || in_namespace.count() >= MOST_AT_ONCE {
+                continue;
             }
             let is_sibling = |other: &MoveUnderWay| other.step.pod.template.is_sibling(&step.pod.template);
             if !self.under_way.iter().any(is_sibling)
@@ -158,7 +168,8 @@ impl Mover {
         let mut actions = Vec::new();
         for mut moving in std::mem::take(&mut self.under_way) {
             let need = moving.advance(&self.observe(cx, &moving), cx.now);
-            let is_halted = self.last_failure.is_some() || cx.rules().settings().mode != Mode::Enforce;
+            let is_halted = self.last_failures.contains_key(moving.step.pod.namespace())
+                || cx.rules().settings().mode != Mode::Enforce;
             match need {
                 _ if is_halted && !moving.has_evicted() => continue,
                 MoveNeed::Call(call) => {
@@ -174,10 +185,13 @@ impl Mover {
                     let (Move { pod, from, to, .. }, minutes) =
                         (&*moving.step, FAILED_MOVE_PAUSE.as_secs() / 60);
                     let text = format!(
-                        "The move from {from} to {to} failed: {why}. Nothing is moved for {minutes} minutes."
+                        "The move from {from} to {to} failed: {why}. No pod of this namespace is moved for {minutes} minutes."
                     );
                     self.unsent.push((pod.clone(), MoveEvent::Failed, text));
-                    self.last_failure = Some(cx.now);
+                    self.last_failures.insert(pod.template.namespace.clone(), cx.now);
+                    self.failed.extend(
+                        OwnerId::of(pod).filter(|_| moving.has_evicted()).map(|owner| owner.revision),
+                    );
                     continue;
                 }
             }

@@ -1,14 +1,20 @@
-//! Finds a place for a pod that has no room: beside the pod that it replaces, in place of pods of lower priority,
+//! Finds a place for a pod that has no room: beside the pod that it replaces, in place of pods that are evicted,
 //! or where it harms only itself. They are tried in that order.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use tailgate_api::{ledger::Exception, pod::Pod};
 use tailgate_verdict::judge::Judge;
 
-use super::{give, preemption, priority::end_lower_offers};
+use super::{
+    give, preemption,
+    priority::{end_lower_offers, lower},
+};
 use crate::{
     action::{Action, Outcome},
     allowance::Allowance,
@@ -23,6 +29,9 @@ use crate::{
     timings::{NEXT_OVERLAP_PAUSE, SAME_OVERLAP_PAUSE},
 };
 
+/// The preemptions that one step starts for one namespace. Each is a search of the nodes.
+const MOST_PREEMPTIONS: usize = 32;
+
 pub(crate) fn make(
     cx: Context,
     progress: &mut ByPod<Progress>,
@@ -31,20 +40,28 @@ pub(crate) fn make(
     victims: &Victims,
     allowance: &mut Allowance,
 ) {
-    // A queue has one overlap or preemption at a time. And when a pod finds nothing, nor do the younger ones.
+    // A queue has one overlap at a time. And when a pod finds nothing, nor do the younger ones.
     let mut done: HashSet<_> = progress.iter().filter(|p| overlapped(p).is_some()).map(|p| p.queue).collect();
+    let mut preemptions = HashMap::new();
     for pod in unplaced(cx, progress) {
-        let id = progress[pod].queue;
+        let (id, view) = (progress[pod].queue, &cx.pods[pod]);
+        let started = preemptions.entry(view.namespace()).or_insert(0);
+        // A plan that is not final may yet find room for the pod, and a place for one member is of no use to a gang.
+        if progress[pod].is_being_planned() || view.gang.is_some() || *started >= MOST_PREEMPTIONS {
+            continue;
+        }
         let Some(queue) = queues.judged_mut(id).filter(|_| !done.contains(&id)) else { continue };
         let found = overlap(cx, layout, pod, queue, allowance)
             .or_else(|| preemption::search(cx, progress, layout, pod, queue, victims, allowance))
             .or_else(|| least_bad(cx, layout, pod, queue, allowance));
-        if !matches!(found, Some((_, OfferKind::Exception(_)))) {
+        if !matches!(found, Some((_, OfferKind::Exception(_) | OfferKind::Preemption(_)))) {
             done.insert(id);
         }
         let Some((node, kind)) = found else { continue };
         if let OfferKind::Preemption(_) = kind {
+            *started += 1;
             end_lower_offers(cx, progress, layout, node, pod);
+            lower(layout, node, pod).collect_vec().into_iter().for_each(|other| layout.remove(other));
         }
         let place = Verdicts::new(allowance).least_bad(layout, node, pod, kind.victims());
         give(cx, &mut progress[pod], layout, pod, place, kind);

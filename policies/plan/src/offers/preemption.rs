@@ -1,4 +1,5 @@
-//! Chooses the pods of lower priority that are evicted for a held pod. A [`Disruption`] evicts them.
+//! Chooses the pods that are evicted for a held pod: for a server those that yield, and with `preemption` also those
+//! of lower priority. A [`Disruption`] evicts them.
 //!
 //! If the scheduler then does not take the place, nothing more is evicted for that pod or its replicas.
 
@@ -6,7 +7,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use tailgate_api::{Name, pod::Pod};
+use tailgate_api::{
+    Name,
+    pod::{Pod, Tie},
+};
 use tailgate_verdict::judge::{Judge, obstacle};
 
 use super::priority::lower;
@@ -17,18 +21,19 @@ use crate::{
     disruption::{Disruption, Victims},
     nodes::{NodeIndex, NodeView},
     offer::{Offer, OfferKind},
+    openings::{Cell, Openings},
     pack::Layout,
-    pods::{ByPod, PodIndex},
+    pods::{ByPod, PodIndex, PodView},
     progress::Progress,
     queue::{Hindrance, Queue},
     steer::claims,
     timings::{LONGEST_CLAIM, PREEMPTION_HEAD_START, PROTECTED_FROM_PREEMPTION, VICTIM_SEARCH_PAUSE},
 };
 
-/// How many nodes are searched for victims.
-const MOST_NODES: usize = 32;
+/// How many nodes on which evictions would make room are compared.
+const MOST_OPTIONS: usize = 32;
 
-/// Finds the node that takes the fewest evictions, of the lowest priorities.
+/// Finds the node that takes the fewest evictions, of the lowest priorities. Pods that yield go before any other.
 pub(super) fn search(
     cx: Context,
     progress: &ByPod<Progress>,
@@ -38,47 +43,152 @@ pub(super) fn search(
     victims: &Victims,
     allowance: &mut Allowance,
 ) -> Option<(NodeIndex, OfferKind)> {
-    if !may_start(cx, progress, pod, queue, victims) {
+    let is_paused =
+        queue.preemption.searched_in_vain.is_some_and(|last| cx.since(last) < VICTIM_SEARCH_PAUSE);
+    if is_paused || queue.preemption.has_evicted_in_vain() {
         return None;
     }
-    let view = &cx.pods[pod];
+    let (view, rules) = (&cx.pods[pod], cx.rules());
+    let (reclaims, preempts) = (may_reclaim(cx, view), may_preempt(cx, progress, pod, queue, victims));
     let protected: HashSet<_> = victims.protected(PROTECTED_FROM_PREEMPTION, cx.now).collect();
-    let is_evictable = |victim: &Pod| {
-        // A resident that only the ledger knows has no time of creation, and may not exist.
-        victim.created.is_some()
-            && !protected.contains(&victim.uid)
-            && !cx.rules().policy(&victim.template).unguarded
+    // A resident that only the ledger knows has no time of creation, and may not exist.
+    let can_go = |victim: &Pod| victim.created.is_some() && !protected.contains(&victim.uid);
+    let has_borrowed = |victim: &Pod| {
+        reclaims && victim.template.priority <= view.priority() && rules.is_reclaimable(victim)
     };
-    let is_promising = |&node: &NodeIndex| {
-        let site = &cx.nodes[node].state.site;
-        site.residents.iter().any(|resident| resident.template.priority < view.priority())
-            && !site.node.may_be_drained()
-            && !progress[pod].has_ever_declined(&site.node.name)
-            && !layout.is_kept_apart(node, pod)
+    let is_outranked = |victim: &Pod| {
+        victim.template.priority < view.priority() && !rules.policy(&victim.template).unguarded
     };
-    let closed = queue.openings.cells().filter(|(_, cell)| cell.needs_marker).map(|(node, _)| node);
 
-    let mut options = Vec::new();
-    for node in closed.filter(is_promising).take(MOST_NODES) {
-        let displaced = lower(layout, node, pod).map(|other| &cx.pods[other].pod.uid).collect_vec();
-        let site =
-            layout.site(node).without(|other| victims.is_leaving(other) || displaced.contains(&&other.uid));
-        let question = |judge: &Judge| judge.victims(&site, view.pod, is_evictable);
-        let Some(chosen) = allowance.ask(view.namespace(), question, |_| true)? else { continue };
-        let leaving = cx.nodes[node].state.site.residents.iter().filter(|other| victims.is_leaving(other));
-        let uids = chosen.iter().chain(leaving).map(|victim| victim.uid.clone()).collect_vec();
-        if !uids.is_empty() && has_resources(layout, node, pod, &uids) {
-            let highest_priority = chosen.iter().map(|victim| victim.template.priority).max();
-            options.push(((chosen.len(), highest_priority), node, uids));
-        }
+    let search = Search { cx, progress, layout, pod, victims, openings: &queue.openings };
+    let mut found = None;
+    if reclaims {
+        // A pod that ends for another reason may take longer than a job may.
+        let is_soon = |other: &Pod| !other.template.scheduling().has_long_grace || other.has_capped_grace();
+        let closed = |cell: &Cell| cell.opening.eligible;
+        found =
+            search.cheapest(closed, |victim| can_go(victim) && has_borrowed(victim), is_soon, allowance)?;
     }
-    let cheapest = options.into_iter().min_by_key(|(cost, ..)| *cost);
-    queue.preemption.searched_in_vain = cheapest.is_none().then_some(cx.now);
-    let (_, node, uids) = cheapest?;
-    Some((node, OfferKind::Preemption(Disruption::new(uids, cx.now))))
+    if found.is_none() && preempts {
+        let is_evictable = |victim: &Pod| can_go(victim) && (has_borrowed(victim) || is_outranked(victim));
+        found = search.cheapest(|cell| cell.needs_marker, is_evictable, |_| true, allowance)?;
+    }
+    // The pause must not hold up a preemption that only waits for the scheduler's answer, or for its turn.
+    let is_in_vain = found.is_none() && (preempts || (reclaims && !rules.settings().preemption));
+    queue.preemption.searched_in_vain = is_in_vain.then_some(cx.now);
+    found
+        .map(|Eviction { node, victims, .. }| (node, OfferKind::Preemption(Disruption::new(victims, cx.now))))
 }
 
-fn may_start(
+struct Search<'s> {
+    cx: Context<'s>,
+    progress: &'s ByPod<Progress>,
+    layout: &'s Layout<'s>,
+    pod: PodIndex,
+    victims: &'s Victims,
+    openings: &'s Openings,
+}
+
+/// One way to make room for a pod.
+struct Eviction {
+    node: NodeIndex,
+    /// The UIDs of the pods that have to be gone. Some may be leaving anyway.
+    victims: Vec<Name>,
+    /// How many are evicted for this pod, and the highest priority among them.
+    cost: (usize, Option<i32>),
+}
+
+impl Search<'_> {
+    /// The outer `None` means that the allowance is spent.
+    fn cheapest(
+        &self,
+        is_closed: impl Fn(&Cell) -> bool,
+        is_evictable: impl Fn(&Pod) -> bool,
+        is_worth_waiting_for: impl Fn(&Pod) -> bool,
+        allowance: &mut Allowance,
+    ) -> Option<Option<Eviction>> {
+        let Self { cx, progress, layout, pod, victims, openings } = *self;
+        // What is evicted for one pod may make room for the next as well.
+        let doomed: HashSet<&Name> =
+            progress.iter().filter_map(Progress::offer).flat_map(Offer::victims).collect();
+        let is_leaving = |other: &Pod| {
+            doomed.contains(&other.uid) || (victims.is_leaving(other) && is_worth_waiting_for(other))
+        };
+        let has = |node: NodeIndex, is: &dyn Fn(&Pod) -> bool| {
+            cx.nodes[node].state.site.residents.iter().any(|other| is(other))
+        };
+        let nodes =
+            openings.cells().filter(|(_, cell)| is_closed(cell)).map(|(node, _)| node).filter(|&node| {
+                let site = &cx.nodes[node].state.site;
+                has(node, &is_evictable)
+                    && !site.node.may_be_drained()
+                    && !progress[pod].has_ever_declined(&site.node.name)
+                    && !layout.is_kept_apart(node, pod)
+            });
+        let (being_cleared, others): (Vec<_>, Vec<_>) = nodes.partition(|&node| has(node, &is_leaving));
+
+        let mut options = Vec::new();
+        for node in being_cleared.into_iter().chain(others) {
+            let question = |judge: &Judge| self.on(judge, node, &is_evictable, is_leaving);
+            options.extend(allowance.ask(cx.pods[pod].namespace(), question, |_| true)?);
+            if options.len() >= MOST_OPTIONS || options.last().is_some_and(|option| option.cost.0 == 0) {
+                break;
+            }
+        }
+        Some(options.into_iter().min_by_key(|option| option.cost))
+    }
+
+    fn on(
+        &self,
+        judge: &Judge,
+        node: NodeIndex,
+        is_evictable: impl Fn(&Pod) -> bool,
+        is_leaving: impl Fn(&Pod) -> bool,
+    ) -> Option<Eviction> {
+        let Self { cx, layout, pod, .. } = *self;
+        let state = &cx.nodes[node].state;
+        let displaced = lower(layout, node, pod).map(|other| &cx.pods[other].pod.uid).collect_vec();
+        let site = layout.site(node).without(|other| displaced.contains(&&other.uid));
+        let is_resident = |other: &Pod| state.site.resident(&other.uid).is_some();
+        // The fewest of those who `may_go`, once those who are `gone` are. The offered pods are neither.
+        let fewest = |gone: &[Name], may_go: &dyn Fn(&Pod) -> bool| {
+            let frees_enough = |more: &[&Arc<Pod>]| {
+                has_resources(layout, node, pod, |uid| {
+                    gone.contains(uid) || more.iter().any(|other| other.uid == *uid)
+                })
+            };
+            let rest = site.without(|other| gone.contains(&other.uid));
+            judge.victims(&rest, cx.pods[pod].pod, |other| is_resident(other) && may_go(other), frees_enough)
+        };
+        let uids = |pods: &[Arc<Pod>]| pods.iter().map(|other| other.uid.clone()).collect_vec();
+        let leaving = state.site.residents.iter().filter(|other| is_leaving(other)).cloned().collect_vec();
+        let evicted = fewest(&uids(&leaving), &is_evictable)?;
+        let awaited = fewest(&uids(&evicted), &is_leaving)?;
+        let cost = (evicted.len(), evicted.iter().map(|victim| victim.template.priority).max());
+        let victims = uids(&[evicted, awaited].concat());
+        (!victims.is_empty()).then_some(Eviction { node, victims, cost })
+    }
+}
+
+fn may_reclaim(cx: Context, view: &PodView) -> bool {
+    // The rules learn a moment late which pods are past `closedGpus`, and an eviction cannot be taken back.
+    let is_past_bound = || {
+        let running = cx.nodes.iter().flat_map(|node| &node.state.site.residents);
+        let waiting =
+            cx.world.waiting.iter().filter(|other| other.reserved.is_none()).map(|other| &other.pod);
+        let pods =
+            running.chain(waiting).map(|pod| &**pod).filter(|pod| pod.namespace() == view.pod.namespace());
+        cx.rules().past_closed_gpus(pods, |node| Some(&*cx.world.site(node)?.node)).contains(&view.pod.uid)
+    };
+    let is_understood =
+        view.scheduling.can_be_planned(view.pod) && !view.pod.constraints.ties.contains(&Tie::UnknownVolume);
+    cx.rules().may_reclaim(view.pod)
+        // Where the planner cannot tell which nodes suit the pod, the scheduler's first answer may.
+        && (is_understood || view.waiting.attempt.is_some())
+        && !is_past_bound()
+}
+
+fn may_preempt(
     cx: Context,
     progress: &ByPod<Progress>,
     pod: PodIndex,
@@ -96,8 +206,6 @@ fn may_start(
         && !cx.pods[pod].scheduling.never_preempts
         // The scheduler's first answer shows whether anything else keeps the pod waiting.
         && cx.pods[pod].waiting.attempt.is_some()
-        && !queue.preemption.has_evicted_in_vain()
-        && queue.preemption.searched_in_vain.is_none_or(|last| cx.since(last) >= VICTIM_SEARCH_PAUSE)
         && !queue.openings.cells().any(|(_, cell)| cell.is_preemptible)
         && !progress.iter().any(goes_first)
 }
@@ -112,13 +220,21 @@ pub(super) fn holds(
     victims: &Victims,
     allowance: &mut Allowance,
 ) -> bool {
-    let view = &cx.pods[pod];
+    let (view, rules) = (&cx.pods[pod], cx.rules());
     let site = layout.site(node).without(|resident| offer.victims().contains(&resident.uid));
-    (cx.rules().settings().preemption || staying(cx, offer, victims).is_empty())
+    let located = offer
+        .gpus
+        .filter(|_| site.node.steers(view.pod))
+        .map(|gpus| rules.placed(view.pod, &site.node, gpus));
+    let may_evict = |victim: &Arc<Pod>| {
+        rules.settings().preemption || (rules.may_reclaim(view.pod) && rules.is_reclaimable(victim))
+    };
+    let fits = |judge: &Judge| judge.fits(&site, located.as_ref().unwrap_or(view.pod));
+    staying(cx, offer, victims).iter().all(may_evict)
         && cx.since(offer.made) < LONGEST_CLAIM
         && obstacle(&site, view.pod).is_none()
-        && has_resources(layout, node, pod, offer.victims())
-        && allowance.ask(view.namespace(), |judge| judge.fits(&site, view.pod), |fits| *fits) != Some(false)
+        && has_resources(layout, node, pod, |uid| offer.victims().contains(uid))
+        && allowance.ask(view.namespace(), fits, |fits| *fits) != Some(false)
 }
 
 /// Once its victims are gone, an offer is one of plain room.
@@ -137,7 +253,15 @@ pub(crate) fn evict(cx: Context, progress: &mut ByPod<Progress>, victims: &Victi
         let (staying, is_claimed) = (staying(cx, offer, victims), claims::written(cx, view, offer).is_some());
         let OfferKind::Preemption(disruption) = &mut offer.kind else { return None };
         let call = disruption.advance(staying, is_claimed, cx.now)?;
-        Some(Action::Eviction { call, purpose: Purpose::Preemption(view.pod.clone()) })
+        let purpose = match &call {
+            EvictionCall::Evict(victim)
+                if cx.rules().is_reclaimable(victim) && cx.rules().may_reclaim(view.pod) =>
+            {
+                Purpose::Reclaim(view.pod.clone())
+            }
+            _ => Purpose::Preemption(view.pod.clone()),
+        };
+        Some(Action::Eviction { call, purpose })
     });
     calls.collect()
 }
@@ -180,17 +304,17 @@ fn staying(cx: Context, offer: &Offer, victims: &Victims) -> Vec<Arc<Pod>> {
         .victims()
         .iter()
         .filter_map(resident)
-        .filter(|victim| !victims.is_leaving(victim))
+        .filter(|victim| victims.needs_eviction(victim))
         .cloned()
         .collect()
 }
 
-/// Whether the node has the CPU and the like that the pod asks for, once the victims are gone.
-fn has_resources(layout: &Layout, node: NodeIndex, pod: PodIndex, victims: &[Name]) -> bool {
+/// Whether the node has the CPU and the like that the pod asks for, once those who are `gone` have left.
+fn has_resources(layout: &Layout, node: NodeIndex, pod: PodIndex, gone: impl Fn(&Name) -> bool) -> bool {
     let view = &layout.pods[pod];
     let offered = layout.added(node).iter().map(|&other| &layout.pods[other]);
-    let peers = offered.filter(|other| other.priority() >= view.priority());
-    let free = layout.nodes[node].state.free(|uid| victims.contains(uid));
+    let peers = offered.filter(|other| other.rank() >= view.rank());
+    let free = layout.nodes[node].state.free(gone);
     peers
         .fold(free, |free, other| free.less(&other.scheduling.requests))
         .lacks(&view.scheduling.requests)

@@ -23,12 +23,14 @@ pub(crate) fn displace_lower(
     queues: &Queues,
     allowance: &mut Allowance,
 ) {
-    let offered = cx.pods.keys().filter_map(|pod| Some((layout.place(pod)?.node, cx.pods[pod].priority())));
+    let offered = cx.pods.keys().filter_map(|pod| Some((layout.place(pod)?.node, cx.pods[pod].rank())));
     // The last in turn on each node has the lowest priority there.
-    let lowest: BTreeMap<NodeIndex, i32> = offered.collect();
+    let lowest: BTreeMap<NodeIndex, _> = offered.collect();
     for pod in unplaced(cx, progress).into_iter().unique_by(|&pod| progress[pod].queue).collect_vec() {
-        let Some(queue) = queues.judged(progress[pod].queue) else { continue };
-        let outranked = lowest.iter().filter(|(_, lowest)| **lowest < cx.pods[pod].priority());
+        let Some(queue) = queues.judged(progress[pod].queue).filter(|_| cx.pods[pod].gang.is_none()) else {
+            continue;
+        };
+        let outranked = lowest.iter().filter(|(_, lowest)| **lowest < cx.pods[pod].rank());
         let mut nodes = outranked.map(|(&node, _)| node).filter(|&node| queue.openings.has_room_on(node));
         let opens = |&node: &NodeIndex| {
             let without = without_lower(layout, node, pod);
@@ -58,10 +60,10 @@ pub(super) fn end_lower_offers(
     lower(layout, node, pod).for_each(|other| progress[other].end_offer(cx.now));
 }
 
-/// The pods that are offered the node, and that have a lower priority than `pod`.
+/// The pods that are offered the node, and that have a lower rank than `pod`.
 pub(super) fn lower(layout: &Layout, node: NodeIndex, pod: PodIndex) -> impl Iterator<Item = PodIndex> {
-    let priority = layout.pods[pod].priority();
-    layout.added(node).iter().copied().filter(move |&other| layout.pods[other].priority() < priority)
+    let rank = layout.pods[pod].rank();
+    layout.added(node).iter().copied().filter(move |&other| layout.pods[other].rank() < rank)
 }
 
 fn without_lower<'l>(layout: &Layout<'l>, node: NodeIndex, pod: PodIndex) -> Layout<'l> {

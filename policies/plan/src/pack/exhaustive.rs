@@ -4,7 +4,8 @@ use tailgate_verdict::judge::Fit;
 
 use super::{
     group::Group,
-    layout::{Cost, Layout, Place, Replicas},
+    layout::{Layout, Replicas},
+    penalties::Cost,
     verdicts::{Effort, Verdicts},
 };
 use crate::{nodes::NodeIndex, pods::PodIndex};
@@ -113,7 +114,7 @@ impl<'e, 'a, 'r> Exhaustive<'e, 'a, 'r> {
             }
             let Some(penalties) = layout.penalties(node, pod, self.replicas) else { continue };
             let fit = self.fit(layout, node, pod);
-            let Some(place) = fit.and_then(|fit| Place::judged(node, penalties, fit)) else { continue };
+            let Some(place) = fit.and_then(|fit| layout.judged(node, pod, penalties, fit)) else { continue };
             // Each pod takes the first GPU that fits, so the other ways to share a node's GPUs stay untried.
             self.is_complete &= place.choice.gpus.is_none();
             // The pods of a group are interchangeable, so they take the nodes in order.

@@ -52,6 +52,8 @@ pub struct FirstFit<'f> {
     patience: usize,
     pods_left: HashMap<Kind, usize>,
     candidates: HashMap<Kind, Candidates>,
+    /// How many different pods of a family each node has refused.
+    refused: HashMap<(NodeIndex, Kind), usize>,
     /// The nodes that have got their first pod, in order.
     opened: Vec<NodeIndex>,
 }
@@ -96,6 +98,7 @@ impl<'f> FirstFit<'f> {
             patience: (REFUSALS / pods_left.len().max(1)).clamp(2, 64),
             pods_left,
             candidates: HashMap::new(),
+            refused: HashMap::new(),
             opened: Vec::new(),
         }
     }
@@ -134,7 +137,7 @@ impl<'f> FirstFit<'f> {
     }
 
     fn best(
-        &self,
+        &mut self,
         layout: &Layout,
         verdicts: &mut Verdicts,
         candidates: &mut Candidates,
@@ -165,12 +168,12 @@ impl<'f> FirstFit<'f> {
         }
         candidates.heap.extend(open);
         let (Rank { node, .. }, penalties) = best?;
-        Place::judged(node, penalties, verdicts.known(layout, node, pod)?)
+        layout.judged(node, pod, penalties, verdicts.known(layout, node, pod)?)
     }
 
     /// The node's rank as things are now. `None` drops it from the heap.
     fn judge(
-        &self,
+        &mut self,
         layout: &Layout,
         verdicts: &mut Verdicts,
         candidates: &mut Candidates,
@@ -187,21 +190,36 @@ impl<'f> FirstFit<'f> {
         if is_new && verdicts.is_ruled_out(layout, node, pod) {
             return None;
         }
-        let follows_own_kind =
-            layout.added(node).last().is_some_and(|&last| layout.pods[last].kind == layout.pods[pod].kind);
-        if is_new && !follows_own_kind && layout.pod_count(node) > 0 {
-            if verdicts.effort.work >= self.most_work {
+        let view = &layout.pods[pod];
+        if is_new && layout.pod_count(node) > 0 {
+            // A node on which the pod crowds batch work is worth a simulation only once no better one is left.
+            let crowds = if view.is_packed { verdicts.crowding(layout, node, pod) } else { 0 };
+            let at_least = Penalties { crowds, ..rank.penalties }.beyond(self.tolerated);
+            if at_least > bound.penalties {
+                return Some(Rank { penalties: at_least, ..bound });
+            }
+            let follows_own_family =
+                layout.added(node).last().is_some_and(|&last| layout.pods[last].family == view.family);
+            if !follows_own_family && verdicts.effort.work >= self.most_work {
                 return None;
             }
-            if candidates.refusals >= self.patience && bound.usage != Usage::Deferred {
+            let is_full =
+                self.refused.get(&(node, view.family)).is_some_and(|&count| count >= self.patience / 2);
+            let has_tried_enough = !follows_own_family && candidates.refusals >= self.patience;
+            if (is_full || has_tried_enough) && bound.usage != Usage::Deferred {
                 return Some(Rank { usage: Usage::Deferred, ..bound });
             }
         }
         let fit = verdicts.fit(layout, node, pod)?;
-        candidates.refusals += usize::from(is_new && !matches!(fit, Fit::Yes { .. }));
-        let place = Place::judged(node, rank.penalties, fit).filter(|place| !(self.is_useless)(place))?;
+        if is_new && !matches!(fit, Fit::Yes { .. }) {
+            candidates.refusals += 1;
+            *self.refused.entry((node, view.family)).or_default() += 1;
+        }
+        let place =
+            layout.judged(node, pod, rank.penalties, fit).filter(|place| !(self.is_useless)(place))?;
         // The scheduler knows nothing of the limits that are not enforced.
-        let penalties = if layout.pods[pod].is_packed { place.penalties } else { rank.penalties };
+        let unpacked = Penalties { missing_gpus: place.penalties.missing_gpus, ..rank.penalties };
+        let penalties = if view.is_packed { place.penalties } else { unpacked };
         Some(Rank { penalties: penalties.beyond(self.tolerated), ..rank })
     }
 

@@ -1,12 +1,13 @@
 //! Sorts the pods of a plan into groups, whose members can take each other's place.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use itertools::Itertools;
 use tailgate_api::units::Memory;
 
 use super::{
-    layout::{Layout, Place, Replicas},
+    exhaustive,
+    layout::{Layout, Replicas},
     penalties::Penalties,
     verdicts::Verdicts,
 };
@@ -32,14 +33,23 @@ impl Group {
         nodes: &[NodeIndex],
         replicas: &Replicas,
     ) -> Option<Vec<Self>> {
+        // Among many pods, those that differ only in their rates are packed as replicas are, the heaviest first.
+        let is_many = pods.len() > exhaustive::MOST_PODS;
+        let rate =
+            |pod: &PodIndex| layout.pods[*pod].rules.policy(&layout.pods[*pod].pod.template).declared.rate;
+        let heaviest_first = |mut pods: Vec<PodIndex>| {
+            pods.sort_by(|a, b| rate(b).partial_cmp(&rate(a)).unwrap_or(Ordering::Equal));
+            pods
+        };
         let likeness = |pod: &PodIndex| {
             let view = &layout.pods[*pod];
             let minds_replicas = |owner: &OwnerId| {
                 view.scheduling.apart.is_some() || replicas.get(&owner.revision).is_some_and(|&all| all > 1)
             };
-            (view.kind, view.owner.filter(minds_replicas))
+            (if is_many { view.family } else { view.kind }, view.owner.filter(minds_replicas))
         };
-        let alike = pods.iter().copied().into_group_map_by(likeness).into_values().sorted();
+        let alike =
+            pods.iter().copied().into_group_map_by(likeness).into_values().sorted().map(heaviest_first);
         let mut scratch = layout.clone();
         let mut groups: Vec<_> =
             alike.map(|pods| Self::measure(&mut scratch, verdicts, pods, nodes)).collect::<Option<_>>()?;
@@ -65,7 +75,8 @@ impl Group {
             if !layout.has_space(node, pod) {
                 break;
             }
-            let Some(place) = Place::judged(node, Penalties::default(), verdicts.fit(layout, node, pod)?)
+            let Some(place) =
+                layout.judged(node, pod, Penalties::default(), verdicts.fit(layout, node, pod)?)
             else {
                 break;
             };

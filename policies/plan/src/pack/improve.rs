@@ -15,8 +15,8 @@ use super::{
     first_fit::{FirstFit, NodeOrder},
     group::Group,
     in_turn,
-    layout::{Cost, Layout, Place},
-    penalties::Penalties,
+    layout::{Layout, Place},
+    penalties::{Cost, Penalties},
     verdicts::{Effort, Payer, Verdicts},
 };
 use crate::{nodes::NodeIndex, pods::PodIndex};
@@ -152,14 +152,17 @@ impl<'s, 'a, 'r, 'l> Improver<'s, 'a, 'r, 'l> {
             let mut first_fit = FirstFit::new(&self.base, &nodes, pods, &replicas);
             first_fit.order = if number % 2 == 0 { NodeOrder::Smallest } else { NodeOrder::Largest };
             first_fit.most_work = self.limits.work + if number == 0 { WORK } else { 0 };
-            // A place for one more pod is worth any penalty.
-            first_fit.tolerated = if to_beat.is_none() { Penalties::ALL } else { Penalties::default() };
+            first_fit.tolerated = if to_beat.is_none() { Penalties::FOR_ROOM } else { Penalties::default() };
             let cost_to_beat = best.as_ref().map(Layout::cost).or(to_beat);
             let mut attempt = Attempt { layout: self.base.clone(), first_fit, cost_to_beat };
+            if number > 0 {
+                groups.shuffle(&mut self.random);
+            }
+            // Batch work takes every GPU that it finds free, so the others have to come first.
+            groups.sort_by_key(|group| self.base.pods[group.pods[0]].spreads());
             let is_complete = if number == 0 {
                 attempt.one_group_after_another(self.verdicts, &groups)
             } else {
-                groups.shuffle(&mut self.random);
                 attempt.mixed(self.verdicts, &groups, self.random.random_range(1..=2 * most_on_a_node))
             };
             if is_complete {

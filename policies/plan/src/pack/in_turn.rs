@@ -17,19 +17,28 @@ pub fn place(layout: &mut Layout, verdicts: &mut Verdicts, pods: &[PodIndex]) ->
     let (nodes, replicas) = (layout.nodes.keys().collect_vec(), layout.replicas(pods));
     let mut first_fit = FirstFit::new(layout, &nodes, pods, &replicas);
     let (mut takes_least_bad, mut undecided) = (HashMap::<Kind, bool>::new(), HashSet::<Kind>::new());
-    for &pod in pods {
-        let (kind, unanswered) = (layout.pods[pod].kind, verdicts.allowance.unanswered);
-        let mut place = first_fit.find(layout, verdicts, pod);
-        if place.is_none()
-            && *takes_least_bad.entry(kind).or_insert_with(|| is_hopeless(layout, verdicts, pod))
-        {
-            place = least_bad(layout, verdicts, pod);
-            takes_least_bad.insert(kind, place.is_some());
+    let gang = |pod: &PodIndex| layout.pods[*pod].gang;
+    for members in pods.chunk_by(|a, b| gang(a).is_some() && gang(a) == gang(b)).collect_vec() {
+        let unanswered = verdicts.allowance.unanswered;
+        let mut place = |&pod: &PodIndex| {
+            let kind = layout.pods[pod].kind;
+            let mut place = first_fit.find(layout, verdicts, pod);
+            if place.is_none()
+                && *takes_least_bad.entry(kind).or_insert_with(|| is_hopeless(layout, verdicts, pod))
+            {
+                place = least_bad(layout, verdicts, pod);
+                takes_least_bad.insert(kind, place.is_some());
+            }
+            place.inspect(|&place| first_fit.put(layout, pod, place)).is_some()
+        };
+        if !members.iter().all(&mut place) && layout.place(members[0]).is_some() {
+            // A gang gets room whole or not at all. First fit has to look anew at the nodes that this frees.
+            members.iter().for_each(|&pod| layout.remove(pod));
+            first_fit = FirstFit::new(layout, &nodes, pods, &replicas);
         }
-        if let Some(place) = place {
-            first_fit.put(layout, pod, place);
+        if verdicts.allowance.unanswered > unanswered {
+            undecided.extend(members.iter().map(|&pod| layout.pods[pod].kind));
         }
-        undecided.extend((verdicts.allowance.unanswered > unanswered).then_some(kind));
     }
     let is_undecided =
         |pod: &PodIndex| layout.place(*pod).is_none() && undecided.contains(&layout.pods[*pod].kind);

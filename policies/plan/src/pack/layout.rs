@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use itertools::Itertools;
 use tailgate_api::{
     pod::{Dislike, Gpus, Pod, Strength},
     resources::Resources,
@@ -12,9 +13,9 @@ use tailgate_verdict::{
     world::NodeState,
 };
 
-use super::penalties::Penalties;
+use super::penalties::{Cost, Penalties};
 use crate::{
-    nodes::{ByNode, NodeIndex, NodeView},
+    nodes::{ByNode, NodeIndex, NodeView, Occupancy},
     pods::{ByPod, PodIndex, PodView},
 };
 
@@ -25,6 +26,9 @@ pub struct Layout<'a> {
     added: ByNode<Option<Arc<Added>>>,
     places: ByPod<Option<Place>>,
     cost: Cost,
+    /// The GPUs that a server would find empty, and how many of those should stay so.
+    empty_gpus: u64,
+    spare_gpus: u64,
 }
 
 #[derive(Clone)]
@@ -33,6 +37,7 @@ struct Added {
     signature: Signature,
     free: Resources,
     free_slots: Vec<u32>,
+    occupancy: Occupancy,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,41 +53,6 @@ impl Place {
     pub fn on(node: NodeIndex, gpus: Option<Gpus>) -> Self {
         Self { node, choice: Choice { gpus, opens: 0 }, penalties: Penalties::default(), is_hopeless: false }
     }
-
-    /// The place that a verdict gives, with its GPUs and its further penalties. `None` if the verdict refuses the pod.
-    pub fn judged(node: NodeIndex, penalties: Penalties, fit: Fit) -> Option<Self> {
-        let Fit::Yes { breaks, crowds, choice } = fit else { return None };
-        Some(Self { node, choice, penalties: Penalties { breaks, crowds, ..penalties }, is_hopeless: false })
-    }
-}
-
-/// The lower of two costs is that of the better layout.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cost {
-    /// The sums of the fields of [`Penalties`].
-    penalties: [u64; 6],
-    /// The GPUs of the nodes that were empty and are not any more.
-    gpus: u64,
-    /// Of the GPUs that tailgate chooses, those that were empty and are not any more.
-    chosen_gpus: u64,
-}
-
-impl Cost {
-    fn add(&mut self, place: &Place) {
-        self.penalties
-            .iter_mut()
-            .zip(place.penalties.amounts())
-            .for_each(|(sum, amount)| *sum += u64::from(amount));
-        self.chosen_gpus += u64::from(place.choice.opens);
-    }
-
-    fn subtract(&mut self, place: &Place) {
-        self.penalties
-            .iter_mut()
-            .zip(place.penalties.amounts())
-            .for_each(|(sum, amount)| *sum -= u64::from(amount));
-        self.chosen_gpus -= u64::from(place.choice.opens);
-    }
 }
 
 /// By revision, how many replicas a budgeted workload has once the plan is carried out.
@@ -90,7 +60,10 @@ pub type Replicas = HashMap<u64, u32>;
 
 impl<'a> Layout<'a> {
     pub fn new(nodes: &'a ByNode<NodeView>, pods: &'a ByPod<PodView<'a>>) -> Self {
+        let gpus = nodes.iter().map(|node| u64::from(node.occupancy.gpus)).sum();
         Self {
+            empty_gpus: nodes.iter().map(|node| u64::from(node.occupancy.empty())).sum(),
+            spare_gpus: pods.first().map_or(0, |pod| pod.rules.spare_gpus(gpus)),
             nodes,
             pods,
             added: vec![None; nodes.len()].into(),
@@ -101,6 +74,51 @@ impl<'a> Layout<'a> {
 
     pub fn place(&self, pod: PodIndex) -> Option<Place> {
         self.places[pod]
+    }
+
+    /// The place that a verdict gives, with its GPUs and its further penalties. `None` if the verdict refuses the pod.
+    pub fn judged(&self, node: NodeIndex, pod: PodIndex, penalties: Penalties, fit: Fit) -> Option<Place> {
+        let Fit::Yes { breaks, crowds, choice, stacked } = fit else { return None };
+        let place = |breaks, crowds, choice: Choice| {
+            let before = self.occupancy(node);
+            let taken = u64::from(before.empty() - self.occupancy_with(node, pod, choice.gpus).empty());
+            let takes_spare =
+                self.pods[pod].leaves_spare_gpus && taken > 0 && self.empty_gpus - taken < self.spare_gpus;
+            let missing_gpus = self.missing_gpus(node, pod, choice.gpus);
+            let penalties = Penalties { missing_gpus, breaks, takes_spare, crowds, ..penalties };
+            Place { node, choice, penalties, is_hopeless: false }
+        };
+        let stacked =
+            stacked.map(|(crowds, gpus)| place(false, crowds, Choice { gpus: Some(gpus), opens: 0 }));
+        [place(breaks, crowds, choice)].into_iter().chain(stacked).min_by_key(|place| place.penalties)
+    }
+
+    /// How many fewer GPUs than slots the pod's widest container may get.
+    pub fn missing_gpus(&self, node: NodeIndex, pod: PodIndex, chosen: Option<Gpus>) -> u32 {
+        let containers =
+            self.pods[pod].pod.template.containers.iter().filter(|container| container.replicas > 1);
+        let Some(widest) = containers.max_by_key(|container| container.replicas) else { return 0 };
+        let pools = self.nodes[node].state.site.node.pools.iter().zip(self.free(node).1);
+        let of_pool = pools.filter(|(pool, _)| pool.replicas > 1 && pool.serves(&widest.resource)).map(
+            |(pool, free)| {
+                // The plugin takes the least-loaded GPUs first. Once they are used up, it may take any GPU a second time.
+                let by_plugin = || pool.gpus - (pool.slots - free) % pool.gpus.max(1);
+                widest.replicas.saturating_sub(
+                    chosen.map_or_else(by_plugin, |gpus| gpus.indexes().iter().unique().count() as u32),
+                )
+            },
+        );
+        of_pool.max().unwrap_or(0)
+    }
+
+    fn occupancy(&self, node: NodeIndex) -> Occupancy {
+        self.added[node].as_ref().map_or(self.nodes[node].occupancy, |added| added.occupancy)
+    }
+
+    fn occupancy_with(&self, node: NodeIndex, pod: PodIndex, gpus: Option<Gpus>) -> Occupancy {
+        let (view, occupancy) = (&self.pods[pod], self.occupancy(node));
+        let is_job = view.yields && view.rules.role(&self.nodes[node].state.site.node, view.pod).is_ok();
+        if is_job { occupancy } else { occupancy.with(view.pod, gpus) }
     }
 
     /// The pods that have been put on the node, in that order.
@@ -130,13 +148,16 @@ impl<'a> Layout<'a> {
 
     pub fn put(&mut self, pod: PodIndex, place: Place) {
         let (view, waiting) = (&self.nodes[place.node], &self.pods[pod]);
-        self.cost.add(&place);
+        let occupancy = self.occupancy_with(place.node, pod, place.choice.gpus);
+        self.empty_gpus -= u64::from(self.occupancy(place.node).empty() - occupancy.empty());
+        self.cost.count(place.penalties, place.choice.opens, 1);
         self.cost.gpus += self.gpus_opened(place.node);
         let added = Arc::make_mut(self.added[place.node].get_or_insert_with(|| {
             let (free, free_slots) = (view.free.clone(), view.free_slots.clone());
-            Arc::new(Added { pods: Vec::new(), signature: view.signature, free, free_slots })
+            Arc::new(Added { pods: Vec::new(), signature: view.signature, free, free_slots, occupancy })
         }));
         added.pods.push(pod);
+        added.occupancy = occupancy;
         added.signature = added.signature.with(waiting.shape, place.choice.gpus);
         added.free = std::mem::take(&mut added.free).less(&waiting.scheduling.requests);
         for (free, pool) in added.free_slots.iter_mut().zip(&view.state.site.node.pools) {
@@ -159,7 +180,8 @@ impl<'a> Layout<'a> {
         let Some(added) = self.added[node].take() else { return Vec::new() };
         let places: Vec<_> =
             added.pods.iter().filter_map(|&pod| Some((pod, self.places[pod].take()?))).collect();
-        places.iter().for_each(|(_, place)| self.cost.subtract(place));
+        places.iter().for_each(|(_, place)| self.cost.count(place.penalties, place.choice.opens, -1));
+        self.empty_gpus += u64::from(self.nodes[node].occupancy.empty() - added.occupancy.empty());
         self.cost.gpus -= self.gpus_opened(node);
         places
     }
@@ -264,7 +286,9 @@ impl<'a> Layout<'a> {
     }
 
     pub fn cost(&self) -> Cost {
-        self.cost
+        let mut cost = self.cost;
+        cost.spares_taken = self.spare_gpus.saturating_sub(self.empty_gpus);
+        cost
     }
 
     fn free(&self, node: NodeIndex) -> (&Resources, &[u32]) {

@@ -37,8 +37,14 @@ pub(super) fn pack<'a>(base: &Layout<'a>, verdicts: &mut Verdicts, pods: &[PodIn
     let mut layout = base.clone();
     let undecided = in_turn::place(&mut layout, verdicts, pods);
 
-    let is_movable =
-        |&pod: &PodIndex| layout.pods[pod].is_packed && layout.place(pod).is_none_or(|p| !p.is_hopeless);
+    // Packing must not take the only node of a pod that the scheduler places, so such a pod is tried again too.
+    let packs_any = pods.iter().any(|&pod| layout.pods[pod].is_packed);
+    let is_movable = |&pod: &PodIndex| {
+        let view = &layout.pods[pod];
+        packs_any
+            && view.gang.is_none()
+            && layout.place(pod).is_none_or(|place| view.is_packed && !place.is_hopeless)
+    };
     let (movable, fixed): (Vec<PodIndex>, Vec<PodIndex>) = pods.iter().copied().partition(is_movable);
     let mut is_optimal = movable.len() < 2;
     if !is_optimal && !verdicts.allowance.is_spent() {

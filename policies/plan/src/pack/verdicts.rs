@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use tailgate_api::Name;
 use tailgate_verdict::{
-    judge::{Fit, Judge, Signature, Summary},
+    judge::{Crowding, Fit, Judge, Signature, Summary},
     rules::Shape,
 };
 
@@ -19,6 +19,7 @@ pub struct Verdicts<'a, 'r> {
     pub allowance: &'a mut Allowance<'r>,
     pub payer: Payer,
     known: HashMap<(Signature, Shape), Fit>,
+    crowdings: HashMap<(Signature, Shape), Crowding>,
     /// The sorted groups that a node has refused. The key is the node before any pod was added, and a shape in them.
     refused: HashMap<(Signature, Shape), Vec<Vec<Shape>>>,
     pub effort: Effort,
@@ -61,6 +62,7 @@ impl<'a, 'r> Verdicts<'a, 'r> {
             allowance,
             payer: Payer::Namespace,
             known: HashMap::new(),
+            crowdings: HashMap::new(),
             refused: HashMap::new(),
             effort: Effort::default(),
         }
@@ -77,6 +79,13 @@ impl<'a, 'r> Verdicts<'a, 'r> {
             let group = group(layout, node, pod);
             refused.iter().any(|part| contains(&group, part))
         })
+    }
+
+    /// No place on the node has less crowding. It takes no simulation.
+    pub fn crowding(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Crowding {
+        let (signature, view) = (layout.signature(node), &layout.pods[pod]);
+        let work_out = || self.allowance.free_of_charge().crowding(&layout.site(node), view.pod);
+        *self.crowdings.entry((signature, view.shape)).or_insert_with(work_out)
     }
 
     pub fn summary(&mut self, layout: &Layout, node: NodeIndex, pod: PodIndex) -> Option<Summary> {

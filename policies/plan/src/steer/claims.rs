@@ -29,13 +29,14 @@ pub(crate) fn decide(cx: Context, progress: &mut ByPod<Progress>, queues: &Queue
     let rivals =
         first_of_queue.filter_map(|pod| Some((&cx.pods[pod], &queues.judged(progress[pod].queue)?.openings)));
     let rivals = rivals.filter(|(_, openings)| openings.has_room()).collect_vec();
-    for offer in progress.iter_mut().filter_map(Progress::offer_mut) {
+    for (view, progress) in cx.pods.iter().zip(progress) {
+        let Some(offer) = progress.offer_mut() else { continue };
         let Some(node) = cx.nodes.index_of(&offer.node) else { continue };
         let is_contested = rivals
             .iter()
             .any(|(rival, openings)| openings.has_room_on(node) && !rival.has_declined(&offer.node));
         offer.needs_claim |= match &offer.kind {
-            OfferKind::Room => is_contested || offer.gpus.is_some(),
+            OfferKind::Room => is_contested || offer.gpus.is_some() || view.gang.is_some(),
             OfferKind::Exception(_) => true,
             OfferKind::Overlap(_) | OfferKind::Replacement => false,
             OfferKind::Preemption(disruption) => disruption.stage() >= disruption::Stage::Claiming,

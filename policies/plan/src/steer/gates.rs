@@ -18,7 +18,9 @@ use crate::{
     pods::{ByPod, PodView},
     progress::{Progress, Stage},
     queue::Queues,
-    timings::{LONGEST_BINDING, LONGEST_IN_WINDOW, LONGEST_NOMINATION, LONGEST_PREPARATION},
+    timings::{
+        LONGEST_BINDING, LONGEST_CLEARING, LONGEST_IN_WINDOW, LONGEST_NOMINATION, LONGEST_PREPARATION,
+    },
 };
 
 /// How many nominated pods may be on their way to one node. Its bindings are checked one after another, and the API
@@ -56,7 +58,14 @@ impl Window {
                 Stage::Gathering { .. } | Stage::Planning { .. } => false,
                 // An autoscaler takes no notice of a gated pod, so one without room goes through too.
                 Stage::Unplaced { since, .. } => (has_markers && places_are_kept) || is_late(*since),
+                Stage::Offered(offer) if !offer.victims().is_empty() => {
+                    cx.since(offer.made) >= LONGEST_CLEARING
+                }
                 Stage::Offered(offer) if !offer.is_usable() => is_late(offer.made),
+                // A scheduler may bind no member of a gang before it has seen them all.
+                Stage::Offered(offer) if view.pod.gang.is_some() => {
+                    (is_ready(cx, view, progress) && (offer.nominates || has_markers)) || is_late(offer.made)
+                }
                 Stage::Offered(offer) if offer.nominates => {
                     (is_ready(cx, view, progress) || cx.since(offer.made) >= LONGEST_NOMINATION) && {
                         let ahead = heading_for.entry(offer.node.clone()).or_default();

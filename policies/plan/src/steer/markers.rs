@@ -51,6 +51,8 @@ struct Demand {
     with_a_place: BTreeSet<QueueId>,
     /// No node may open yet, since a pod would take it before it is settled whose it is.
     is_held_back: bool,
+    /// The pods are of a gang that has no room whole, so even a node that has room for one is closed.
+    is_incomplete_gang: bool,
 }
 
 impl Markers {
@@ -139,6 +141,7 @@ impl Demands {
                 Some(_) => place.is_none(),
                 None => progress.is_being_planned() || !claims_are_written,
             };
+            demand.is_incomplete_gang |= view.gang.is_some() && progress.unplaced_since().is_some();
             demand.is_held_back |= is_unsettled && !progress.is_gated(view.waiting);
         }
         demands
@@ -152,7 +155,7 @@ impl Demand {
         for id in &self.queues {
             let cell = queues.get(*id)?.openings.cell(node)?;
             if cell.opening.open {
-                return Some(false);
+                return Some(self.is_incomplete_gang);
             }
             // While a pod has nowhere to go, an empty node that is no good to it stays unmarked. With a marker there,
             // an autoscaler would buy another like it, and another. Without, the binding is refused, and autoscalers

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tailgate_api::{digest, pod::Pod};
 use tailgate_verdict::{
     judge::Decision,
@@ -18,7 +19,7 @@ use crate::{
     pods::{ByPod, PodView},
     progress::{Progress, Stage},
     queue::{Queue, Queues},
-    timings::{ADMITTED_NOTE_DELAY, HELD_NOTE_DELAY, REWORDING_PERIOD, WATCH_LAG},
+    timings::{ADMITTED_NOTE_DELAY, HELD_NOTE_DELAY, REWORDING_PERIOD, REWRITING_PER_POD, WATCH_LAG},
 };
 
 #[derive(Default)]
@@ -38,10 +39,15 @@ pub(crate) fn write(
         return told;
     }
     allowance.renew();
+    let in_namespace = cx.pods.iter().counts_by(PodView::namespace);
     for (view, progress) in cx.pods.iter().zip(progress) {
         // An offer of a node that the scheduler has declined before is only another try, so the pod still reads held.
         let note = match progress.usable_offer().filter(|offer| !progress.has_ever_declined(&offer.node)) {
             Some(offer) => with_room(cx, view, progress, offer, allowance),
+            None if let Some(offer) = progress.offer().filter(|offer| !offer.victims().is_empty()) => {
+                let words = Words::new(&allowance.free_of_charge(), view.pod).making_room(&offer.node);
+                Some(Note::new(Ruling::Held, words))
+            }
             None => (queues.judged_mut(progress.queue).filter(|queue| is_settled(cx, view, progress, queue)))
                 .and_then(|queue| without_room(cx, view, queue, allowance)),
         };
@@ -51,7 +57,10 @@ pub(crate) fn write(
             continue;
         };
         let recent = progress.written.note.filter(|(_, when)| cx.since(*when) < WATCH_LAG);
-        if recent.map_or(view.waiting.notes, |(written, _)| written) != digest {
+        let pause = REWRITING_PER_POD * in_namespace[view.namespace()] as u32;
+        let is_early =
+            reads(view, ruling) && progress.written.note.is_some_and(|(_, when)| cx.since(when) < pause);
+        if !is_early && recent.map_or(view.waiting.notes, |(written, _)| written) != digest {
             told.actions.push(Action::Note {
                 pod: view.pod.clone(),
                 ruling,

@@ -6,8 +6,9 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use tailgate_api::{
     Name,
-    ledger::{Claim, Entry},
+    ledger::{Arrival, Claim, Entry},
     node::{Node, Pool},
+    picker::Picker,
     pod::Pod,
 };
 use tailgate_verdict::{rules::Rules, site::Site, words::Ruling, world::Attempt};
@@ -15,14 +16,14 @@ use tailgate_verdict::{rules::Rules, site::Site, words::Ruling, world::Attempt};
 use crate::{Simulation, workload::Workload};
 
 pub const CPUS: u32 = 16;
-/// How long a deleted pod keeps its GPU.
-const TERMINATION: Duration = Duration::from_secs(2);
 /// How long a reservation outlasts a binding that failed further on.
 const RESERVATION: Duration = Duration::from_secs(10);
 
 pub struct Cluster {
     pub rules: Arc<Rules>,
     pub is_paused: bool,
+    /// How long a deleted pod keeps its GPU.
+    pub grace: Duration,
     /// No pod that is bound from now on gets Ready.
     pub starts_nothing: bool,
     /// By name.
@@ -43,6 +44,7 @@ pub struct StoredNode {
     pub node: Arc<Node>,
     /// The pods that it has room for beside its system pods, the marker included.
     pub pod_limit: usize,
+    pub devices: usize,
     pub marker: Option<BTreeSet<Name>>,
     pub tenants: Vec<Entry>,
     pub claims: Vec<Claim>,
@@ -74,6 +76,7 @@ impl Cluster {
             StoredNode {
                 node,
                 pod_limit: 110,
+                devices: 0,
                 marker: None,
                 tenants: Vec::new(),
                 claims: Vec::new(),
@@ -86,6 +89,7 @@ impl Cluster {
         Self {
             rules,
             is_paused: false,
+            grace: Duration::from_secs(2),
             starts_nothing: false,
             nodes,
             pods,
@@ -122,22 +126,39 @@ impl Cluster {
     }
 
     pub fn delete(&mut self, uid: &str, now: Timestamp) {
+        let grace = self.grace;
         let Some(stored) = self.pod_mut(uid).filter(|stored| stored.ends.is_none()) else { return };
         Arc::make_mut(&mut stored.pod).terminating = true;
-        stored.ends = Some(if stored.pod.node.is_some() { now + TERMINATION } else { now });
+        stored.ends = Some(if stored.pod.node.is_some() { now + grace } else { now });
     }
 }
 
 impl StoredNode {
+    /// Gives it an agent that lends its GPUs.
+    pub fn lend(&mut self) {
+        let node = Arc::make_mut(&mut self.node);
+        node.picker = Picker::by_index(&node.pools, true);
+    }
+
+    pub fn arrivals(&self) -> Vec<(Name, Arrival)> {
+        self.tenants.iter().filter_map(|entry| Some((entry.uid.clone(), entry.arrival?))).collect()
+    }
+
     /// As the index makes it, from the ledger and from the pods that a watch has shown.
     pub fn site(&self, pods: &[Arc<StoredPod>]) -> Site {
         let name = Some(self.node.name.clone());
-        let mut site = Site { node: self.node.clone(), claims: self.claims.clone(), ..Site::default() };
+        let mut site = Site {
+            node: self.node.clone(),
+            claims: self.claims.clone(),
+            arrivals: self.arrivals(),
+            ..Site::default()
+        };
         site.residents.extend(pods.iter().map(|stored| stored.pod.clone()).filter(|pod| pod.node == name));
         for entry in &self.tenants {
             if site.resident(&entry.uid).is_none() {
                 site.residents.push(Arc::new(Pod { node: name.clone(), ..entry.pod() }));
             }
+            site.described.extend(entry.described.then(|| entry.uid.clone()));
             site.exceptions.extend(entry.exception.clone().map(|exception| (entry.uid.clone(), exception)));
         }
         site
@@ -155,8 +176,7 @@ impl Simulation {
         let is_short = |workload: &&Workload| cluster.of(&workload.name).count() < workload.replicas;
         let Some(workload) = cluster.workloads.iter().find(is_short) else { return };
         let name: Name = format!("{}-{}", workload.name, cluster.created).into();
-        let pod =
-            Pod { created: Some(self.now), ..Pod::new(name.clone(), name.clone(), workload.template()) };
+        let pod = Pod { created: Some(self.now), ..workload.pod(name.clone()) };
         let is_steered = !cluster.is_paused;
         cluster.pods.push(Arc::new(StoredPod {
             key: is_steered.then(|| pod.template.steering_key().into()),

@@ -1,6 +1,6 @@
 //! Random fleets on H200s shared ten ways: the GPUs that the cluster takes, against a plan and against first fit.
 //!
-//! `FLEETS=24 cargo test -p tailgate-policies --test simulation fleets -- --nocapture` prints more of them.
+//! `FLEETS=24 cargo test -p tailgate-plan --test simulation fleets -- --nocapture` prints more of them.
 
 use std::{ops::RangeInclusive, sync::Arc};
 
@@ -121,7 +121,7 @@ fn fleets_take_what_the_plan_says_and_no_more_than_first_fit() {
         "seed pods | plan, at once | one by one, first fit, without two nodes | held on too few: check, cluster"
     );
     for seed in 0..setting("FLEETS").unwrap_or(3) {
-        let fleet = Fleet::new(seed, 4..=7, &json!({}));
+        let fleet = Fleet::new(seed, 4..=7, &json!({ "maxBusyPerGpu": 0 }));
         let pods = fleet.pods().len();
         let ((plan, _), (at_once, waiting)) = (fleet.planned(pods), fleet.applied(pods, usize::MAX));
         let (one_by_one, first_fit, plain) =

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
-use tailgate_api::node::Taint;
+use tailgate_api::{node::Taint, units::Rate};
 use tailgate_plan::Action;
 
 use crate::{
@@ -74,11 +74,23 @@ impl History {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let placement = if random.random_bool(0.75) { "Pack" } else { "Scheduler" };
         let rebalance = if seed % 4 == 3 { "Breaches" } else { "Never" };
-        let settings =
-            json!({ "placement": placement, "preemption": random.random_bool(0.5), "rebalance": rebalance });
+        let lending = seed % 3 == 1;
+        let mut settings = json!({
+            "placement": placement, "preemption": random.random_bool(0.5), "rebalance": rebalance, "lending": lending,
+        });
+        if random.random_bool(0.3) {
+            settings["maxBusyPerGpu"] = random.random_range(0..=2).into();
+        }
+        let sizes = [(1, 4), (1, 4), (1, 4), (1, 4), (1, 4), (2, 2), (2, 3), (4, 2)];
         let sizes = (0..random.random_range(2..=NODES.len()))
-            .map(|_| if random.random_bool(0.15) { (2, 2) } else { (1, 4) });
+            .map(|_| *sizes.choose(&mut random).expect("there are sizes"));
         let mut cluster = Cluster::new(Arc::default(), sizes.collect::<Vec<_>>());
+        for node in &mut cluster.nodes {
+            node.devices = random.random_range(0..=2);
+            if lending && random.random_bool(0.8) {
+                node.lend();
+            }
+        }
         if random.random_bool(0.15) {
             cluster.nodes[0].pod_limit = 3;
         }
@@ -108,7 +120,10 @@ impl History {
 
     fn set_budget(&mut self, max_df: f64) {
         let budget = json!({ "maxDF": max_df, "maxWait": self.max_wait });
-        self.simulation.cluster.rules = rules(&[("agent", budget)], &self.settings);
+        self.simulation.cluster.rules = rules(
+            &[("agent", budget), ("server", json!({ "maxDF": 8, "maxWait": self.max_wait }))],
+            &self.settings,
+        );
     }
 
     fn run(&mut self) -> Result<(), String> {
@@ -125,14 +140,14 @@ impl History {
             return settle(simulation, 30);
         }
         (simulation.faults.failed_calls, simulation.faults.foreign_refusals) = (0.0, 0.0);
-        let evictions = simulation.cluster.evictions;
+        let (evictions, calmed) = (simulation.cluster.evictions, simulation.now);
         let settled = settle(simulation, SETTLING);
         // Each waiting pod may clear a node for itself, and one more in vain.
         let most = simulation
             .cluster
             .workloads
             .iter()
-            .filter(|w| w.inputs.priority > 0)
+            .filter(|w| w.inputs.priority > 0 || self.settings["lending"] == true)
             .map(|w| 4 * (w.replicas + 1));
         // A breach moves each pod once at most.
         let moves = if self.settings["rebalance"] == "Never" { 0 } else { simulation.cluster.pods.len() };
@@ -140,6 +155,7 @@ impl History {
             return Err(format!("evictions: {} do not end", simulation.cluster.evictions));
         }
         settled?;
+        simulation.evicted_in_vain(calmed).map_or(Ok(()), Err)?;
         simulation.cluster.workloads.iter_mut().for_each(|workload| workload.replicas = 0);
         settle(simulation, 45)
     }
@@ -149,18 +165,39 @@ impl History {
         let nodes = &NODES[..cluster.nodes.len()];
         match random.random_range(0..20) {
             0..7 if cluster.workloads.len() < 7 => {
-                let kind =
+                let kinds =
                     [Workload::agent, Workload::agent, Workload::batch, Workload::batch, Workload::large];
+                let of_lending = [
+                    Workload::server,
+                    Workload::server,
+                    Workload::yielding,
+                    Workload::yielding,
+                    Workload::yielding,
+                ];
+                let kind = [kinds, of_lending]
+                    [usize::from(self.settings["lending"] == true && random.random_bool(0.7))];
                 let mut workload =
                     kind[random.random_range(0..kind.len())](&format!("w{}", cluster.workloads.len()))
                         .times(random.random_range(1..=4))
                         .priority(if random.random_bool(0.25) { 10 } else { 0 });
-                match random.random_range(0..16) {
+                let node = nodes[random.random_range(0..nodes.len())];
+                match random.random_range(0..22) {
                     0 => workload.volume_on = Some(Vec::new()),
                     1 => workload.volume_on = nodes.choose(random).map(|&node| vec![node]),
                     2 => workload.cpus = random.random_range(8..=20),
                     3 | 4 => workload.prefers = nodes.choose(random).copied(),
                     5 | 6 => workload.scheduling.depends_on_other_pods = true,
+                    7 => workload = workload.with_volume_on(node),
+                    8 => workload = workload.near_a_pod_on(node),
+                    9 => workload.needs_device = true,
+                    10 => workload.needs_port = true,
+                    11 => workload = workload.ganged(),
+                    12 | 13
+                        if workload.inputs.declared.rate.is_some_and(|rate| rate.per_second().is_some()) =>
+                    {
+                        workload.inputs.declared.rate =
+                            Rate::paced(f64::from(random.random_range(1..=4u8)) * 40.0);
+                    }
                     _ => {}
                 }
                 cluster.workloads.push(workload);

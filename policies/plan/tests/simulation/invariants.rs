@@ -1,13 +1,16 @@
 //! What must hold. Each message starts with the name of its rule.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use tailgate_api::{Name, ledger::Exception, pod::Pod, units::Wait};
+use jiff::Timestamp;
+use tailgate_api::{Name, ledger::Exception, node::Node, pod::Pod, units::Wait};
+use tailgate_plan::{Action, EvictionCall, Purpose};
 use tailgate_verdict::{site::Site, words::Ruling, world::Attempt};
 
 use crate::{
     Simulation,
     cluster::{StoredNode, StoredPod},
+    workload::Workload,
 };
 
 impl Simulation {
@@ -24,9 +27,77 @@ impl Simulation {
             }
             _ => false,
         });
+        let (before, after) = (self.running(node), self.running(node).with(pod));
+        let marks = exception.is_none()
+            && !self.judge().broken(&after).is_empty()
+            && self.judge().broken(&before).is_empty();
+        if marks && is_excused {
+            self.violation.get_or_insert(format!("marked: {pod} was admitted on {}", node.node.name));
+        }
         if !is_excused {
             self.violation.get_or_insert(format!("breach: {pod} on {}, as {exception:?}", node.node.name));
         }
+    }
+
+    /// No pod is sent where its ties or its device rule it out, and no pod is evicted for one without the right to it.
+    pub fn check_action(&mut self, action: &Action) {
+        let wrong = match action {
+            Action::Nominate { pod, node } => {
+                let node =
+                    self.cluster.nodes.iter().find(|other| other.node.name == *node).expect("it is a node");
+                let untainted = Node { taints: Vec::new(), ..Node::clone(&node.node) };
+                let lacks_device = node.devices == 0 && self.workload_of(pod).needs_device;
+                (pod.constraints.obstacle(&untainted).is_some() || lacks_device)
+                    .then(|| format!("offer: {pod} is refused there"))
+            }
+            Action::Eviction { call: EvictionCall::Evict(victim), purpose: Purpose::Reclaim(pod) } => {
+                let may =
+                    victim.template.asks_to_yield() && victim.template.priority <= pod.template.priority;
+                (!may).then(|| format!("evictions: {victim} for {pod}"))
+            }
+            Action::Eviction { call: EvictionCall::Evict(victim), purpose: Purpose::Move(_) } => {
+                victim.gang.as_ref().map(|_| format!("evictions: {victim} is moved without its gang"))
+            }
+            _ => None,
+        };
+        self.violation = self.violation.take().or(wrong);
+    }
+
+    /// A pod that others were evicted for since then, and that still waits for no hidden reason.
+    pub fn evicted_in_vain(&self, since: Timestamp) -> Option<String> {
+        self.server.made.iter().filter(|(when, _)| *when > since).find_map(|(_, action)| {
+            let Action::Eviction { call: EvictionCall::Evict(_), purpose: Purpose::Reclaim(pod) } = action
+            else {
+                return None;
+            };
+            let waits =
+                self.cluster.waiting().any(|stored| stored.pod.uid == pod.uid && stored.volume_on.is_none());
+            (waits && self.cluster.disruptions.is_none()).then(|| format!("evictions: in vain for {pod}"))
+        })
+    }
+
+    fn workload_of(&self, pod: &Pod) -> &Workload {
+        let is_its = |workload: &&Workload| *workload.name == pod.template.labels["workload"];
+        self.cluster.workloads.iter().find(is_its).expect("no workload is removed")
+    }
+
+    /// The server would fit on the node if the pods that yield were gone.
+    fn could_reclaim(&self, node: &StoredNode, stored: &StoredPod) -> bool {
+        let (rules, pod) = (&self.cluster.rules, &stored.pod);
+        let has_borrowed =
+            |other: &Pod| rules.is_reclaimable(other) && other.template.priority <= pod.template.priority;
+        let can_evict =
+            !self.cluster.is_paused && self.cluster.disruptions.is_none() && self.faults.forbidden.is_none();
+        can_evict
+            && rules.may_reclaim(pod)
+            && stored.key.is_some()
+            && stored.volume_on.is_none()
+            && pod.gang.is_none()
+            && matches!(self.cluster.filter(node, stored, &[]), None | Some("Insufficient nvidia.com/gpu"))
+            && self.workload_of(pod).is_plain()
+            && self.cluster.on(&node.node.name).all(|other| self.workload_of(other).cpus == 1)
+            && node.pod_limit > 3
+            && self.judge().assess(&self.running(node).without(has_borrowed), pod).is_open()
     }
 
     /// What is wrong, if the cluster stays as it is now.
@@ -45,6 +116,17 @@ impl Simulation {
         if stored.nominated.is_some() && !is_refused {
             return Some(format!("leak: {pod} is nominated"));
         }
+        let is_running = |other: &Arc<StoredPod>| other.pod.is_in_gang_with(pod) && other.pod.node.is_some();
+        let lacks_company = self.cluster.waiting().filter(|other| other.pod.is_in_gang_with(pod)).count() > 1;
+        if lacks_company
+            && stored.key.is_some()
+            && !self.cluster.is_paused
+            && !self.cluster.pods.iter().any(is_running)
+        {
+            let (ruling, explanation) = stored.note.as_ref()?;
+            let is_true = *ruling == Ruling::Held || explanation.contains("The scheduler says") || is_refused;
+            return (!is_true).then(|| format!("words: {pod} reads {explanation:?}"));
+        }
         let (mut has_room, mut is_kept_off) = (false, false);
         for node in &self.cluster.nodes {
             let (verdict, reason) =
@@ -53,15 +135,18 @@ impl Simulation {
             if reason.is_none() && (verdict.is_open() || may_harm_itself) {
                 return Some(format!("stuck: {pod} waits, and fits on {}", node.node.name));
             }
+            if self.could_reclaim(node, stored) {
+                return Some(format!("stuck: {pod} waits for pods that yield on {}", node.node.name));
+            }
             has_room |= verdict.is_open();
             is_kept_off |= reason.is_none();
         }
         let (ruling, explanation) = stored.note.as_ref().filter(|_| !self.cluster.is_paused)?;
         let is_true = match ruling {
             _ if has_room && is_refused => true,
-            Ruling::Held if has_room => {
-                ["The scheduler says", "not enough"].iter().any(|cause| explanation.contains(cause))
-            }
+            Ruling::Held if has_room => ["The scheduler says", "not enough", "is taken"]
+                .iter()
+                .any(|cause| explanation.contains(cause)),
             Ruling::Held => true,
             _ => has_room && !is_kept_off && explanation.contains("The scheduler says"),
         };
@@ -89,6 +174,7 @@ impl Simulation {
         Site {
             node: node.node.clone(),
             residents: self.cluster.on(&node.node.name).cloned().collect(),
+            arrivals: node.arrivals(),
             ..Site::default()
         }
     }

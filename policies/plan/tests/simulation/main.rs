@@ -1,22 +1,21 @@
 //! The planner against a scheduler, kubelets and an API server on paper, in virtual time.
 //!
 //! Its 300 random histories have lagging watches, slow, failed and forbidden calls, refused bindings, pauses and
-//! changes of leader. Each must come to rest with no breach, no pod waiting that fits, no marker, claim, gate or
-//! nomination left over, no evictions going on, and true words on every pod. Another test plants eight mistakes, one
-//! at a time, and passes only if each is caught.
+//! changes of leader. Their pods have volumes, devices, ports, affinities and gangs, and some yield. Each history must
+//! come to rest with no breach, no admitted pod marked, no pod waiting that fits, no offer that the scheduler is known to
+//! refuse, no vain eviction, no marker, claim, gate or nomination left over, and true words on every pod. Another test
+//! plants eight mistakes, one at a time, and passes only if each is caught.
 //!
-//! A failure prints its seed. `SEED=17 cargo test -p tailgate-policies --test simulation random_histories` replays
-//! that history, with its log.
-//!
-//! `HISTORIES=n` runs more. Of 3,000, one does not come to rest (seed 1937): on a node at its pod limit, where no
-//! marker can wake it, a pod was turned down because of another's nomination. A real scheduler tries such a pod again
-//! after 5 minutes.
+//! A failure prints its seed. `SEED=17 cargo test -p tailgate-plan --test simulation random_histories` replays that
+//! history, with its log. `HISTORIES=n` runs more.
 
 mod cluster;
 mod fleets;
 mod history;
 mod invariants;
+mod lending;
 mod moves;
+mod packing;
 mod scheduler;
 mod server;
 mod situations;

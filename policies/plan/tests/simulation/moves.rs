@@ -1,15 +1,18 @@
 //! The controller moves running pods.
 //!
-//! `PODS=500 TURNOVERS=10 cargo test -p tailgate-policies --test simulation turnovers -- --nocapture` prints the
+//! `PODS=500 TURNOVERS=10 cargo test -p tailgate-plan --test simulation turnovers -- --nocapture` prints the
 //! figures for a large fleet.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, seq::IteratorRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
+use tailgate_api::budget::Budget;
+use tailgate_model::Catalog;
 use tailgate_plan::Action;
+use tailgate_verdict::rules::Rules;
 
 use crate::{
     Simulation,
@@ -20,8 +23,10 @@ use crate::{
 };
 
 /// The workloads share n00, and then the agents get a budget.
-fn breached(workloads: Vec<Workload>, settings: Value) -> Simulation {
+fn breached(workloads: Vec<Workload>, mut settings: Value) -> Simulation {
+    settings["maxBusyPerGpu"] = 0.into();
     let mut simulation = cluster(4, settings.clone());
+    simulation.cluster.nodes[0].devices = 4;
     simulation.cluster.rules = rules(&[("other", json!({ "maxDF": 3 }))], &settings);
     simulation.apply(workloads.into_iter().map(|workload| on("n00", workload)));
     assert_eq!(simulation.cluster.on(&"n00".into()).count(), simulation.cluster.pods.len());
@@ -33,9 +38,8 @@ fn breaches() -> Value {
     json!({ "rebalance": "Breaches" })
 }
 
-fn elsewhere(mut workload: Workload) -> Workload {
-    workload.inputs.namespace = "other".into();
-    workload
+fn elsewhere(workload: Workload) -> Workload {
+    workload.in_namespace("other")
 }
 
 fn has_said(simulation: &Simulation, words: &str) -> usize {
@@ -131,7 +135,7 @@ fn moving_stops_when_a_replacement_does_not_take_its_place() {
     let mut workloads = vec![tied("batch").times(2), Workload::agent("agent")];
     workloads[1].scheduling.do_not_disrupt = true;
     let mut simulation = breached(workloads, breaches());
-    simulation.run_for(300);
+    simulation.run_for(1500);
     assert_eq!((has_said(&simulation, "failed: no replacement came"), simulation.cluster.evictions), (1, 1));
     assert!(
         simulation
@@ -140,6 +144,60 @@ fn moving_stops_when_a_replacement_does_not_take_its_place() {
             .iter()
             .all(|node| node.claims.iter().all(|claim| claim.replaced().is_none()))
     );
+}
+
+#[test]
+fn a_pod_that_is_tied_to_its_node_stays() {
+    let mut pinned = Workload::agent("agent");
+    pinned.scheduling.is_pinned = true;
+    for agent in [
+        Workload { needs_device: true, ..Workload::agent("agent") },
+        Workload::agent("agent").with_volume_on("n00"),
+        Workload::agent("agent").near_a_pod_on("n00"),
+        Workload::agent("agent").times(2).ganged(),
+        pinned,
+    ] {
+        let mut simulation = breached(vec![agent, elsewhere(Workload::batch("batch"))], breaches());
+        simulation.run_for(30);
+        assert_at_rest(&simulation, 0);
+    }
+}
+
+#[test]
+fn a_job_is_the_last_to_move() {
+    let mut job = Workload::batch("job");
+    job.inputs.owner.as_mut().expect("it has one").kind = "Job".into();
+    let mut simulation = breached(vec![Workload::agent("agent"), job], breaches());
+    simulation.run_for(30);
+    assert_eq!(["agent", "job"].map(|name| simulation.nodes_of(name)), ["n01", "n00"]);
+}
+
+#[test]
+fn nobody_is_moved_while_a_profile_or_a_label_is_missing() {
+    let mut simulation = cluster(4, breaches());
+    let light = Workload::new("light", "light", json!({ "class": "search", "rate": 1 }));
+    simulation.apply([on("n00", Workload::agent("agent").times(2)), on("n00", light)]);
+    let (rules, node) = (simulation.cluster.rules.clone(), simulation.cluster.nodes[0].node.clone());
+    let budgets = rules.budgets().map(|budget| Budget::clone(budget));
+    simulation.cluster.rules = Arc::new(Rules::new(Catalog::default(), budgets, rules.settings().clone()));
+    simulation.run_for(10);
+    simulation.cluster.rules = rules;
+    Arc::make_mut(&mut simulation.cluster.nodes[0].node).pools[0].models.clear();
+    simulation.run_for(10);
+    simulation.cluster.nodes[0].node = node;
+    assert_at_rest(&simulation, 0);
+}
+
+#[test]
+fn the_team_whose_budget_understated_a_pod_is_the_one_that_moves() {
+    let mut simulation = cluster(2, breaches());
+    let describing = json!({ "maxDF": 100, "workload": { "gpuMemory": "1Gi" } });
+    simulation.cluster.rules = rules(&[("large", describing)], &breaches());
+    simulation.apply([on("n00", Workload::large("understated"))]);
+    simulation.apply([on("n00", elsewhere(Workload::large("innocent")))]);
+    simulation.cluster.rules = rules(&[("agent", json!({ "maxDF": 3 }))], &breaches());
+    simulation.run_for(30);
+    assert_eq!(["understated", "innocent"].map(|name| simulation.nodes_of(name)), ["n01", "n00"]);
 }
 
 #[test]
@@ -175,7 +233,7 @@ fn after_turnovers_the_fleet_is_as_tight_as_a_fresh_plan() {
     let (pods, turnovers) = (setting("PODS").unwrap_or(50) as usize, setting("TURNOVERS").unwrap_or(2));
     let seed = setting("SEED").unwrap_or(1);
     let run = |rebalance| {
-        let settings = json!({ "rebalance": rebalance, "movesPerMinute": 60 });
+        let settings = json!({ "rebalance": rebalance, "movesPerMinute": 60, "maxBusyPerGpu": 0 });
         let mut fleet = Fleet::new(seed, pods / 25 + 3..=pods / 25 + 3, &settings);
         let (mut simulation, count) = (fleet.cluster(pods * 3 / 5), fleet.workloads.len());
         fleet.workloads.iter_mut().for_each(|workload| workload.replicas = pods / count);

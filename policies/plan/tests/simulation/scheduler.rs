@@ -9,7 +9,7 @@ use tailgate_api::{
     ledger::{Entry, Exception},
     pod::Pod,
 };
-use tailgate_verdict::world::Attempt;
+use tailgate_verdict::{site::Site, world::Attempt};
 
 use crate::{
     Simulation,
@@ -22,15 +22,24 @@ impl Cluster {
     pub fn filter(&self, node: &StoredNode, stored: &StoredPod, nominees: &[&Pod]) -> Option<&'static str> {
         let (name, pod) = (&node.node.name, &*stored.pod);
         let pods = self.on(name).map(|pod| &**pod).chain(nominees.iter().copied()).chain([pod]).collect_vec();
-        let cpus = |pod: &&Pod| {
-            let workload =
-                self.workloads.iter().find(|workload| *workload.name == pod.template.labels["workload"]);
-            workload.map_or(0, |workload| workload.cpus)
+        let workload = |pod: &&Pod| {
+            self.workloads.iter().find(|workload| *workload.name == pod.template.labels["workload"])
         };
+        let workloads = || pods.iter().filter_map(workload);
+        let own = workload(&pod);
         let reasons = [
             (pod.constraints.obstacle(&node.node).is_some(), "node(s) were unschedulable"),
             (pods.len() > node.node.pools[0].slots as usize, "Insufficient nvidia.com/gpu"),
-            (pods.iter().map(cpus).sum::<u32>() > CPUS, "Insufficient cpu"),
+            (workloads().map(|workload| workload.cpus).sum::<u32>() > CPUS, "Insufficient cpu"),
+            (
+                own.is_some_and(|own| own.needs_device)
+                    && workloads().filter(|w| w.needs_device).count() > node.devices,
+                "Insufficient rdma/hca",
+            ),
+            (
+                own.is_some_and(|own| own.needs_port) && workloads().filter(|w| w.needs_port).count() > 1,
+                "didn't have free ports",
+            ),
             (pods.len() + usize::from(node.marker.is_some()) > node.pod_limit, "Too many pods"),
             (
                 stored.volume_on.as_ref().is_some_and(|nodes| !nodes.contains(&&**name)),
@@ -38,6 +47,22 @@ impl Cluster {
             ),
         ];
         reasons.into_iter().find_map(|(fails, reason)| fails.then_some(reason))
+    }
+
+    /// As the index tells it to the webhook. Every gang here has a size.
+    fn awaits_gang(&self, pod: &Pod) -> bool {
+        let has_node = |member: &Pod| {
+            member.node.is_some()
+                || self.nodes.iter().flat_map(|node| &node.tenants).any(|entry| entry.uid == member.uid)
+        };
+        let mut members = self
+            .pods
+            .iter()
+            .map(|stored| &stored.pod)
+            .filter(|other| other.is_in_gang_with(pod) && !other.terminating);
+        pod.gang.is_some()
+            && !members.any(|member| has_node(member))
+            && !self.nodes.iter().flat_map(|node| &node.claims).any(|claim| claim.is_for(pod))
     }
 
     fn reason_against(&self, node: &StoredNode, stored: &StoredPod) -> Option<&'static str> {
@@ -113,21 +138,33 @@ impl Simulation {
         let (pod, now) = (&stored.pod, self.now);
         let node = self.cluster.nodes.iter().find(|node| node.node.name == name).expect("it was chosen");
         let site = node.site(&self.cluster.pods);
+        let is_checked = !self.cluster.is_paused && stored.key.is_some();
+        if is_checked && self.cluster.awaits_gang(pod) {
+            return Err(Attempt::Failed);
+        }
+        let located = self.judge().locate(&site, pod).filter(|_| !self.cluster.is_paused).map(Arc::new);
+        let pod = located.as_ref().unwrap_or(pod);
         let exception = match self.judge().admit(&site, pod) {
             Ok(exception) => exception,
-            Err(_) if self.cluster.is_paused || stored.key.is_none() => Some(Exception::Unchecked),
+            Err(_) if !is_checked => Some(Exception::Unchecked),
             Err(_) if self.faults.plant == Some(Plant::BindingsUnchecked) => None,
             Err(_) => return Err(Attempt::Failed),
         };
         let taken = site.claim_of(pod).cloned();
+        let described = self.cluster.rules.policy(&pod.template).is_described();
+        let site = Site { arrivals: self.judge().arrivals(&site, pod), ..site };
         let node = self.cluster.node_mut(&name);
         node.claims.retain(|claim| Some(claim) != taken.as_ref());
         node.tenants.retain(|entry| entry.uid != pod.uid);
-        node.tenants.push(Entry::new(pod, exception.clone(), now));
+        node.tenants.push(Entry { described, ..Entry::new(pod, exception.clone(), now) });
+        node.tenants.iter_mut().for_each(|entry| entry.arrival = site.arrival(&entry.uid));
         if self.random.random_bool(self.faults.foreign_refusals) {
             return Err(Attempt::Failed);
         }
         self.check_binding(pod, &name, exception.as_ref());
+        if let Some(stored) = self.cluster.pod_mut(&pod.uid) {
+            Arc::make_mut(&mut stored.pod).template = pod.template.clone();
+        }
         Ok(name)
     }
 }

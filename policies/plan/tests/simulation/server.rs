@@ -22,6 +22,7 @@ use tailgate_verdict::{
 use crate::{
     PREDICTOR, Simulation, TICK,
     cluster::{CPUS, StoredNode, StoredPod},
+    workload::DEVICE,
 };
 
 #[derive(Default)]
@@ -107,6 +108,7 @@ impl Simulation {
                 let is_eviction = matches!(action, Action::Eviction { .. });
                 let extra = if is_eviction { self.faults.eviction_time } else { Duration::ZERO };
                 let ends = now + TICK * self.random.random_range(0..=self.faults.call_time) + extra;
+                self.check_action(&action);
                 self.server.made.push((now, action.clone()));
                 self.server.calls.push((ends, action, true));
             }
@@ -127,8 +129,10 @@ impl Simulation {
         let newest: Vec<_> = newest.collect();
         let state = |(position, node): (usize, &StoredNode)| {
             let mut state = NodeState::new(Arc::new(node.site(pods)));
-            let allocatable =
+            let mut allocatable =
                 Resources::parse([("cpu", &*CPUS.to_string()), ("pods", &*node.pod_limit.to_string())]);
+            allocatable
+                .add(&Resources::parse((node.devices > 0).then_some((DEVICE, &*node.devices.to_string()))));
             (state.capacity, state.marker) =
                 (Arc::new(Capacity { allocatable, soft_taints: Vec::new() }), node.marker.clone());
             let unready = state.site.residents.iter().filter(|pod| !pod.started);
@@ -260,7 +264,10 @@ fn describe(action: &Action) -> String {
         Action::Eviction { call: DryRun(victims), purpose } => {
             format!("check {} evictions for {}", victims.len(), purpose.pod())
         }
-        Action::Eviction { call: Evict(victim), purpose: Purpose::Preemption(pod) } => {
+        Action::Eviction {
+            call: Evict(victim),
+            purpose: Purpose::Preemption(pod) | Purpose::Reclaim(pod),
+        } => {
             format!("evict {victim} for {pod}")
         }
         Action::Eviction { call: Evict(victim), purpose: Purpose::Move(step) } => {

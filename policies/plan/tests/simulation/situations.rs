@@ -23,7 +23,9 @@ use crate::{
     workload::{Workload, rules},
 };
 
-pub fn cluster(nodes: usize, settings: Value) -> Simulation {
+/// Batch jobs are stacked, unless the settings say otherwise.
+pub fn cluster(nodes: usize, mut settings: Value) -> Simulation {
+    settings.as_object_mut().expect("they are an object").entry("maxBusyPerGpu").or_insert(0.into());
     let rules = rules(&[("agent", json!({ "maxDF": 3, "maxWait": "Forever" }))], &settings);
     Simulation::new(0, Cluster::new(rules, vec![(1, 4); nodes]))
 }
@@ -48,7 +50,7 @@ impl Simulation {
         self.cluster.of(name).map(|stored| stored.pod.node.as_deref().unwrap_or("-")).sorted().join(" ")
     }
 
-    fn words_of(&self, name: &str) -> (Ruling, String) {
+    pub fn words_of(&self, name: &str) -> (Ruling, String) {
         let waiting = self.cluster.of(name).find(|stored| stored.pod.node.is_none()).expect("a pod waits");
         waiting.note.as_ref().map(|(ruling, text)| (*ruling, text.to_string())).expect("it has words")
     }
@@ -58,7 +60,7 @@ impl Simulation {
     }
 }
 
-fn is_nomination(action: &Action) -> bool {
+pub fn is_nomination(action: &Action) -> bool {
     matches!(action, Action::Nominate { .. })
 }
 
@@ -177,6 +179,107 @@ fn a_pod_without_its_volume_evicts_nobody_and_is_told_why() {
     let (ruling, words) = cluster.words_of("agent");
     assert_eq!((ruling, cluster.cluster.evictions), (Ruling::Held, 0));
     assert!(words.contains("allows 3") && words.contains("persistentvolumeclaim not found"), "{words}");
+}
+
+#[test]
+fn pods_are_evicted_only_from_a_node_that_the_scheduler_would_take() {
+    let urgent = || Workload::agent("agent").priority(1);
+    let cases = [
+        urgent().with_volume_on("n39"),
+        urgent().near_a_pod_on("n39"),
+        Workload { needs_device: true, ..urgent() },
+        Workload { needs_port: true, ..urgent() },
+    ];
+    for urgent in cases {
+        let mut cluster = cluster(40, json!({ "preemption": true, "maxBusyPerGpu": 1 }));
+        cluster.cluster.nodes[39].devices = 1;
+        let listener =
+            Workload::new("listener", "light", json!({ "class": "fft", "rate": 1, "gpuMemory": "60%" }));
+        cluster.apply([Workload { needs_port: true, ..listener.times(39).priority(1) }]);
+        cluster.apply([Workload::batch("batch").times(40)]);
+        cluster.apply([urgent]);
+        cluster.run_for(15);
+        assert_eq!(
+            (&*cluster.nodes_of("agent"), cluster.cluster.evictions, &cluster.violation),
+            ("n39", 1, &None)
+        );
+    }
+}
+
+#[test]
+fn one_eviction_serves_all_the_pods_that_it_makes_room_for() {
+    let mut cluster = cluster(5, json!({ "preemption": true, "maxBusyPerGpu": 1 }));
+    cluster.apply([Workload::batch("batch").times(5)]);
+    let agent = Workload::new("agent", "agent", json!({ "class": "fft", "rate": 200, "gpuMemory": "45%" }));
+    cluster.cluster.workloads.push(agent.times(5).priority(1));
+    cluster.run_until(40, |simulation| {
+        !simulation.nodes_of("agent").contains('-') && simulation.cluster.evictions > 0
+    });
+    assert!(!cluster.nodes_of("agent").contains('-'));
+    assert_eq!(cluster.cluster.evictions, 3);
+    assert!(!cluster.log.iter().any(|line| line.contains("kept for this pod")));
+}
+
+#[test]
+fn pods_that_the_scheduler_would_refuse_delay_nobody() {
+    let mut cluster = cluster(1, json!({}));
+    cluster.apply([Workload::large("first")]);
+    cluster.apply([Workload { needs_device: true, ..Workload::large("stuck").times(10) }]);
+    cluster.apply([Workload::large("fits")]);
+    cluster.scale("first", 0);
+    cluster.run_until(5, |simulation| simulation.nodes_of("fits") == "n00").expect("it has its turn at once");
+    assert!(cluster.words_of("stuck").0 == Ruling::Held && cluster.violation.is_none());
+}
+
+#[test]
+fn a_gang_gets_room_whole_or_not_at_all() {
+    for placement in ["Pack", "Scheduler"] {
+        let mut cluster = cluster(5, json!({ "placement": placement }));
+        let gangs = ["a", "b"].map(|name| Workload::large(name).times(4).ganged());
+        // Their members come in turns.
+        for replicas in 1..=4 {
+            cluster.cluster.workloads = gangs.iter().map(|gang| gang.clone().times(replicas)).collect();
+            (0..4).for_each(|_| cluster.tick());
+        }
+        cluster.run_for(20);
+        assert_eq!(
+            (cluster.nodes_of("a").contains('-'), &*cluster.nodes_of("b")),
+            (false, "- - - -"),
+            "{placement}"
+        );
+        assert!(cluster.words_of("b").1.contains("only a part of its gang"), "{:?}", cluster.words_of("b"));
+        cluster.apply([Workload::large("single")]);
+        assert_ne!(cluster.nodes_of("single"), "-");
+        cluster.scale("a", 0);
+        cluster.run_for(20);
+        assert!(!cluster.nodes_of("b").contains('-'), "{placement}");
+    }
+}
+
+#[test]
+fn a_lone_pod_does_not_wait_for_the_burst_of_others() {
+    let mut cluster = cluster(70, json!({}));
+    cluster.cluster.workloads =
+        vec![Workload::batch("urgent").in_namespace("other").times(0), Workload::batch("job").times(250)];
+    cluster.run_for(1);
+    cluster.scale("urgent", 1);
+    let is_bound = |simulation: &Simulation| simulation.nodes_of("urgent").starts_with('n');
+    cluster.run_until(1, is_bound).expect("it is bound within a second");
+}
+
+#[test]
+fn a_neighbour_that_keeps_changing_causes_few_writes() {
+    let mut cluster = cluster(1, json!({}));
+    cluster.apply([Workload::agent("agent").times(2)]);
+    cluster.apply([Workload::batch("held").times(200)]);
+    cluster.run_for(20);
+    let is_note = |action: &Action| matches!(action, Action::Note { .. });
+    let before = cluster.calls(is_note);
+    for replicas in [1, 3].into_iter().cycle().take(12) {
+        cluster.scale("agent", replicas);
+        cluster.run_for(1);
+    }
+    assert!((1..300).contains(&(cluster.calls(is_note) - before)), "{}", cluster.calls(is_note) - before);
 }
 
 #[test]

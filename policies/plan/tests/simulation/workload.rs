@@ -7,11 +7,18 @@ use serde_json::{Value, json};
 use tailgate_api::{
     Name,
     budget::{Budget, DegradationBudget},
-    pod::{NodeRequirement, NodeTerm, Owner, Scheduling, Template, TemplateSpec},
+    keys,
+    node::HOSTNAME,
+    pod::{
+        Constraints, Domains, Gang, NodeRequirement, NodeTerm, Owner, Pod, Scheduling, Template,
+        TemplateSpec, Tie,
+    },
     resources::Resources,
 };
 use tailgate_model::Catalog;
 use tailgate_verdict::rules::Rules;
+
+pub const DEVICE: &str = "rdma/hca";
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog = Catalog::default();
@@ -50,8 +57,13 @@ pub struct Workload {
     pub replicas: usize,
     pub inputs: TemplateSpec,
     pub scheduling: Scheduling,
-    /// The only nodes that have its volume. Tailgate does not know of this.
+    /// The only nodes that have its volume. Tailgate does not know of this, as it does not of a spread constraint.
     pub volume_on: Option<Vec<&'static str>>,
+    pub constraints: Constraints,
+    pub gang: Option<Gang>,
+    /// It asks for one of a device that only some nodes have.
+    pub needs_device: bool,
+    pub needs_port: bool,
     pub prefers: Option<&'static str>,
     pub cpus: u32,
 }
@@ -71,6 +83,10 @@ impl Workload {
             inputs,
             scheduling: Scheduling::default(),
             volume_on: None,
+            constraints: Constraints::default(),
+            gang: None,
+            needs_device: false,
+            needs_port: false,
             prefers: None,
             cpus: 1,
         }
@@ -90,6 +106,50 @@ impl Workload {
         Self::new(name, "large", json!({ "class": "fft", "rate": 10, "gpuMemory": "60%" }))
     }
 
+    /// A job with no profile, which asks to yield.
+    pub fn yielding(name: &str) -> Self {
+        let mut job = Self::new(name, "job", json!({ "gpuMemory": "45%" }));
+        job.inputs.labels.insert(keys::YIELD.into(), "true".into());
+        job
+    }
+
+    /// A server whose budget lends, if the cluster has one for the label `server`.
+    pub fn server(name: &str) -> Self {
+        Self::new(name, "server", json!({ "class": "fft", "rate": 50, "gpuMemory": "40%" }))
+    }
+
+    pub fn in_namespace(mut self, namespace: &str) -> Self {
+        self.inputs.namespace = namespace.into();
+        self
+    }
+
+    /// Its volume is bound, and only this node can reach it.
+    pub fn with_volume_on(mut self, node: &str) -> Self {
+        self.constraints.ties.push(Tie::Volume([only(node)].into()));
+        self
+    }
+
+    /// It has a required affinity for a pod on this node.
+    pub fn near_a_pod_on(mut self, node: &str) -> Self {
+        let domains = Domains { key: HOSTNAME.into(), values: Arc::new([node.into()].into()) };
+        self.constraints.ties.push(Tie::Within(domains));
+        self
+    }
+
+    pub fn ganged(self) -> Self {
+        Self { gang: Some(Gang { name: self.name.clone(), size: Some(self.replicas as u32) }), ..self }
+    }
+
+    /// It asks a node for nothing but a GPU and one CPU.
+    pub fn is_plain(&self) -> bool {
+        self.cpus == 1 && !self.needs_device && !self.needs_port
+    }
+
+    pub fn pod(&self, name: Name) -> Pod {
+        let (constraints, gang) = (Arc::new(self.constraints.clone()), self.gang.clone().map(Arc::new));
+        Pod { constraints, gang, ..Pod::new(name.clone(), name, self.template()) }
+    }
+
     pub fn times(self, replicas: usize) -> Self {
         Self { replicas, ..self }
     }
@@ -102,6 +162,10 @@ impl Workload {
     pub fn template(&self) -> Arc<Template> {
         let mut scheduling = self.scheduling.clone();
         scheduling.requests = Resources::parse([("cpu", &*self.cpus.to_string()), ("pods", "1")]);
+        scheduling.requests.add(&Resources::parse(self.needs_device.then_some((DEVICE, "1"))));
+        if self.needs_port {
+            scheduling.requests.add(&Resources::host_port("80/TCP"));
+        }
         scheduling.preferred_nodes.extend(self.prefers.map(|node| (100, only(node))));
         Arc::new(Template::from(self.inputs.clone()).with_scheduling(Arc::new(scheduling)))
     }

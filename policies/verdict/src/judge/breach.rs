@@ -40,6 +40,10 @@ pub enum Harm {
     Observed {
         budget: Arc<Budget>,
     },
+    /// Nothing tells a neighbour's memory, so it may take what the victim needs. This only keeps pods from meeting.
+    GuessedNeighbour {
+        budget: Arc<Budget>,
+    },
     Memory {
         needed: Memory,
         total: Memory,
@@ -87,9 +91,10 @@ pub enum Unpredictable {
 impl Breach {
     pub fn budget(&self) -> Option<&Arc<Budget>> {
         match &self.harm {
-            Harm::Latency { budget, .. } | Harm::Unpredictable { budget, .. } | Harm::Observed { budget } => {
-                Some(budget)
-            }
+            Harm::Latency { budget, .. }
+            | Harm::Unpredictable { budget, .. }
+            | Harm::Observed { budget }
+            | Harm::GuessedNeighbour { budget } => Some(budget),
             Harm::Memory { .. } | Harm::UnknownMemory => None,
         }
     }
@@ -138,7 +143,10 @@ impl Breach {
                 by_df.into_iter().chain(by_latency).reduce(f64::max).unwrap_or(unbounded)
             }
             Harm::Memory { needed, total, .. } => needed.mib() as f64 / total.mib().max(1) as f64,
-            Harm::Unpredictable { .. } | Harm::Observed { .. } | Harm::UnknownMemory => unbounded,
+            Harm::Unpredictable { .. }
+            | Harm::Observed { .. }
+            | Harm::GuessedNeighbour { .. }
+            | Harm::UnknownMemory => unbounded,
         }
     }
 

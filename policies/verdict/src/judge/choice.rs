@@ -1,6 +1,7 @@
 //! Chooses a pod's GPUs, on a node where they can be told apart.
 //!
-//! The first GPU in use that takes the pod is chosen, and an empty one only after that. The rest of the verdict
+//! Of the GPUs where it crowds batch work least, the first in use that takes the pod is chosen, and an empty one only
+//! after that. The rest of the verdict
 //! then treats the pod like one whose GPU the agent has reported. Where the pod cannot be steered, any GPU that has
 //! room may become its own, so the worst of them stands for the choice.
 
@@ -44,20 +45,31 @@ impl Judge<'_> {
 
     /// `None` unless there is a choice.
     pub(super) fn best_fit(&self, site: &Site, pod: &Pod, choices: &[Choice]) -> Option<Fit> {
-        let fits = choices.iter().filter_map(|&choice| {
-            let located = self.rules.placed(pod, &site.node, choice.gpus?);
-            Some(match self.briefly().check_fit(site, &located) {
-                Fit::Yes { breaks, crowds, .. } => Fit::Yes { breaks, crowds, choice },
-                refusal => refusal,
-            })
-        });
-        match site.node.steers(pod) {
-            true => {
-                let is_flawed = |fit: &Fit| !matches!(fit, Fit::Yes { breaks: false, crowds: false, .. });
-                fits.take_while_inclusive(is_flawed).min_by_key(Fit::rank)
-            }
-            false => fits.take_while_inclusive(|fit| *fit != Fit::No).min_by_key(|fit| Reverse(fit.rank())),
+        let located = choices
+            .iter()
+            .filter_map(|&choice| Some((choice, self.rules.placed(pod, &site.node, choice.gpus?))));
+        let fit = |(choice, pod): &(Choice, Pod)| match self.briefly().check_fit(site, pod) {
+            Fit::Yes { breaks, crowds, .. } => Fit::Yes { breaks, crowds, choice: *choice, stacked: None },
+            refusal => refusal,
+        };
+        if !site.node.steers(pod) {
+            let fits = located.map(|located| fit(&located));
+            return fits.take_while_inclusive(|fit| *fit != Fit::No).min_by_key(|fit| Reverse(fit.rank()));
         }
+        let located = located.sorted_by_cached_key(|(_, pod)| self.crowding(site, pod)).collect_vec();
+        let is_flawed = |fit: &Fit| !matches!(fit, Fit::Yes { breaks: false, .. });
+        let mut best = located.iter().map(fit).take_while_inclusive(is_flawed).min_by_key(Fit::rank)?;
+        if let Fit::Yes { choice: Choice { opens: 1.., .. }, stacked, .. } = &mut best
+            && self.rules.leaves_spare_gpus(pod)
+        {
+            *stacked = located.iter().filter(|(choice, _)| choice.opens == 0).find_map(|located| {
+                match fit(located) {
+                    Fit::Yes { breaks: false, crowds, choice, .. } => Some((crowds, choice.gpus?)),
+                    _ => None,
+                }
+            });
+        }
+        Some(best)
     }
 }
 

@@ -40,7 +40,11 @@ impl Opening {
             breached: !open,
             only_self: !open && enforced().all(|breach| own(&breach) && !breach.is_memory()),
             overlap: false,
+            // A server does not have to be refused for a neighbour that may be evicted for it.
             rejects: enforced()
+                .filter(|breach| {
+                    !own(breach) || !breach.neighbours.iter().any(|other| other.template.asks_to_yield())
+                })
                 .any(|b| b.budget().is_some_and(|budget| budget.spec.action == Action::Reject)),
             too_slow: enforced().filter(own).any(Breach::is_too_slow_alone),
             too_big: enforced().any(|breach| matches!(breach.harm, Harm::Memory { alone: true, .. })),

@@ -5,6 +5,7 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
+use itertools::Itertools;
 use tailgate_api::{
     ledger::{Claim, Exception},
     pod::{Obstacle, Pod},
@@ -82,10 +83,26 @@ impl Judge<'_> {
                 && breach.budget().is_some_and(|budget| budget.spec.rollout_overlap)
         };
         let afterwards = site.without(|resident| replaced.iter().any(|old| old.uid == resident.uid));
+        let breaches =
+            || self.breaches(&site, pod).into_iter().filter(|breach| breach.enforced).collect_vec();
         let is_possible = !site.lacks_slots(pod)
-            && self.breaches(&site, pod).iter().filter(|breach| breach.enforced).all(is_tolerable)
+            && Some(breaches())
+                .is_some_and(|all| all.iter().all(is_tolerable) && !self.meets_overlap(&site, pod, &all))
             && self.fits(&afterwards, self.choose(&site, pod).as_ref().unwrap_or(pod));
         is_possible.then_some(replaced)
+    }
+
+    /// Whether a GPU on which the pod causes these breaches is over a budget for a rolling update already.
+    fn meets_overlap(&self, site: &Site, pod: &Pod, caused: &[Breach]) -> bool {
+        let is_overlap = |breach: &Breach| {
+            let mut pairs = breach.group().cartesian_product(&site.residents);
+            breach.enforced
+                && pairs.any(|(a, b)| b.uid != pod.uid && a.template.is_other_revision(&b.template))
+        };
+        let meets =
+            |other: &Arc<Pod>| caused.iter().flat_map(Breach::group).any(|member| member.uid == other.uid);
+        let standing = self.briefly().broken(&site.without(|resident| resident.uid == pod.uid));
+        standing.iter().any(|breach| is_overlap(breach) && breach.group().any(meets))
     }
 
     /// No GPU that the pod could get meets its budget even alone.

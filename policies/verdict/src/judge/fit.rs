@@ -87,8 +87,7 @@ impl Judge<'_> {
 
     pub(super) fn check_fit(&self, site: &Site, pod: &Pod) -> Fit {
         let guarded = !self.rules.policy(&pod.template).unguarded;
-        let most_busy = self.rules.settings().max_busy_per_gpu.unwrap_or(0);
-        let (mut breaks, mut crowds) = (false, false);
+        let mut breaks = false;
         for site in [Some(site), site.edited().as_ref()].into_iter().flatten() {
             for pool in site.node.pools.iter().filter(|pool| site.is_tenant(pod, pool)) {
                 for check in PoolCheck::all(self, site, pool, Some(pod), pool.next_allocation()) {
@@ -98,11 +97,10 @@ impl Judge<'_> {
                         }
                         breaks = true;
                     }
-                    crowds |= most_busy > 0 && check.is_crowded(most_busy);
                 }
             }
         }
-        Fit::Yes { breaks, crowds, choice: Choice::default() }
+        Fit::Yes { breaks, crowds: self.crowding(site, pod), choice: Choice::default(), stacked: None }
     }
 
     fn refusal(&self, site: &Site, pod: &Pod, breach: &Breach) -> Fit {

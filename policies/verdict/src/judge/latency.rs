@@ -19,7 +19,12 @@ pub(super) enum Figures {
 }
 
 impl PoolCheck<'_> {
-    pub fn latency_breaches(&self, subject: usize, joiner: Option<usize>) -> Vec<Breach> {
+    pub fn latency_breaches(
+        &self,
+        subject: usize,
+        groups: impl Iterator<Item = Group>,
+        joiner: Option<usize>,
+    ) -> Vec<Breach> {
         let load = &self.loads[subject];
         let mut breaches = Vec::new();
         if load.policy.budgets.is_empty() || load.is_job() {
@@ -28,11 +33,11 @@ impl PoolCheck<'_> {
         // A pod that may close no GPU still looks for a place within its own budget.
         let is_newcomer = joiner.is_some() && subject + 1 == self.loads.len();
         let is_protected = is_newcomer || !self.judge.rules.unprotected().contains(&load.pod.uid);
-        for group in self.seating.groups(subject, joiner) {
+        for group in groups {
             for budget in &load.policy.budgets {
-                let Some((harm, neighbours)) = self.harm(subject, &group, budget, joiner.is_some()) else {
-                    continue;
-                };
+                let harm = self.harm(subject, &group, budget, joiner.is_some());
+                let guessed = || self.guessed_neighbours(subject, &group, budget, joiner?);
+                let Some((harm, neighbours)) = harm.or_else(guessed) else { continue };
                 let enforced = is_protected && budget.spec.action != Action::Annotate;
                 let breach =
                     Breach { victim: self.pod(subject), harm, neighbours: self.pods(neighbours), enforced };
@@ -61,6 +66,20 @@ impl PoolCheck<'_> {
                 Some((Harm::Latency { budget: budget.clone(), forecast }, neighbours))
             }
         }
+    }
+
+    /// The pods of unknown memory that the joiner brings together with the subject. MPS keeps each to its share.
+    fn guessed_neighbours(
+        &self,
+        subject: usize,
+        group: &Group,
+        budget: &Arc<Budget>,
+        joiner: usize,
+    ) -> Option<(Harm, Vec<usize>)> {
+        let met = group.others(subject).filter(|&other| subject == joiner || other == joiner);
+        let guessed =
+            met.filter(|&other| !self.pool.mps && self.loads[other].is_wholly_unknown()).collect_vec();
+        (!guessed.is_empty()).then(|| (Harm::GuessedNeighbour { budget: budget.clone() }, guessed))
     }
 
     /// The subject's latency in its worst group, and the other pods in it. `None` on a cache miss.

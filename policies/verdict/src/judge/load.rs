@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tailgate_api::{
     Name,
+    ledger::Arrival,
     node::{Node, Pool},
     picker::ListedGpu,
     pod::{Container, Declared, Engines, Gpus, Pod, Role},
@@ -41,6 +42,7 @@ pub(super) struct PodLoad<'a> {
     pub facts: Option<&'a PodFacts>,
     /// The GPU that was chosen for each replica of each of its containers. Empty where none was.
     pub chosen: Vec<Vec<Name>>,
+    pub arrival: Option<Arrival>,
     pub declared: Declared,
     pub profile: Option<&'a Arc<Workload>>,
     /// Its engines, unless a declaration or the node agent's correction takes their place.
@@ -154,7 +156,19 @@ impl<'a> PodLoad<'a> {
         };
         let contexts = vec![tenant; declared.contexts.map_or(1, |contexts| contexts.get() as usize)];
         let chosen = Vec::new();
-        Self { pod, policy, facts, chosen, declared, profile, engines, memory, enforced_memory, contexts }
+        Self {
+            pod,
+            policy,
+            facts,
+            chosen,
+            arrival: None,
+            declared,
+            profile,
+            engines,
+            memory,
+            enforced_memory,
+            contexts,
+        }
     }
 
     pub fn with_chosen(mut self, pool: &'a Pool, listed: Option<&[ListedGpu]>) -> Self {
@@ -184,6 +198,13 @@ impl<'a> PodLoad<'a> {
     /// The pod was bound as a job. A budget that selects it later gives it no right to keep servers away.
     pub fn is_job(&self) -> bool {
         matches!(self.pod.template.role(), Some(Role::Job { .. }))
+    }
+
+    /// It has no profile, and its memory is a guess. Under a budget such a pod fits only alone in any case.
+    pub fn is_wholly_unknown(&self) -> bool {
+        self.profile.is_none()
+            && self.policy.budgets.is_empty()
+            && matches!(self.footprint(), Footprint::Guessed)
     }
 
     pub fn footprint(&self) -> Footprint<'a> {

@@ -21,8 +21,8 @@ impl PoolCheck<'_> {
     }
 
     /// Time-slicing isolates no memory, so the heaviest group that the subject can be in has to fit.
-    pub fn memory_breach(&self, subject: usize) -> Option<Breach> {
-        let breaches = self.seating.groups(subject, None).filter_map(|group| {
+    pub fn memory_breach(&self, subject: usize, groups: impl Iterator<Item = Group>) -> Option<Breach> {
+        let breaches = groups.filter_map(|group| {
             let (harm, members) = self.memory_harm(subject, group)?;
             let neighbours = self.pods(members.into_iter().filter(|&load| load != subject));
             Some(Breach { victim: self.pod(subject), harm, neighbours, enforced: true })

@@ -8,10 +8,12 @@
 
 mod breach;
 mod choice;
+mod crowding;
 mod decision;
 mod engines;
 mod exceptions;
 mod fit;
+mod gaps;
 mod latency;
 mod load;
 mod memory;
@@ -42,7 +44,7 @@ use tailgate_model::{Effort, Predictor};
 use self::pool_check::PoolCheck;
 pub use crate::{
     key::Signature,
-    memo::{Fit, Opening, Summary},
+    memo::{Crowding, Fit, Opening, Summary},
     vacancy::{Choice, is_booked_up},
 };
 use crate::{rules::Rules, site::Site, world::World};
@@ -219,7 +221,8 @@ impl<'a> Judge<'a> {
         let mut breaches = Vec::new();
         for pool in &site.node.pools {
             for check in PoolCheck::all(self, site, pool, None, allocation.unwrap_or(pool.allocation)) {
-                (0..check.loads.len()).for_each(|load| breach::merge(&mut breaches, check.breaches_of(load)));
+                (0..check.loads.len())
+                    .for_each(|load| breach::merge(&mut breaches, check.breaches_of(load).0));
             }
         }
         breaches

@@ -46,13 +46,15 @@ impl<'a> PoolCheck<'a> {
                 .filter(|resident| site.is_tenant(resident, pool))
                 .filter(|resident| newcomer.is_none_or(|newcomer| newcomer.uid != resident.uid))
                 .map(|pod| (&**pod, site.facts.as_ref().and_then(|facts| facts.pods.get(&pod.uid))));
-            let loads: Vec<_> = residents
+            let mut loads: Vec<_> = residents
                 .chain(newcomer.map(|pod| (pod, None)))
                 .map(|(pod, facts)| {
                     PodLoad::new(judge.rules, &site.node, pool, setup.as_ref(), pod, facts)
                         .with_chosen(pool, listed)
                 })
                 .collect();
+            let earlier = loads.len() - usize::from(newcomer.is_some());
+            loads[..earlier].iter_mut().for_each(|load| load.arrival = site.arrival(&load.pod.uid));
             let seating = Seating::new(pool, allocation, &loads);
             Self { judge, site, pool, allocation, setup, loads, seating }
         })
@@ -66,11 +68,16 @@ impl<'a> PoolCheck<'a> {
         // that was bound before it then finds no GPU as empty as it was promised.
         let grows = self.pool.gpus > 1
             && self.seating.level > Seating::new(self.pool, self.allocation, &self.loads[..newcomer]).level;
-        let unstarted = (0..newcomer)
-            .filter(move |&g| grows && !self.loads[g].pod.started && self.seating.is_unlocated(g));
+        let unstarted = (0..newcomer).filter(move |&g| {
+            grows && !self.site.is_settled(self.loads[g].pod) && self.seating.is_unlocated(g)
+        });
         iter::once(newcomer).chain(unstarted).flat_map(move |joiner| {
-            let of_latency = move |subject| self.latency_breaches(subject, Some(joiner));
-            self.memory_breach(joiner).into_iter().chain(self.subjects().into_iter().flat_map(of_latency))
+            let of_latency = move |subject| {
+                self.latency_breaches(subject, self.seating.groups(subject, Some(joiner)), Some(joiner))
+            };
+            self.memory_breach(joiner, self.seating.groups(joiner, None))
+                .into_iter()
+                .chain(self.subjects().into_iter().flat_map(of_latency))
         })
     }
 
@@ -87,43 +94,16 @@ impl<'a> PoolCheck<'a> {
         subjects
     }
 
-    /// The newcomer is always busy, and makes more than `most` such pods share a GPU.
-    pub fn is_crowded(&self, most: u32) -> bool {
-        let newcomer = self.loads.len() - 1;
-        let is_busy = |load: &usize| self.loads[*load].is_always_busy();
-        let busy = match self.seating.is_unlocated(newcomer) {
-            true => (0..=newcomer).filter(is_busy).count().div_ceil(self.pool.gpus as usize),
-            false => {
-                let groups = self.seating.groups(newcomer, None);
-                groups.map(|group| 1 + group.others(newcomer).filter(is_busy).count()).max().unwrap_or(1)
-            }
+    /// The limits of a resident that are broken as things stand, and the groups in which it was judged.
+    pub fn breaches_of(&self, load: usize) -> (Vec<Breach>, Vec<Group>) {
+        let judged = |groups: Vec<Group>| {
+            let mut breaches = self.latency_breaches(load, groups.iter().cloned(), None);
+            breaches.extend(self.memory_breach(load, groups.iter().cloned()));
+            (breaches, groups)
         };
-        is_busy(&newcomer) && busy > most as usize
-    }
-
-    /// The subject's throughput as a share of that alone, beside the neighbours that slow it most.
-    pub fn speed(&self, subject: usize) -> f64 {
-        let gpu = self.setup.as_ref().and_then(|setup| self.judge.rules.catalog().gpu(setup));
-        let Some((tenant, siblings)) = self.loads[subject].contexts.split_first() else { return 1.0 };
-        let beside = |loads: &[usize]| {
-            let others = loads.iter().flat_map(|&load| &self.loads[load].contexts);
-            // A Job that paces its requests keeps that pace.
-            tailgate_model::speed(gpu.map(|gpu| &**gpu), tenant, siblings.iter().chain(others)).unwrap_or(1.0)
-        };
-        let in_group = |Group { mut fixed, candidates, seats }| {
-            let ranked = candidates.into_iter().map(|load| (beside(&[load]), load));
-            fixed.extend(ranked.k_smallest_by(seats, |a, b| a.0.total_cmp(&b.0)).map(|(_, load)| load));
-            let own = fixed.iter().copied().filter(|&load| load == subject).collect_vec();
-            beside(&fixed) / beside(&own)
-        };
-        self.seating.groups(subject, None).map(in_group).fold(1.0, f64::min)
-    }
-
-    /// The limits of one pod that are broken as things stand.
-    pub fn breaches_of(&self, load: usize) -> Vec<Breach> {
-        let mut breaches = self.latency_breaches(load, None);
-        breaches.extend(self.memory_breach(load));
-        breaches
+        // The exact groups take a search each, so they are looked at only where the widest break something.
+        let widest = judged(self.seating.widest_groups(load));
+        if widest.0.is_empty() { widest } else { self.seating.exact_groups(load).map_or(widest, judged) }
     }
 
     pub fn pod(&self, load: usize) -> Arc<Pod> {

@@ -5,20 +5,27 @@ use std::{cmp::Reverse, sync::Arc};
 use itertools::Itertools;
 use tailgate_api::pod::Pod;
 
-use super::Judge;
+use super::{Fit, Judge, Signature, obstacle};
 use crate::{site::Site, subsets};
 
 impl Judge<'_> {
-    /// The smallest set of evictable pods of lower priority whose going opens the node; of equally small sets,
-    /// the one with the lowest priorities. Empty when it is enough that the Terminating pods go.
-    pub fn victims(&self, site: &Site, pod: &Pod, evictable: impl Fn(&Pod) -> bool) -> Option<Vec<Arc<Pod>>> {
-        let candidates =
-            outranked(site, pod).filter(|other| !other.terminating && evictable(other)).collect_vec();
+    /// The smallest set of `evictable` residents whose going opens the node; of equally small sets, the one with the
+    /// lowest priorities. `frees_enough` tells whether a set also frees the CPU and the like that the pod needs.
+    pub fn victims(
+        &self,
+        site: &Site,
+        pod: &Pod,
+        evictable: impl Fn(&Pod) -> bool,
+        frees_enough: impl Fn(&[&Arc<Pod>]) -> bool,
+    ) -> Option<Vec<Arc<Pod>>> {
+        let candidates = site.residents.iter().filter(|other| evictable(other));
+        let order = |other: &&Arc<Pod>| (!self.rules.is_reclaimable(other), eviction_order(other));
+        let candidates = candidates.sorted_by_key(order).collect_vec();
         let opens = |victims: &[&Arc<Pod>]| {
-            let gone =
-                |other: &Pod| other.terminating || victims.iter().any(|victim| victim.uid == other.uid);
-            let site = site.without(gone);
-            self.assess(&site, pod).is_open()
+            let site = site.without(|other| victims.iter().any(|victim| victim.uid == other.uid));
+            frees_enough(victims)
+                && obstacle(&site, pod).is_none()
+                && matches!(self.fit(Signature::of(self.rules, &site), &site, pod), Fit::Yes { .. })
         };
         if !opens(&candidates) {
             return None;
@@ -45,7 +52,9 @@ impl Judge<'_> {
 /// The residents of lower priority, in the order in which the scheduler gives them up.
 fn outranked<'s>(site: &'s Site, pod: &Pod) -> impl Iterator<Item = &'s Arc<Pod>> + use<'s> {
     let lower = site.residents.iter().filter(|resident| resident.template.priority < pod.template.priority);
-    lower.sorted_by_key(|resident| {
-        (!resident.terminating, resident.template.priority, Reverse(resident.created))
-    })
+    lower.sorted_by_key(|resident| eviction_order(resident))
+}
+
+fn eviction_order(pod: &Pod) -> impl Ord + use<> {
+    (!pod.terminating, pod.template.priority, Reverse(pod.created))
 }

@@ -36,11 +36,8 @@ impl Judge<'_> {
 
     /// The first of the limits that are [broken](Self::broken). Stopping there takes less simulation.
     pub fn first_breach(&self, site: &Site) -> Option<Breach> {
-        self.checks(site).find_map(|check| {
-            let mut loads = 0..check.loads.len();
-            let of_memory = loads.clone().find_map(|load| check.memory_breach(load));
-            of_memory.or_else(|| loads.find_map(|load| check.latency_breaches(load, None).pop()))
-        })
+        self.checks(site)
+            .find_map(|check| (0..check.loads.len()).find_map(|load| check.breaches_of(load).0.pop()))
     }
 
     /// How many more pods like this one the node would take within every limit, whatever its action.

@@ -4,10 +4,17 @@
 //! plugin takes a least-loaded GPU, so with N replicas on G GPUs no GPU that takes a tenant ends up with more
 //! than ceil(N / G). Short of that bound, any group is possible. Where the node agent reports the true GPUs, or
 //! tailgate has chosen them, only the other tenants are free to go anywhere.
+//!
+//! That bound holds for the moment at which a pod comes. So the pods that share a GPU now are at most as many as the
+//! bound was when the last of them came, however many pods have come or gone since. The ledger keeps that as each pod's
+//! [`Arrival`]. A resident is judged in just these groups, which are those that its node's bindings were judged in.
 
 use std::collections::BTreeMap;
 
-use tailgate_api::node::{Allocation, Pool};
+use tailgate_api::{
+    ledger::Arrival,
+    node::{Allocation, Pool},
+};
 
 use super::load::PodLoad;
 
@@ -18,6 +25,8 @@ pub(super) struct Seating {
     unlocated: Vec<usize>,
     /// The most replicas that a GPU can have once it has taken an unlocated container.
     pub level: u32,
+    /// Of each load. Empty where the order of arrival tells nothing.
+    arrivals: Vec<Arrival>,
 }
 
 /// One GPU, or all the GPUs on which nobody is known to be.
@@ -31,6 +40,7 @@ struct GpuSeats {
 }
 
 /// The groups that a subject can be in on one GPU: `fixed`, and any `seats` of the `candidates`.
+#[derive(Clone)]
 pub(super) struct Group {
     pub fixed: Vec<usize>,
     pub candidates: Vec<usize>,
@@ -85,31 +95,70 @@ impl Seating {
             }
         };
         gpus.extend((vacant > 0).then(GpuSeats::default));
-        Self { gpus, unlocated, level }
+        let has_history = !packed && vacant == pool.gpus && loads.iter().any(|load| load.arrival.is_some());
+        let arrivals = loads.iter().filter(|_| has_history);
+        let arrivals =
+            arrivals.map(|load| load.arrival.unwrap_or(Arrival { turn: u32::MAX, level })).collect();
+        Self { gpus, unlocated, level, arrivals }
     }
 
     pub fn is_unlocated(&self, load: usize) -> bool {
         self.unlocated.contains(&load)
     }
 
-    /// The groups around one container of `subject`; with a `joiner`, only those that it joins.
+    /// The groups around one container of `subject` that a pod which comes now can bring about; with a `joiner`, only
+    /// those that it joins.
     pub fn groups(&self, subject: usize, joiner: Option<usize>) -> impl Iterator<Item = Group> {
-        self.gpus.iter().filter_map(move |gpu| {
-            let seats = self.level.saturating_sub(gpu.staying) as usize;
-            let mut group = Group { fixed: gpu.tenants.clone(), candidates: self.unlocated.clone(), seats };
-            if !take(&mut group.fixed, subject) {
-                group.seat(subject)?;
-            }
-            if let Some(joiner) = joiner.filter(|joiner| *joiner != subject && !group.fixed.contains(joiner))
-            {
-                group.seat(joiner)?;
-                group.fixed.push(joiner);
-            }
-            if group.seats == 0 {
-                group.candidates.clear();
-            }
-            Some(group)
-        })
+        self.gpus.iter().filter_map(move |gpu| gpu.group(subject, joiner, self.level, self.unlocated.clone()))
+    }
+
+    /// Groups that take in all those that a resident can be in now. They may take in more.
+    pub fn widest_groups(&self, subject: usize) -> Vec<Group> {
+        let level = self.since(subject).map(|(_, arrival)| arrival.level).max().unwrap_or(self.level);
+        self.gpus.iter().filter_map(|gpu| gpu.group(subject, None, level, self.unlocated.clone())).collect()
+    }
+
+    /// Just the groups that a resident can be in now, one for each pod that may have joined it last. `None` where
+    /// they are the widest.
+    pub fn exact_groups(&self, subject: usize) -> Option<Vec<Group>> {
+        let groups = self.since(subject).filter_map(|(last, Arrival { turn, level })| {
+            let earlier = self.unlocated.iter().copied().filter(|&load| self.arrivals[load].turn <= turn);
+            GpuSeats::default().group(subject, Some(last), level, earlier.collect())
+        });
+        (!self.arrivals.is_empty()).then(|| groups.collect())
+    }
+
+    /// The subject, and the loads that came with it or later.
+    fn since(&self, subject: usize) -> impl Iterator<Item = (usize, Arrival)> {
+        self.arrivals
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(move |(_, other)| other.turn >= self.arrivals[subject].turn)
+    }
+}
+
+impl GpuSeats {
+    fn group(
+        &self,
+        subject: usize,
+        joiner: Option<usize>,
+        level: u32,
+        candidates: Vec<usize>,
+    ) -> Option<Group> {
+        let seats = level.saturating_sub(self.staying) as usize;
+        let mut group = Group { fixed: self.tenants.clone(), candidates, seats };
+        if !take(&mut group.fixed, subject) {
+            group.seat(subject)?;
+        }
+        if let Some(joiner) = joiner.filter(|joiner| *joiner != subject && !group.fixed.contains(joiner)) {
+            group.seat(joiner)?;
+            group.fixed.push(joiner);
+        }
+        if group.seats == 0 {
+            group.candidates.clear();
+        }
+        Some(group)
     }
 }
 

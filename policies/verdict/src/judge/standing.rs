@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use tailgate_api::{
     Name,
+    ledger::Arrival,
     pod::{Pod, Role},
     units::Measure,
 };
@@ -56,8 +57,9 @@ impl Judge<'_> {
                 let Some(subject) = check.loads.iter().position(|load| load.pod.uid == pod.uid) else {
                     continue;
                 };
-                breach::merge(&mut standing.breaches, check.breaches_of(subject));
-                for group in check.seating.groups(subject, None) {
+                let (breaches, groups) = check.breaches_of(subject);
+                breach::merge(&mut standing.breaches, breaches);
+                for group in groups {
                     standing.neighbours.extend(check.pods(group.others(subject)));
                     let found =
                         check.forecast(subject, &group, measure, limit.unwrap_or_default(), Figures::Always);
@@ -71,15 +73,31 @@ impl Judge<'_> {
         standing
     }
 
-    /// A resident's throughput as a share of that alone, in the worst group that it can be in. `None` unless it is batch
-    /// work. It takes no simulation.
-    pub fn speed(&self, site: &Site, pod: &Pod) -> Option<f64> {
-        let speeds = self.checks(site).filter_map(|check| {
-            let subject = check.loads.iter().position(|load| load.pod.uid == pod.uid)?;
-            let load = &check.loads[subject];
-            (load.policy.is_batch || load.is_job()).then(|| check.speed(subject))
-        });
-        speeds.reduce(f64::min)
+    /// The site's arrivals once the pod has come. A pod that has not started may start after it, and so comes anew if
+    /// the GPUs are fuller by then.
+    pub fn arrivals(&self, site: &Site, pod: &Pod) -> Vec<(Name, Arrival)> {
+        let pools = site
+            .node
+            .pools
+            .iter()
+            .filter(|pool| pool.gpus > 1 && pool.replicas > 1 && site.is_tenant(pod, pool));
+        let checks =
+            pools.flat_map(|pool| PoolCheck::all(self, site, pool, Some(pod), pool.next_allocation()));
+        let mut arrivals = site.arrivals.clone();
+        let Some(level) =
+            checks.filter(|_| site.node.gpus().is_none()).map(|check| check.seating.level).max()
+        else {
+            return arrivals;
+        };
+        let turn = arrivals.iter().map(|(_, arrival)| arrival.turn).max().unwrap_or(0).saturating_add(1);
+        arrivals.retain(|(uid, _)| *uid != pod.uid);
+        for (uid, arrival) in &mut arrivals {
+            if arrival.level < level && site.resident(uid).is_some_and(|resident| !resident.started) {
+                *arrival = Arrival { turn, level };
+            }
+        }
+        arrivals.push((pod.uid.clone(), Arrival { turn, level }));
+        arrivals
     }
 
     /// What is assumed about a pod on a node, for want of knowing.

@@ -28,6 +28,17 @@ impl Words<'_> {
         })
     }
 
+    /// A sentence for a container that has several slots of one GPU.
+    pub(super) fn too_few_gpus(&self, site: &Site) -> Option<String> {
+        let container = self.pod.template.containers.iter().max_by_key(|container| container.replicas)?;
+        let chosen = site.resident(&self.pod.uid).and_then(|resident| site.gpus_of(resident));
+        let pool = site.node.pool(&container.resource)?;
+        let gpus = chosen.map_or(pool.gpus, |gpus| gpus.indexes().iter().unique().count() as u32);
+        (gpus < container.replicas).then(|| {
+            format!("It asks for {} slots, and they are on only {gpus} of the node's GPUs: fewer GPUs than slots.", container.replicas)
+        })
+    }
+
     /// A sentence for a GPU under MPS. Time-slicing is the default, and gets none.
     pub(super) fn mode(&self, site: &Site) -> Option<String> {
         let mut pools = site.node.pools.iter().filter(|pool| self.pod.template.replicas_in(pool) > 0);

@@ -10,7 +10,7 @@ use tailgate_api::{
     units::Millis,
 };
 
-use super::Words;
+use super::{Judged, Words};
 use crate::{
     judge::{Fault, Standing},
     lending::NoRole,
@@ -37,6 +37,25 @@ impl Words<'_> {
         let is_measured = site.library(job).is_some_and(|seen| seen.time_to_yield.is_some());
         let time = self.judge.rules().policy(&job.template).known_time_to_yield().filter(|_| !is_measured)?;
         Some(format!("It counts as taking {} to yield, as a like pod lately did.", Millis(time.0)))
+    }
+
+    /// The pods on these nodes that a waiting server may have evicted.
+    pub(super) fn borrowers(&self, nodes: &[Judged]) -> Option<String> {
+        let residents = nodes
+            .iter()
+            .filter(|(_, verdict)| verdict.opening.eligible)
+            .flat_map(|(site, _)| &site.residents);
+        let names =
+            residents.filter(|pod| self.may_reclaim(pod)).map(|pod| self.name(pod)).unique().collect_vec();
+        (!names.is_empty())
+            .then(|| format!("Evicted for it if that makes room, because they yield: {}.", list(&names)))
+    }
+
+    pub(super) fn may_reclaim(&self, resident: &Pod) -> bool {
+        let rules = self.judge.rules();
+        rules.is_reclaimable(resident)
+            && rules.may_reclaim(self.pod)
+            && resident.template.priority <= self.pod.template.priority
     }
 
     /// Whether the neighbours that yield do so to this budgeted pod.

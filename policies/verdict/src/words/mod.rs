@@ -161,6 +161,7 @@ impl<'a> Words<'a> {
             .chain(self.past_bounds())
             .chain(self.stale(nodes.iter().filter(|(_, v)| v.opening.eligible).map(|(site, _)| &*site.node)))
             .chain(self.unhealthy(nodes))
+            .chain(self.borrowers(nodes))
             .chain(self.in_the_way(nodes))
             .chain(self.assumptions_behind(breaches));
         format!("{text}\n{}", { sentences }.join(" "))
@@ -224,6 +225,7 @@ impl<'a> Words<'a> {
         let notes = self
             .gpu(site)
             .into_iter()
+            .chain(self.too_few_gpus(site))
             .chain(self.lending(site, standing))
             .chain(excuse)
             .chain(self.past_bounds())
@@ -273,7 +275,8 @@ impl<'a> Words<'a> {
     fn in_the_way(&self, nodes: &[Judged]) -> Option<String> {
         let breaches = nodes.iter().flat_map(|(_, verdict)| verdict.enforced());
         let involved = breaches.flat_map(|breach| breach.group());
-        let lower = involved.filter(|pod| pod.template.priority < self.pod.template.priority);
+        let lower = involved
+            .filter(|pod| pod.template.priority < self.pod.template.priority && !self.may_reclaim(pod));
         let names = lower.map(|pod| self.name(pod)).unique().collect_vec();
         let fate = match self.judge.rules().settings().preemption {
             true => "evicted only if that would let it in, and no PodDisruptionBudget forbids it",

@@ -7,6 +7,7 @@ use tailgate_api::{
     budget::Budget,
     keys, list,
     pod::{Obstacle, Pod},
+    resources::HOST_PORT,
     units::{Millis, rounded, rounded_up},
 };
 
@@ -18,6 +19,11 @@ impl Words<'_> {
     pub fn reason(&self, verdict: &Verdict) -> String {
         if let Some(obstacle) = &verdict.obstacle {
             return match obstacle {
+                Obstacle::NoResource(port) if port.starts_with(HOST_PORT) => format!("its {port} is taken."),
+                Obstacle::Volume => "ruled out by the pod's volume node affinity.".into(),
+                Obstacle::PodAffinity => {
+                    "ruled out by the pod's affinity or anti-affinity for other pods.".into()
+                }
                 Obstacle::NoResource(resource) => format!("not enough {resource}."),
                 Obstacle::NodeSelector => "ruled out by the pod's nodeSelector.".into(),
                 Obstacle::NodeAffinity => "ruled out by the pod's node affinity.".into(),
@@ -87,7 +93,9 @@ impl Words<'_> {
                 self.together(&breach.neighbours),
                 if *guessed { " (partly a guess)" } else { "" },
             ),
-            Harm::Unpredictable { .. } | Harm::UnknownMemory => self.standing_breach(breach),
+            Harm::Unpredictable { .. } | Harm::GuessedNeighbour { .. } | Harm::UnknownMemory => {
+                self.standing_breach(breach)
+            }
         }
     }
 
@@ -143,6 +151,13 @@ impl Words<'_> {
                 "{victim} needs {needed} of GPU memory{}{}, and the GPU has {total}.",
                 self.together(&breach.neighbours),
                 if *guessed { " (partly a guess)" } else { "" },
+            ),
+            Harm::GuessedNeighbour { budget } => format!(
+                "{victim} is under {}, and nothing tells the GPU memory of {}. To share its GPU, declare {} or name a \
+                 profiled class.",
+                self.budget(budget),
+                self.names(&breach.neighbours),
+                keys::GPU_MEMORY
             ),
             Harm::UnknownMemory => format!(
                 "GPU memory cannot be shown to suffice{}: the node does not tell its size (label it {}).",

@@ -35,6 +35,22 @@ impl Words<'_> {
         )
     }
 
+    /// Explains a pod whose place is being cleared.
+    pub fn making_room(&self, node: &str) -> String {
+        format!(
+            "{}: its place on {node} is kept, and it starts when the pods that leave for it have ended.",
+            Ruling::Held.as_str()
+        )
+    }
+
+    /// Explains a pod that would have room by itself.
+    pub fn without_its_gang(&self) -> String {
+        format!(
+            "{}: there is room for only a part of its gang.\nIt starts when all the members have room.",
+            Ruling::Held.as_str()
+        )
+    }
+
     /// Explains a pod that the scheduler does not take to the `open` nodes. `closed` may be any part of the other
     /// nodes.
     pub fn overlooked(&self, open: &[&Name], closed: &[Judged], others: usize) -> String {

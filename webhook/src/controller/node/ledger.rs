@@ -14,6 +14,7 @@ use tailgate_api::{
     pod::Pod,
 };
 use tailgate_cluster::object::{NodeObject, PodObject};
+use tailgate_verdict::judge::Judge;
 
 use crate::{Server, ledger::Commit};
 
@@ -62,6 +63,7 @@ pub async fn reconcile(server: &Server, node: &Name, unconfirmed: &mut Unconfirm
         unchecked.into_iter().map(|pod| Entry::new(pod, Some(Exception::Unchecked), Timestamp::now())),
     );
     edit.spec.tenants = kept;
+    edit.note_history(&Judge::quick(&edit.rules.clone(), &server.predictor), None);
 
     let is_written = !edit.is_changed()
         || server.attempt("ledger", ("", node), server.commit(edit)).await == Some(Commit::Done);

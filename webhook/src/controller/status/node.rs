@@ -203,5 +203,7 @@ fn ledger_status(judge: &Judge, site: &Site, over_budget: usize) -> LedgerStatus
         free_replicas: site.node.pools.iter().map(free).sum(),
         over_budget: over_budget as u32,
         room_for: room_for.into(),
+        models: (site.node.pools.iter().find(|pool| pool.models.len() > 1 && site.node.stack().is_none()))
+            .map(|pool| pool.models.iter().map(|model| model.as_str().into()).collect()),
     }
 }

@@ -30,7 +30,10 @@ fn indexes(site: &Site) -> Vec<String> {
 
 #[test]
 fn gpus_in_use_are_filled_first_and_unhealthy_ones_never() {
-    let rules = rules(json!({ "maxDF": 3 }));
+    let budgets =
+        rules(json!({ "maxDF": 3 })).budgets().map(|budget| Budget::clone(budget)).collect::<Vec<_>>();
+    let rules =
+        Rules::new(CATALOG.clone(), budgets, Settings { max_busy_per_gpu: Some(0), ..Settings::default() });
     let judge = Judge::thorough(&rules, &PREDICTOR);
     let pods = [agent(), batch(), agent(), batch(), batch(), batch(), batch(), light()];
     let site = pods.iter().fold(choosing(5, ChoosingState::Working, false), |site, pod| {

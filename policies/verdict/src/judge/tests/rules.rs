@@ -54,7 +54,6 @@ fn which_nodes_are_open() {
         ("so may any two, when GPUs are packed", packed, vec![agent()], batch(), false),
         ("or when a device is reused", h200(8, 4), vec![agent()], changed(batch(), |i| i.reuses_device = true), false),
         ("a light pod can crowd two unstarted ones together", h200(2, 4), vec![agent(), batch()], light(), false),
-        ("but not two that have their GPUs", h200(2, 4), [agent(), batch()].map(|pod| Pod { started: true, ..pod }).into(), light(), true),
         ("memory adds up", small(), vec![memory("20Gi")], memory("20Gi"), false),
         ("two halves fit", small(), vec![memory("50%")], memory("50%"), true),
         ("unknown memory is a share", small(), vec![memory("13Gi")], unknown(), false),
@@ -97,6 +96,38 @@ fn decisions() {
         let tally: Tally = sites.iter().map(|site| judge.assess(site, &newcomer).opening).collect();
         assert_eq!(tally.decision(), decision, "{budget} for {}", newcomer.name);
     }
+}
+
+#[test]
+fn a_resident_is_judged_in_the_groups_that_the_order_of_arrival_allows() {
+    let rules = rules(json!({ "maxDF": 3 }));
+    let judge = Judge::thorough(&rules, &PREDICTOR);
+    let started = |pods: &[&Pod]| {
+        pods.iter().fold(site(h200(2, 4), &[]), |site, &pod| Site {
+            arrivals: judge.arrivals(&site, pod),
+            ..site.with(&Pod { started: true, ..pod.clone() })
+        })
+    };
+    let (first, second, job, light) = (agent(), agent(), batch(), light());
+    assert!(judge.assess(&started(&[&first, &job]), &light).is_open(), "the two have a GPU each");
+    assert!(judge.broken(&started(&[&first, &job, &light])).is_empty());
+    let without_history = Site { arrivals: Vec::new(), ..started(&[&first, &job]) };
+    assert!(!judge.assess(&without_history, &light).is_open(), "it would be marked afterwards");
+
+    let after_one_left = started(&[&first, &second, &job]).without(|pod| pod.uid == second.uid);
+    assert_eq!(judge.standing(&after_one_left, &first).breaches.len(), 1, "the job may have joined it");
+}
+
+#[test]
+fn a_pod_of_unknown_memory_shares_no_gpu_with_a_budgeted_one() {
+    let rules = rules(json!({ "maxDF": 100 }));
+    let (judge, unknown) = (Judge::thorough(&rules, &PREDICTOR), pod("unknown", json!({})));
+    let serving = site(h200(1, 4), &[agent()]);
+    let reason = Words::new(&judge, &unknown).reason(&judge.assess(&serving, &unknown));
+    assert!(reason.contains("declare tailgate.dev/gpu-memory"), "{reason}");
+    assert!(!judge.assess(&site(h200(1, 4), std::slice::from_ref(&unknown)), &agent()).is_open());
+    assert!(judge.assess(&serving, &memory("10Gi")).is_open());
+    assert!(judge.broken(&serving.with(&unknown)).is_empty(), "a guess marks no pod that runs");
 }
 
 #[test]
@@ -180,7 +211,8 @@ fn a_rollout_on_a_full_gpu_goes_on_whichever_old_pod_ends_first() {
     let full = (1..8).find(|&olds| !opening(olds, 0).open).unwrap();
     assert!(full > 1);
     for news in 0..full {
-        assert!(opening(full, news).overlap && opening(full - news, news).overlap, "with {news} new pods");
+        assert!(opening(full - news, news).overlap, "with {news} new pods");
+        assert_eq!(opening(full, news).overlap, news == 0, "a GPU takes one overlap at a time");
     }
     assert!(!opening(full, full).overlap);
     assert!(!opening(full + 1, 0).overlap, "it would not fit once one is gone");
@@ -209,12 +241,17 @@ fn the_victims_are_the_fewest_that_open_the_node() {
     let judge = Judge::thorough(&rules, &PREDICTOR);
     let urgent = changed(agent(), |spec| spec.priority = 10);
     let victims = |residents: &[Pod]| {
-        let victims = judge.victims(&site(h200(1, 4), residents), &urgent, |_| true)?;
+        let victims = judge.victims(
+            &site(h200(1, 4), residents),
+            &urgent,
+            |pod| pod.template.priority < 10,
+            |_| true,
+        )?;
         Some(victims.iter().map(|victim| victim.name.to_string()).collect::<Vec<_>>().join(" "))
     };
     assert_eq!(victims(&[light(), batch(), light()]).unwrap(), "batch");
     assert_eq!(victims(&[batch(), light(), batch()]).unwrap(), "batch batch");
-    assert_eq!(victims(&[light(), Pod { terminating: true, ..batch() }]).unwrap(), "");
+    assert_eq!(victims(&[light()]).unwrap(), "");
     assert_eq!(victims(&[light(), changed(batch(), |spec| spec.priority = 10)]), None);
 }
 

@@ -1,0 +1,191 @@
+//! Looks up what a pod's [`Dependencies`] tie it to, by the scheduler's rules.
+//!
+//! Where something is not known, such as a namespace's labels, no node is ruled out for it. The scheduler then has the
+//! last word, as it has for a spread constraint.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use itertools::Itertools;
+use tailgate_api::{
+    Labels, Name,
+    budget::Selector,
+    node::{HOSTNAME, NodeLabels},
+    pod::{Constraints, Dependencies, Domains, NodeTerm, Pod, PodTerm, Tie},
+};
+
+use super::{Index, pods::intern};
+use crate::object::{VolumeClaimObject, VolumeObject};
+
+#[derive(Default)]
+pub(super) struct Anchors {
+    /// By `namespace/name`, the volume of each claim that is bound.
+    claims: HashMap<Name, Option<Name>>,
+    /// By name, the volumes that only some nodes can reach.
+    volumes: HashMap<Name, Arc<[NodeTerm]>>,
+    /// By name, the zone, the region and the like of the nodes that have no GPU.
+    topology: HashMap<Name, NodeLabels>,
+}
+
+/// The ties of the affinities that have been looked up, since replicas have the same.
+type Found<'p> = HashMap<(&'p str, &'p [PodTerm], &'p [PodTerm], bool), Vec<Tie>>;
+
+fn is_topology(key: &str) -> bool {
+    key.contains("topology")
+}
+
+impl Anchors {
+    pub fn set_node(&mut self, name: &str, labels: Option<&Labels>) {
+        let Some(labels) = labels else { return drop(self.topology.remove(name)) };
+        let labels: Labels =
+            labels.iter().filter(|(key, _)| is_topology(key)).map(|(k, v)| (k.clone(), v.clone())).collect();
+        self.topology.insert(name.into(), (&labels).into());
+    }
+}
+
+impl Index {
+    pub(crate) fn set_volume_claim(&mut self, key: &Name, claim: Option<VolumeClaimObject>) {
+        match claim {
+            Some(claim) => self.anchors.claims.insert(key.clone(), claim.volume()),
+            None => self.anchors.claims.remove(key),
+        };
+    }
+
+    pub(crate) fn set_volume(&mut self, name: &Name, volume: Option<VolumeObject>) {
+        match volume.and_then(VolumeObject::node_affinity) {
+            Some(terms) => self.anchors.volumes.insert(name.clone(), terms.into()),
+            None => self.anchors.volumes.remove(name),
+        };
+    }
+
+    /// The constraints of a pod that the watch has shown. A waiting pod is looked up at once, since it is planned within
+    /// a moment. Any other keeps its ties until they are [renewed](Self::outdated_ties).
+    pub(super) fn tied(&self, pod: &Pod) -> Arc<Constraints> {
+        let Some(dependencies) = &pod.dependencies else { return pod.constraints.clone() };
+        let ties = match self.pods.get(&pod.uid) {
+            Some(known) => known.pod.constraints.ties.clone(),
+            None if pod.node.is_none() => self.ties(pod, dependencies, &mut Found::new()),
+            None => Vec::new(),
+        };
+        Arc::new(Constraints { ties, ..Constraints::clone(&pod.constraints) })
+    }
+
+    /// By UID, the new ties of the pods whose ties have changed.
+    pub(crate) fn outdated_ties(&self) -> Vec<(Name, Vec<Tie>)> {
+        let mut found = Found::new();
+        let changed = self.pods.values().map(|tracked| &tracked.pod).filter_map(|pod| {
+            let ties = self.ties(pod, pod.dependencies.as_ref()?, &mut found);
+            (ties != pod.constraints.ties).then(|| (pod.uid.clone(), ties))
+        });
+        changed.collect()
+    }
+
+    pub(crate) fn set_ties(&mut self, changed: Vec<(Name, Vec<Tie>)>) {
+        for (uid, ties) in changed {
+            let Some(tracked) = self.pods.get_mut(&uid) else { continue };
+            let constraints = Arc::new(Constraints { ties, ..Constraints::clone(&tracked.pod.constraints) });
+            Arc::make_mut(&mut tracked.pod).constraints = intern(&mut self.interner.constraints, constraints);
+            let pod = tracked.pod.clone();
+            if let Some(id) = pod.node.as_deref().and_then(|node| self.id(node)) {
+                self.records[id]
+                    .bound
+                    .iter_mut()
+                    .filter(|other| other.uid == uid)
+                    .for_each(|other| *other = pod.clone());
+                self.rebuild(id);
+            }
+        }
+    }
+
+    fn ties<'p>(&self, pod: &'p Pod, dependencies: &'p Dependencies, found: &mut Found<'p>) -> Vec<Tie> {
+        let Dependencies { volume_claims, affinity, anti_affinity } = dependencies;
+        let of_volumes = volume_claims.iter().filter_map(|claim| match self.anchors.claims.get(claim) {
+            Some(volume) => Some(Tie::Volume(self.anchors.volumes.get(volume.as_ref()?)?.clone())),
+            None => Some(Tie::UnknownVolume),
+        });
+        let key = (pod.namespace(), &affinity[..], &anti_affinity[..], pod.created.is_some());
+        let of_pods = found.entry(key).or_insert_with(|| {
+            let apart = anti_affinity.iter().filter_map(|term| self.apart(pod, term));
+            self.near(pod, affinity).into_iter().chain(apart).collect()
+        });
+        of_volumes.chain(of_pods.iter().cloned()).collect()
+    }
+
+    /// The scheduler counts the pods that match all the terms.
+    fn near(&self, pod: &Pod, terms: &[PodTerm]) -> Vec<Tie> {
+        if terms.is_empty() {
+            return Vec::new();
+        }
+        let nodes = self.nodes_of_pods(pod, terms);
+        let waiting = || {
+            self.waiting()
+                .any(|other| selects(terms, pod, other.pod.namespace(), |key| label_of(&other.pod, key)))
+        };
+        // A manifest's pod may be near one that the files leave out, and any pod near one that has no node yet.
+        if (nodes.is_empty() && pod.created.is_none()) || (pod.node.is_none() && waiting()) {
+            return Vec::new();
+        }
+        let domains = |term: &PodTerm| {
+            let values =
+                nodes.iter().map(|node| self.domain(node, &term.topology_key)).collect::<Option<Vec<_>>>()?;
+            let values = Arc::new(values.into_iter().flatten().map(Name::from).collect());
+            Some(Tie::Within(Domains { key: term.topology_key.clone(), values }))
+        };
+        terms.iter().filter_map(domains).collect()
+    }
+
+    fn apart(&self, pod: &Pod, term: &PodTerm) -> Option<Tie> {
+        if term.namespace_selector.as_ref().is_some_and(|selector| *selector != Selector::default()) {
+            return None;
+        }
+        let nodes = self.nodes_of_pods(pod, std::slice::from_ref(term));
+        let values: BTreeSet<Name> =
+            nodes.iter().filter_map(|node| Some(self.domain(node, &term.topology_key)??.into())).collect();
+        (!values.is_empty())
+            .then(|| Tie::Outside(Domains { key: term.topology_key.clone(), values: values.into() }))
+    }
+
+    /// The nodes of the pods, with a GPU or without, that all of `pod`'s terms select.
+    fn nodes_of_pods(&self, pod: &Pod, terms: &[PodTerm]) -> Vec<&Name> {
+        let with_gpu = self.pods.values().map(|tracked| &tracked.pod);
+        let with_gpu =
+            with_gpu.filter(|other| selects(terms, pod, other.namespace(), |key| label_of(other, key)));
+        let without =
+            self.others.nodes_of(|namespace, labels| selects(terms, pod, namespace, |key| labels.get(key)));
+        with_gpu.filter_map(|other| other.node.as_ref()).chain(without).unique().collect()
+    }
+
+    /// The node's value for a topology key, or the inner `None` if it has none. The outer means that this is not known.
+    fn domain(&self, node: &str, key: &str) -> Option<Option<&str>> {
+        match self.site(node) {
+            Some(site) => Some(site.node.domain(key)),
+            None if key == HOSTNAME => Some(None),
+            None => {
+                self.anchors.topology.get(node).filter(|_| is_topology(key)).map(|labels| labels.get(key))
+            }
+        }
+    }
+}
+
+fn label_of<'p>(pod: &'p Pod, key: &str) -> Option<&'p str> {
+    pod.template.labels.get(key).map(String::as_str)
+}
+
+/// Whether all of `pod`'s terms select a pod of this namespace with these labels.
+fn selects<'l>(
+    terms: &[PodTerm],
+    pod: &Pod,
+    namespace: &str,
+    label: impl Fn(&str) -> Option<&'l str>,
+) -> bool {
+    terms.iter().all(|term| {
+        let is_in_scope = match term.namespaces.as_deref().unwrap_or_default() {
+            _ if term.namespace_selector.is_some() => true,
+            [] => namespace == pod.namespace(),
+            listed => listed.iter().any(|name| **name == *namespace),
+        };
+        is_in_scope && term.label_selector.as_ref().is_some_and(|selector| selector.selects_by(&label))
+    })
+}
