@@ -66,7 +66,7 @@ fn events_alone(gpu: &Nvidia, builtin: Builtin) -> Result<(f64, f64), Box<dyn Er
         let began = Instant::now();
         while began.elapsed() < length {
             work.serve()?;
-            times.push(work.gpu_ms()?);
+            times.extend(work.gpu_ms()?);
         }
     }
     let period = LENGTH.as_secs_f64() * 1e6 / times.len() as f64;

@@ -7,6 +7,7 @@ pub mod gpu;
 pub mod jobs;
 pub mod report;
 pub mod stats;
+pub mod steady;
 pub mod summary;
 pub mod verify;
 pub mod worker;

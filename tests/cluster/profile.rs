@@ -1,6 +1,9 @@
 //! `tailgate profile` against a real control plane that has tailgate in it.
 
+use std::fs;
+
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
 use tailgate_sandbox::{GpuNode, Sandbox, output};
@@ -50,6 +53,23 @@ async fn a_failed_run_frees_its_node_and_profiles_can_be_applied() -> Result<()>
     let own =
         ["get", "workloadprofiles", "-l", "!tailgate.dev/shipped", "-o", "jsonpath={.items[*].spec.class}"];
     assert_eq!(sandbox.kubectl(&own).await?, "decode fft gemm gemm8k search");
+
+    // Each profile that was replaced can be put back. Here it is one in which the same program is ten times quicker.
+    let saved = fs::read_dir(folder.path().join("out"))?.flatten().map(|file| file.path());
+    let saved = saved
+        .sorted()
+        .rfind(|path| path.to_string_lossy().contains("replaced-gemm8k"))
+        .context("none is saved")?;
+    sandbox.kubectl(&["apply", "-f", &saved.to_string_lossy()]).await?;
+    let (file, quicker) = (saved.to_string_lossy(), r#"{"spec": {"request": {"serviceMs": "2:100"}}}"#);
+    sandbox.kubectl(&["patch", "-f", &file, "--type=merge", "-p", quicker]).await?;
+    let error =
+        profile(&["--from", CAPTURE, "--out", "out", "--apply"]).await.err().context("it was applied")?;
+    assert!(format!("{error:#}").contains("and 2 ms before, with the same image and command"), "{error:#}");
+    assert_eq!(
+        sandbox.kubectl(&["get", "-f", &file, "-o", "jsonpath={.spec.request.serviceMs}"]).await?,
+        "2:100"
+    );
 
     // The chart's description of a node wins over its labels: its four slots are four GPUs, and none is shared.
     sandbox

@@ -23,6 +23,7 @@ impl Workload {
         let simulated = Details { default_rate: None, command_digest: None, ..Details::of(spec) };
         let digest =
             if simulated == Details::default() { digest } else { digest.and(Digest::of(&simulated)) };
+        let digest = spec.throttling.map_or(digest, |throttling| digest.and(throttling.to_bits()));
         Ok(Self { spec: spec.clone(), digest })
     }
 

@@ -50,6 +50,31 @@ impl Antagonist {
     }
 }
 
+/// A workload that fills the whole GPU, beside which a server's profile is checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Neighbour {
+    /// It always has work.
+    Busy,
+    /// It has short requests, and leaves the GPU idle most of the time.
+    Light,
+}
+
+impl Neighbour {
+    pub const ALL: [Self; 2] = [Self::Busy, Self::Light];
+
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Busy => "busy-neighbour",
+            Self::Light => "light-neighbour",
+        }
+    }
+
+    pub fn named(class: &Class) -> Option<Self> {
+        Self::ALL.into_iter().find(|neighbour| neighbour.class() == class.as_str())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Capture {
     format: u32,
@@ -59,11 +84,21 @@ pub struct Capture {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub date: Option<jiff::Timestamp>,
     pub runs: Vec<Run>,
+    /// Each is a server, and then one of the profiler's [`Neighbour`]s. They check its profile, and are never scored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Run>,
 }
 
 impl Capture {
     pub fn new(gpu: Device, date: Option<jiff::Timestamp>) -> Self {
-        Self { format: FORMAT, gpu, sharing: SharingMode::TimeSlicing, date, runs: Vec::new() }
+        Self {
+            format: FORMAT,
+            gpu,
+            sharing: SharingMode::TimeSlicing,
+            date,
+            runs: Vec::new(),
+            checks: Vec::new(),
+        }
     }
 
     #[must_use]

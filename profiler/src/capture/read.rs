@@ -36,8 +36,10 @@ impl Capture {
         };
         let invalid = |field, problem| ReadError::Manifest { path: path.clone(), field, problem };
         let mut capture = parse(&read_text(&path)?).map_err(|(field, problem)| invalid(field, problem))?;
-        for (index, run) in capture.runs.iter_mut().enumerate() {
-            let field = format!("runs[{index}]");
+        let runs = capture.runs.iter_mut().enumerate().map(|(index, run)| (format!("runs[{index}]"), run));
+        let checks =
+            capture.checks.iter_mut().enumerate().map(|(index, run)| (format!("checks[{index}]"), run));
+        for (field, run) in runs.chain(checks) {
             check(run, capture.sharing)
                 .map_err(|(name, problem)| invalid(format!("{field}.{name}"), problem.into()))?;
             for tenant in &mut run.tenants {

@@ -40,10 +40,24 @@ impl Writer {
     }
 
     /// Saves a finished run.
-    pub fn add(&mut self, mut run: Run) -> Result<(), WriteError> {
-        let number = self.capture.runs.len();
+    pub fn add(&mut self, run: Run) -> Result<(), WriteError> {
+        if run.has_yielding() {
+            self.capture.format = YIELD_FORMAT;
+        }
+        let run = self.write_files(run, &format!("{:02}", self.capture.runs.len()))?;
+        self.capture.runs.push(run);
+        self.write_manifest()
+    }
+
+    pub fn add_check(&mut self, run: Run) -> Result<(), WriteError> {
+        let run = self.write_files(run, &format!("check-{:02}", self.capture.checks.len()))?;
+        self.capture.checks.push(run);
+        self.write_manifest()
+    }
+
+    fn write_files(&self, mut run: Run, prefix: &str) -> Result<Run, WriteError> {
         for (index, tenant) in run.tenants.iter_mut().enumerate() {
-            tenant.file = format!("{number:02}-{index}.csv");
+            tenant.file = format!("{prefix}-{index}.csv");
             let path = self.folder.join(&tenant.file);
             if tenant.is_probe() {
                 write_rows(&path, &tenant.pauses)?;
@@ -51,15 +65,11 @@ impl Writer {
                 write_rows(&path, &tenant.requests)?;
             }
         }
-        run.samples_file = (!run.samples.is_empty()).then(|| format!("{number:02}-gpu.csv"));
+        run.samples_file = (!run.samples.is_empty()).then(|| format!("{prefix}-gpu.csv"));
         if let Some(file) = &run.samples_file {
             write_rows(&self.folder.join(file), &run.samples)?;
         }
-        if run.has_yielding() {
-            self.capture.format = YIELD_FORMAT;
-        }
-        self.capture.runs.push(run);
-        self.write_manifest()
+        Ok(run)
     }
 
     /// Everything saved so far.

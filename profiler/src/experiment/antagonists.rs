@@ -8,10 +8,13 @@ use std::{collections::VecDeque, time::Duration};
 use itertools::Itertools;
 use tailgate_api::units::{Rate, SharingMode};
 
-use super::{Member, Plan, PlanError, plan::Step};
+use super::{
+    Member, Plan, PlanError,
+    plan::{Purpose, Step},
+};
 use crate::{
     capture::{Antagonist, Kind},
-    workload::{Builtin, Definition, Precision, Workload},
+    workload::{Builtin, Precision, Workload},
 };
 
 /// Long enough for the GPU's power control to settle.
@@ -25,12 +28,6 @@ impl Antagonist {
             Self::Arithmetic => Builtin::Gemm { size: 8192, precision: Precision::F16 },
         }
     }
-
-    fn member(self) -> Result<Member, PlanError> {
-        let workload = Workload::Builtin(self.builtin());
-        let definition = Definition { class: self.class().parse()?, workload, image: None, template: None };
-        Ok(Member::new(definition, Rate::MAX))
-    }
 }
 
 impl Plan {
@@ -40,7 +37,8 @@ impl Plan {
             return Ok(self);
         };
         self.refuse_yielding("under MPS, where a job does not yield")?;
-        let antagonists: Vec<_> = Antagonist::ALL.into_iter().map(Antagonist::member).try_collect()?;
+        let member = |one: Antagonist| Member::own(one.class(), Workload::Builtin(one.builtin()), Rate::MAX);
+        let antagonists: Vec<_> = Antagonist::ALL.into_iter().map(member).try_collect()?;
         let length = LENGTH.min(self.timing.longest);
         let mut steps = VecDeque::new();
         for (one, count) in
@@ -48,7 +46,7 @@ impl Plan {
         {
             steps.push_back(Step::new(Kind::Probe, vec![one.clone(); count], length));
         }
-        for step in self.steps {
+        for step in self.steps.into_iter().filter(|step| step.purpose != Purpose::Check) {
             match (step.kind, &step.members[..]) {
                 (Kind::Turns, [workload, _]) if workload.rate == Rate::MAX => {
                     let beside =

@@ -7,7 +7,11 @@ use tailgate_api::units::Rate;
 use tokio::time::Instant;
 
 use super::{
-    Event, ExperimentError, Member, POLL, Timing, activity::Readings, plan::Step, pool::Pool, warnings,
+    Event, ExperimentError, Member, POLL, Timing,
+    activity::Readings,
+    plan::{Purpose, Step},
+    pool::Pool,
+    warnings,
 };
 use crate::{
     capture::{Kind, Request, Run, Tenant},
@@ -121,7 +125,10 @@ fn is_stable(step: &Step, gathered: &[Gathered], tolerance: f64) -> bool {
         Estimate::of(&latencies, 0.99).is_some_and(|p99| p99.is_within(tolerance))
     };
     let mut timed = step.members.iter().dedup().filter(|member| !member.is_batch_command()).peekable();
-    matches!(step.kind, Kind::Solo | Kind::Mix) && timed.peek().is_some() && timed.all(is_tight)
+    step.purpose == Purpose::Run
+        && matches!(step.kind, Kind::Solo | Kind::Mix)
+        && timed.peek().is_some()
+        && timed.all(is_tight)
 }
 
 fn assemble(
@@ -156,6 +163,5 @@ fn assemble(
         dones.push(done);
     }
     run.warnings = warnings::find(pool, &run, &dones);
-    run.warnings.extend(pool.workers.iter_mut().flat_map(|worker| worker.warnings.drain(..)).unique());
     run
 }

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use tailgate_api::units::{Burst, Class, Rate};
+use tailgate_api::units::{Burst, Class, ParseError, Rate};
 use tailgate_yield::Role;
 
 use crate::{
@@ -35,6 +35,11 @@ impl Member {
     pub fn new(definition: impl Into<Arc<Definition>>, rate: Rate) -> Self {
         let definition = definition.into();
         Self { arrivals: SEEDS.hash_one(&definition.class), definition, rate, burst: None, role: None }
+    }
+
+    /// One of tailgate's own workloads.
+    pub(super) fn own(class: &str, workload: Workload, rate: Rate) -> Result<Self, ParseError> {
+        Ok(Self::new(Definition { class: class.parse()?, workload, image: None, template: None }, rate))
     }
 
     /// At this rate, without bursts.

@@ -20,12 +20,14 @@ pub use local::Local;
 pub use member::Member;
 pub use mps::{MpsDaemon, MpsError};
 pub use plan::{Plan, PlanError, Timing};
+use plan::{Purpose, Step};
 use pool::Pool;
 pub use site::{Conditions, Link, Site, SiteError};
 use tailgate_api::units::{Class, Memory, Rate};
 
 use crate::{
     capture::{Capture, Kind, Run, WriteError, Writer},
+    steady::Unsteady,
     summary,
 };
 
@@ -37,6 +39,9 @@ pub enum ExperimentError {
     Gpu(String),
     #[error("{0}: {1}")]
     Worker(Class, String),
+    /// The fault lies in the request that it was sent, and not in the workload.
+    #[error("{0}: {1}")]
+    Request(Class, String),
     #[error("cannot start a worker for {class}")]
     Launch { class: Class, source: SiteError },
     #[error("{0} is busy: {1} of its memory are in use. Profile on a GPU that nothing else uses")]
@@ -71,6 +76,13 @@ pub enum Event {
     },
     /// A server fell behind at a load that the profiler chose, so that run is not kept.
     FellBehind(String),
+    /// A run is not kept, and is measured again.
+    Repeats {
+        title: String,
+        cause: Unsteady,
+    },
+    /// A neighbour could not be loaded, so one check is left out.
+    Unchecked(String),
 }
 
 pub struct Ended {
@@ -108,16 +120,36 @@ async fn follow(
         pool.launch_ahead(site, &plan).await?;
     }
     while let Some(step) = plan.steps.pop_front() {
-        pool.gather(site, &step.members, &plan, tell).await?;
-        if let (None, Some(found)) = (&writer, &pool.found) {
-            *writer = Some(Writer::create(folder, found.gpu.device.clone())?.under(plan.sharing));
+        match pool.gather(site, &step.members, &plan, tell).await {
+            // A server may leave too little memory for a neighbour, and its profile is still of use.
+            Err(error @ (ExperimentError::Worker(..) | ExperimentError::Launch { .. }))
+                if step.purpose == Purpose::Check =>
+            {
+                tell(Event::Unchecked(error.to_string()));
+                continue;
+            }
+            gathered => gathered?,
         }
+        let writer = match (&mut *writer, &pool.found) {
+            (Some(writer), _) => writer,
+            (none, Some(found)) => {
+                none.insert(Writer::create(folder, found.gpu.device.clone())?.under(plan.sharing))
+            }
+            (None, None) => continue,
+        };
         let alone = if step.kind == Kind::Solo { " alone" } else { "" };
         let title = summary::title(step.members.iter().map(ToString::to_string)) + alone;
         tell(Event::Began { title: title.clone(), length: step.length, left: plan.steps.len() });
-        let run = measure::measure(pool, &step, plan.timing, tell).await?;
+        let mut run = measure::measure(pool, &step, plan.timing, tell).await?;
 
-        if step.is_warm_up {
+        if step.purpose == Purpose::WarmUp {
+            continue;
+        }
+        if step.repeats_left > 0
+            && let Some(cause) = Unsteady::of(&run, writer.capture())
+        {
+            tell(Event::Repeats { title, cause });
+            plan.steps.push_front(Step { repeats_left: step.repeats_left - 1, ..step });
             continue;
         }
         if step.loads_left.is_some() {
@@ -128,9 +160,10 @@ async fn follow(
             }
             plan.raise_load(&step, served.requests.len() as f64 / run.seconds);
         }
+        run.warnings.extend(pool.workers.iter_mut().flat_map(|worker| worker.warnings.drain(..)).unique());
         check_answered(&run)?;
         let saved = Event::Saved { title, seconds: run.seconds, warnings: run.warnings.clone() };
-        writer.as_mut().map_or(Ok(()), |writer| writer.add(run))?;
+        if step.purpose == Purpose::Check { writer.add_check(run) } else { writer.add(run) }?;
         tell(saved);
     }
     Ok(())

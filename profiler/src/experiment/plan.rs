@@ -4,7 +4,10 @@
 //! 2. Each class alone: back to back, and at each rate that is named. A server also runs at loads that double until
 //!    it falls behind, which show how it batches.
 //! 3. The same class beside one probe, and beside three. A server also runs at its named rate beside one.
-//! 4. The mixes.
+//! 4. A server at its named rate beside a busy neighbour and a light one, which check its profile.
+//! 5. The mixes.
+//!
+//! A server's run that was not steady is measured again. The first one, back to back, is thus also its warm-up.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -14,7 +17,7 @@ use tailgate_yield::Role;
 
 use super::member::{Member, WorkerKey};
 use crate::{
-    capture::{Kind, PROBE},
+    capture::{Kind, Neighbour, PROBE},
     workload::{Definition, Workload},
 };
 
@@ -24,6 +27,12 @@ const TURNS_LENGTH: Duration = Duration::from_secs(3);
 const LOAD_LENGTH: Duration = Duration::from_secs(4);
 /// Of a server's run beside a probe at its named rate.
 const PACED_TURNS_LENGTH: Duration = Duration::from_secs(8);
+/// Of each run that checks a server's profile.
+const CHECK_LENGTH: Duration = Duration::from_secs(8);
+/// The light neighbour's requests a second. They take a tenth of the GPU.
+const LIGHT_RATE: &str = "200";
+/// How often a server's first run is repeated while it is still warming up.
+const WARM_UP_REPEATS: u32 = 4;
 
 /// How long runs last. After its warm-up, a run takes at least 3 s, and ends once it is stable or at `longest`.
 #[derive(Debug, Clone, Copy)]
@@ -51,13 +60,23 @@ pub(super) struct Step {
     pub length: Duration,
     /// Set on a server's solo run that leads to one at a higher load: how many more may follow.
     pub loads_left: Option<u32>,
-    /// It only warms its members up, and is not saved.
-    pub is_warm_up: bool,
+    /// How often it may be measured again, if it is not steady.
+    pub repeats_left: u32,
+    pub purpose: Purpose,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Run,
+    /// It is saved among the capture's checks.
+    Check,
+    /// It is not saved.
+    WarmUp,
 }
 
 impl Step {
     pub fn new(kind: Kind, members: Vec<Member>, length: Duration) -> Self {
-        Self { kind, members, length, loads_left: None, is_warm_up: false }
+        Self { kind, members, length, loads_left: None, repeats_left: 0, purpose: Purpose::Run }
     }
 }
 
@@ -96,9 +115,7 @@ impl Plan {
 
     /// Every tenant of a mix is also run alone at its rate, because that is what its DF divides by.
     pub fn new(alone: &[Member], mixes: &[Vec<Member>], timing: Timing) -> Result<Self, PlanError> {
-        let probe =
-            Definition { class: PROBE.parse()?, workload: Workload::Probe, image: None, template: None };
-        let probe = Member::new(probe, Rate::MAX);
+        let probe = Member::own(PROBE, Workload::Probe, Rate::MAX)?;
         let step = |kind, members, length: Duration| Step::new(kind, members, length.min(timing.longest));
         let mut steps: VecDeque<_> = [2, 3]
             .into_iter()
@@ -129,8 +146,10 @@ impl Plan {
                     if brief { timing.shortest() } else { timing.longest },
                 );
                 let loads = if named.is_some() { Self::LOADS_ABOVE_NAMED } else { Self::LOADS };
+                let is_first = is_server && one == back_to_back;
                 steps.push_back(Step {
-                    loads_left: (is_server && one == back_to_back).then_some(loads),
+                    loads_left: is_first.then_some(loads),
+                    repeats_left: if is_first && brief { WARM_UP_REPEATS } else { is_server.into() },
                     ..solo
                 });
             }
@@ -138,8 +157,10 @@ impl Plan {
             // How its delay grows from one probe to three tells host syncs from launch-bound code. A batch command
             // is watched for longer, since it may go through phases.
             let watched = if is_batch { timing.longest } else { TURNS_LENGTH };
-            steps.push_back(step(Kind::Turns, beside(Rate::MAX, 1), watched));
-            steps.push_back(step(Kind::Turns, beside(Rate::MAX, 3), TURNS_LENGTH));
+            for (probes, length) in [(1, watched), (3, TURNS_LENGTH)] {
+                let turns = step(Kind::Turns, beside(Rate::MAX, probes), length);
+                steps.push_back(Step { repeats_left: is_server.into(), ..turns });
+            }
             // Only requests that overlap show whether they wait for their turns together.
             if let Some(rate) = named.filter(|_| is_server) {
                 steps.push_back(step(
@@ -147,6 +168,18 @@ impl Plan {
                     beside(rate, 1),
                     PACED_TURNS_LENGTH.max(timing.longest / 3),
                 ));
+                for (neighbour, own_rate) in
+                    [(Neighbour::Busy, Rate::MAX), (Neighbour::Light, LIGHT_RATE.parse()?)]
+                {
+                    let members = vec![
+                        member.at(rate),
+                        Member::own(neighbour.class(), Workload::Neighbour(neighbour), own_rate)?,
+                    ];
+                    steps.push_back(Step {
+                        purpose: Purpose::Check,
+                        ..step(Kind::Mix, members, CHECK_LENGTH)
+                    });
+                }
             }
         }
         for mix in mixes {
@@ -161,7 +194,7 @@ impl Plan {
         let step = |(members, length): (Vec<Member>, Duration)| {
             Step::new(if members.len() == 1 { Kind::Solo } else { Kind::Mix }, members, length)
         };
-        let warm_ups = warm_ups.into_iter().map(|run| Step { is_warm_up: true, ..step(run) });
+        let warm_ups = warm_ups.into_iter().map(|run| Step { purpose: Purpose::WarmUp, ..step(run) });
         Self {
             steps: warm_ups.chain(runs.into_iter().map(step)).collect(),
             timing: Timing { warm_up: Timing::WARM_UP, longest: Duration::MAX, tolerance: 0.0 },
@@ -237,8 +270,8 @@ impl Plan {
         let rounded = format!("{next:.1e}").parse().ok().and_then(Rate::paced);
         if let (Some(rate), Some(left @ 1..)) = (rounded, after.loads_left) {
             let (members, length) = (vec![server.at(rate)], length.min(self.timing.longest));
-            self.steps
-                .push_front(Step { loads_left: Some(left - 1), ..Step::new(Kind::Solo, members, length) });
+            let solo = Step::new(Kind::Solo, members, length);
+            self.steps.push_front(Step { loads_left: Some(left - 1), repeats_left: 1, ..solo });
         }
     }
 }

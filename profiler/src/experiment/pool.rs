@@ -67,6 +67,7 @@ impl Worker {
             self.lines_read += 1;
             return match report {
                 Report::Failed(problem) => Err(ExperimentError::Worker(self.class.clone(), problem)),
+                Report::WrongRequest(problem) => Err(ExperimentError::Request(self.class.clone(), problem)),
                 _ if number > self.lines_read => Err(self.failure("some of its worker's reports were lost")),
                 report => Ok(Some(report)),
             };
@@ -168,7 +169,11 @@ impl Pool {
             if loaded.is_none() {
                 self.retire(needed_now, (self.workers.len() + 1).saturating_sub(self.conditions.slots)).await;
                 tell(Event::Loading(member.class().clone()));
-                self.load(site, member).await?;
+                let loaded = self.workers.len();
+                if let Err(error) = self.load(site, member).await {
+                    end(self.workers.drain(loaded..).map(|worker| worker.link).collect_vec()).await;
+                    return Err(error);
+                }
             }
             let worker = self.workers.remove(loaded.map_or(self.workers.len() - 1, |offset| place + offset));
             self.workers.insert(place, worker);

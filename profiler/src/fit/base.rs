@@ -9,7 +9,8 @@ use tailgate_model::Gpu;
 
 use super::ClassError;
 use crate::{
-    capture::{Capture, Kind, Tenant},
+    capture::{Capture, Kind, Run, Sample, Tenant},
+    stats::{mean, round},
     workload::Builtin,
 };
 
@@ -56,6 +57,7 @@ pub fn base_spec(capture: &Capture, class: &Class, gpu: &Gpu, request: Pass) -> 
         prefill_with_decode: false,
         busy_share: None,
         time_to_yield_ms: capture.time_to_yield_ms(class),
+        throttling: None,
         contention: None,
         corrections: Vec::new(),
         widening: None,
@@ -75,4 +77,18 @@ fn outline(command: &str) -> String {
 /// Text within a field's limit.
 pub fn cut(text: &str, characters: usize) -> String {
     text.chars().take(characters).collect()
+}
+
+/// How many times slower the clock was held in the run that was throttled most, if that is enough to matter.
+pub fn throttling<'a>(capture: &Capture, runs: impl Iterator<Item = &'a Run>) -> Option<f64> {
+    const NEGLIGIBLE: f64 = 1.02;
+    let clocks_mhz =
+        capture.runs.iter().flat_map(|run| &run.samples).filter_map(|sample| sample.sm_clock_mhz);
+    let highest_mhz = clocks_mhz.reduce(f64::max)?;
+    let slowdown = |sample: &Sample| {
+        let held_mhz = sample.sm_clock_mhz.filter(|&mhz| mhz > 0.0 && !sample.throttling.is_empty());
+        held_mhz.map_or(1.0, |mhz| highest_mhz / mhz)
+    };
+    let most = runs.map(|run| mean(run.samples.iter().map(slowdown))).reduce(f64::max)?;
+    (most > NEGLIGIBLE).then(|| round(most.min(10.0), 2))
 }

@@ -6,7 +6,7 @@ use tailgate_api::{
     units::{Class, Measure, Metric, Rate, rounded},
 };
 
-use super::{Profiles, base::cut};
+use super::{Profiles, base::cut, checks::widening};
 use crate::{
     capture::{Capture, Kind},
     stats::round,
@@ -50,7 +50,7 @@ pub fn add_mixes(capture: &Capture, profiles: &mut Profiles) {
         if let Some(worst) =
             exceeded.max_by(|a, b| a.excess().total_cmp(&b.excess())).filter(|own| own.excess() > 1.0)
         {
-            let widening = ((worst.excess() * 100.0).ceil() / 100.0).min(1000.0);
+            let widening = widening(worst.excess() * spec.widening.unwrap_or(1.0));
             spec.widening = Some(widening);
             profiles.notes.push(widened(worst, widening));
         }

@@ -13,6 +13,7 @@
 //! | Wake-up after a pause | Paced solo runs | `service` |
 //! | A server's batching, and a stream's | Paced runs, replayed through candidate servers | `batching`, `replay` |
 //! | A batch command | The probe, in windows of 200 ms, and the GPU's utilisation alone | `batch`, `phases` |
+//! | The power limit | The GPU's clock in the solo runs | `base` |
 //! | Contention under MPS | Runs beside antagonists | `contention` |
 //!
 //! Arrivals are not fitted: the pod declares them, or the profile's defaults apply.
@@ -20,6 +21,7 @@
 mod base;
 mod batch;
 mod batching;
+mod checks;
 mod contention;
 mod corrections;
 mod evidence;
@@ -38,12 +40,16 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use tailgate_api::{
     profile::{GpuProfile, GpuProfileSpec, ProfileError, SHIPPED_LABEL, WorkloadProfile, object_name},
-    units::{Class, GpuSetup, ParseError},
+    units::{Class, GpuSetup, ParseError, Rate},
 };
 use tailgate_model::{Catalog, Gpu};
 use workload::Passes;
 
-use crate::capture::{Capture, Kind};
+use crate::{
+    capture::{Capture, Kind},
+    steady::{Cut, Unsteady},
+    summary::keeps_up,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum FitError {
@@ -80,6 +86,8 @@ enum ClassError {
          several clients, or none, or have no cap"
     )]
     Uncapped(f64),
+    #[error("{0}. Give the host more CPU, stop whatever else runs there, and profile it again")]
+    Unsteady(Unsteady),
     #[error("its profile would be out of range, at {0}")]
     Range(#[from] ProfileError),
 }
@@ -91,6 +99,8 @@ pub struct Profiles {
     pub workloads: Vec<WorkloadProfile>,
     /// What the user should know: classes left out, bounds widened, runs that may be spoilt.
     pub notes: Vec<String>,
+    /// Why a class's profile is too weak to replace an earlier one.
+    pub doubts: Vec<(Class, String)>,
 }
 
 /// Fits every class, and then holds it against the capture's mixes.
@@ -117,12 +127,23 @@ pub fn fit_to_leases(capture: &Capture, gpu: &Gpu) -> Result<Profiles, FitError>
 
 fn fit_classes(capture: &Capture, spec: &GpuProfileSpec, passes: Passes<'_>) -> Result<Profiles, FitError> {
     let gpu = Gpu::new(spec).map_err(FitError::Gpu)?;
-    let (mut workloads, mut notes) = (Vec::new(), Vec::new());
+    let (steady, cuts) = capture.steady();
+    let (mut workloads, mut notes, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
     let tenants = capture.runs.iter().flat_map(|run| &run.tenants).filter(|tenant| tenant.is_workload());
     for class in tenants.map(|tenant| &tenant.class).sorted().dedup() {
+        let (named, cuts) =
+            (named::rates(capture, class), cuts.iter().filter(|cut| cut.class == *class).collect_vec());
         notes.extend(warnings(capture, class));
-        match workload::fit(capture, class, passes, &gpu, &mut notes) {
-            Ok(spec) => {
+        let left_out = cuts.iter().unique_by(|cut| &cut.tenant);
+        notes.extend(
+            left_out.map(|cut| format!("a part of a run of {} is left out: {}", cut.tenant, cut.cause)),
+        );
+        let fit =
+            |capture: &Capture, notes: &mut _| workload::fit(capture, class, &named, passes, &gpu, notes);
+        match check_steady(&steady, &cuts, &named).and_then(|()| fit(&steady, &mut notes)) {
+            Ok(mut spec) => {
+                notes.extend(checks::apply(&steady, &gpu, &mut spec, |more| fit(more, &mut Vec::new()).ok()));
+                doubts.extend(doubt(&steady, class, &named).map(|doubt| (class.clone(), doubt)));
                 let mut profile = WorkloadProfile::new(&object_name(Some(class), gpu.setup()), spec);
                 profile.annotate_details();
                 workloads.push(profile);
@@ -133,7 +154,41 @@ fn fit_classes(capture: &Capture, spec: &GpuProfileSpec, passes: Passes<'_>) -> 
     if workloads.is_empty() && !notes.is_empty() {
         return Err(FitError::NoClasses(notes));
     }
-    Ok(Profiles { gpu: GpuProfile::new(&object_name(None, gpu.setup()), spec.clone()), workloads, notes })
+    Ok(Profiles {
+        gpu: GpuProfile::new(&object_name(None, gpu.setup()), spec.clone()),
+        workloads,
+        notes,
+        doubts,
+    })
+}
+
+/// Refuses a class of which no paced run was steady, or whose host was starved at a named rate. Its runs back to back
+/// were then starved too, and nothing in them would show it.
+fn check_steady(steady: &Capture, cuts: &[&Cut], named: &[Rate]) -> Result<(), ClassError> {
+    let is_lost = |cut: &&&Cut| {
+        let mut left = steady.solos(&cut.class).map(|(solo, _)| solo.rate());
+        match (cut.cause, cut.solo_rate) {
+            (Unsteady::Starved { .. }, Some(rate)) if named.contains(&rate) => !left.contains(&rate),
+            (_, Some(rate)) => rate != Rate::MAX && left.all(|rate| rate == Rate::MAX),
+            (_, None) => false,
+        }
+    };
+    cuts.iter().find(is_lost).map_or(Ok(()), |cut| Err(ClassError::Unsteady(cut.cause)))
+}
+
+/// What went wrong at the rates that the user asked for. At the loads that the profiler chose, a server may well fail.
+fn doubt(steady: &Capture, class: &Class, named: &[Rate]) -> Option<String> {
+    const FAILED_SHARE: f64 = 0.05;
+    let mut asked = steady
+        .solos(class)
+        .filter(|(solo, _)| named.contains(&solo.rate()) || named.is_empty() && solo.rate() == Rate::MAX);
+    asked.find_map(|(solo, seconds)| match solo.failed {
+        _ if !keeps_up(solo, seconds) => Some(format!("{solo} fell behind even alone")),
+        failed if failed as f64 > FAILED_SHARE * solo.requests.len() as f64 => {
+            Some(format!("{failed} requests to {solo} failed"))
+        }
+        _ => None,
+    })
 }
 
 fn warnings(capture: &Capture, class: &Class) -> Vec<String> {
@@ -172,6 +227,7 @@ impl Profiles {
         self.workloads.extend(later.workloads);
         self.workloads.sort_by(|a, b| a.spec.class.cmp(&b.spec.class));
         self.notes.extend(later.notes);
+        self.doubts.extend(later.doubts);
         Ok(Self { gpu: later.gpu, ..self })
     }
 

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use tailgate_api::{profile::WakeUp, units::Rate};
 
 use crate::{
-    capture::{Request, Tenant},
+    capture::Tenant,
     stats::{Sorted, best, mean, regression, round},
+    steady::lone_tokens,
 };
 
 /// Heavier loads of a server are read only until there are this many, since its requests may disturb each other.
@@ -35,6 +36,8 @@ struct Sample {
     events_ms: Option<f64>,
     /// The time until the next request started.
     alone_ms: f64,
+    /// A later request was answered first, so the two were served side by side.
+    was_overtaken: bool,
 }
 
 impl Services {
@@ -61,9 +64,12 @@ impl Services {
                 busier
                     .extend(samples(solo).into_iter().filter(|sample| sample.alone_ms >= sample.service_ms));
             }
-            services.tokens_ms.extend(undisturbed_tokens_ms(&solo.requests));
+            services
+                .tokens_ms
+                .extend(lone_tokens(&solo.requests).into_iter().map(|(from_ms, to_ms)| to_ms - from_ms));
         }
         if solos.iter().any(|solo| solo.overlaps()) {
+            limit_overtaken(&mut paced, &back_to_back);
             drop_lone_stall(&mut paced);
         }
         services.back_to_back_ms = back_to_back.iter().map(|sample| sample.service_ms).collect();
@@ -98,7 +104,9 @@ fn samples(solo: &Tenant) -> Vec<Sample> {
             let pause_ms = (request.arrival_ms - free_ms).max(0.0);
             let next_ms = solo.requests.get(index + 1).map_or(f64::INFINITY, |next| next.start_ms);
             let alone_ms = next_ms - request.arrival_ms.max(free_ms);
-            samples.push(Sample { pause_ms, service_ms, events_ms: request.gpu_ms, alone_ms });
+            let mut later = solo.requests[index + 1..].iter().take_while(|later| later.start_ms < *done_ms);
+            let was_overtaken = later.any(|later| later.end_ms < *done_ms);
+            samples.push(Sample { pause_ms, service_ms, events_ms: request.gpu_ms, alone_ms, was_overtaken });
         }
         free_ms = free_ms.max(request.end_ms);
     }
@@ -112,6 +120,16 @@ fn left_alone(samples: Vec<Sample>) -> Vec<Sample> {
     let long_ms = samples.iter().map(|sample| sample.service_ms).collect::<Sorted>().quantile(0.9);
     let kept = samples.iter().filter(|sample| sample.alone_ms >= long_ms).copied().collect_vec();
     if kept.len() < FEWEST { samples } else { kept }
+}
+
+/// In a pool of threads, a request that others overtake also waits for their work, and can take many times its own. It
+/// is taken to cost no more than a request was ever seen to cost by itself.
+fn limit_overtaken(paced: &mut [Sample], back_to_back: &[Sample]) {
+    let by_itself_ms = paced.iter().chain(back_to_back).map(|sample| sample.service_ms.min(sample.alone_ms));
+    let most_ms = by_itself_ms.fold(0.0, f64::max);
+    for sample in paced.iter_mut().filter(|sample| sample.was_overtaken) {
+        sample.service_ms = sample.service_ms.min(most_ms);
+    }
 }
 
 /// A server may stall when it first meets a higher load, as to record a CUDA graph for a new size of batch. That is
@@ -135,18 +153,6 @@ fn drop_lone_stall(samples: &mut Vec<Sample>) {
     {
         samples.pop();
     }
-}
-
-/// The times between the tokens that came while only one request was under way.
-fn undisturbed_tokens_ms(requests: &[Request]) -> Vec<f64> {
-    let (mut gaps_ms, mut free_ms) = (Vec::new(), f64::NEG_INFINITY);
-    for (index, request) in requests.iter().enumerate() {
-        let next_ms = requests.get(index + 1).map_or(f64::INFINITY, |next| next.start_ms);
-        let alone = request.tokens_ms.windows(2).filter(|pair| pair[0] >= free_ms && pair[1] <= next_ms);
-        gaps_ms.extend(alone.map(|pair| pair[1] - pair[0]));
-        free_ms = free_ms.max(request.end_ms);
-    }
-    gaps_ms
 }
 
 /// Fits a curve through groups of like pauses. A low quantile of each is not moved by requests of unequal cost.

@@ -9,7 +9,7 @@ use tailgate_api::{
 use tailgate_model::Predictor;
 
 use super::*;
-use crate::capture::{Device, PROBE, Pause, Request, Run, Sample, Tenant};
+use crate::capture::{Device, Neighbour, PROBE, Pause, Request, Run, Sample, Tenant};
 
 const QUANTUM_MS: f64 = 2.0;
 const SWITCH_MS: f64 = 0.1;
@@ -77,12 +77,16 @@ fn timed_server(rate: f64, width: usize, each_ms: f64, timer_ms: f64) -> Run {
     Run::new(Kind::Solo, 600.0 / rate, vec![workload(Rate::paced(rate).unwrap(), rows)])
 }
 
-fn fitted(runs: impl IntoIterator<Item = Run>) -> Profiles {
+fn captured(runs: impl IntoIterator<Item = Run>) -> Capture {
     let mut capture =
         Capture::new(Device { product: "T4".into(), driver: Some("580".into()), memory: None }, None);
     capture.runs.push(Run::new(Kind::Probe, 1.0, vec![probe([QUANTUM_MS; 20], 0.0); 2]));
     capture.runs.extend(runs);
-    fit(&capture).unwrap()
+    capture
+}
+
+fn fitted(runs: impl IntoIterator<Item = Run>) -> Profiles {
+    fit(&captured(runs)).unwrap()
 }
 
 fn spec(runs: impl IntoIterator<Item = Run>) -> WorkloadProfileSpec {
@@ -218,4 +222,86 @@ fn a_heavier_phase_that_one_probe_missed_makes_a_batch_command_always_busy() {
     assert!(!always_busy([light(), crowded(0.3), alone(5.0)]));
     assert!(always_busy([light(), crowded(QUANTUM_MS), alone(5.0)]));
     assert!(always_busy([light(), crowded(0.3), alone(100.0)]));
+}
+
+/// A serial server of 5 ms at a named rate, after `edit` has had its requests.
+fn named_server(rate: f64, edit: impl FnOnce(&mut [Request])) -> Capture {
+    let mut solo = server(rate, 1, 0.0);
+    solo.tenants[0].named = true;
+    edit(&mut solo.tenants[0].requests);
+    captured([back_to_back([5.0; 600]), solo, turns(vec![vec![QUANTUM_MS, QUANTUM_MS, 1.0]; 50])])
+}
+
+#[test]
+fn a_stall_never_becomes_the_baseline() {
+    let stalled = named_server(20.0, |requests| {
+        for first in [100, 300, 450] {
+            let until_ms = requests[first].arrival_ms + 700.0;
+            for (waiting, request) in requests[first..].iter_mut().enumerate() {
+                request.end_ms = request.end_ms.max(until_ms + 5.0 * waiting as f64);
+            }
+        }
+    });
+    let profiles = fit(&stalled).unwrap();
+    let spec = &profiles.workloads[0].spec;
+    assert!(spec.solo[0].p99_ms < 12.0 && spec.request.service_ms.mean() < 5.1, "{spec:?}");
+    assert!(
+        profiles.notes[0].starts_with("a part of a run of mine@20 is left out: it stalled for"),
+        "{:?}",
+        profiles.notes
+    );
+}
+
+#[test]
+fn a_starved_host_gives_no_profile_and_a_rate_that_was_not_kept_up_a_doubtful_one() {
+    let late =
+        named_server(10.0, |requests| requests.iter_mut().for_each(|request| request.arrival_ms -= 60.0));
+    let error = fit(&late).unwrap_err().to_string();
+    assert!(
+        error.contains("mine is left out: the host is starved") && error.ends_with("profile it again"),
+        "{error}"
+    );
+    assert_eq!(fit(&named_server(400.0, |_| ())).unwrap().doubts[0].1, "mine@400 fell behind even alone");
+    assert_eq!(fit(&named_server(20.0, |_| ())).unwrap().doubts, []);
+}
+
+#[test]
+fn a_clock_that_is_held_down_goes_into_the_profile() {
+    let sample = |mhz, throttling: &str| Sample {
+        sm_clock_mhz: Some(mhz),
+        throttling: throttling.into(),
+        ..Sample::default()
+    };
+    let throttling = |reason| {
+        let mut capture = named_server(20.0, |_| ());
+        (capture.runs[1].samples, capture.runs[2].samples) =
+            (vec![sample(1650.0, reason)], vec![sample(1980.0, "")]);
+        fit(&capture).unwrap().workloads[0].spec.throttling
+    };
+    assert_eq!([throttling("power"), throttling("")], [Some(1.2), None]);
+}
+
+#[test]
+fn a_check_says_how_well_a_class_is_predicted_and_widens_it_where_it_was_too_fast() {
+    let checked = |service_ms: f64| {
+        let mut capture = named_server(20.0, |_| ());
+        let (mut server, mut free_ms) = (capture.runs[2].tenants[0].clone(), 0.0);
+        for request in &mut server.requests {
+            free_ms = request.arrival_ms.max(free_ms) + service_ms;
+            request.end_ms = free_ms;
+        }
+        let busy = Tenant::new(Neighbour::Busy.class().parse().unwrap(), Rate::MAX);
+        capture.checks.push(Run::new(Kind::Mix, 30.0, vec![server, busy]));
+        let mut profiles = fit(&capture).unwrap();
+        (profiles.workloads[0].spec.widening, profiles.notes.remove(0))
+    };
+    // Three turns, with half a round before them and a whole one between each two.
+    let (widening, note) = checked(5.0 + 2.5 * (QUANTUM_MS + 2.0 * SWITCH_MS));
+    assert!(widening.is_none() && note.starts_with("mine's p95 was predicted "), "{note}");
+    let (widening, note) = checked(16.0);
+    assert!(widening.is_some_and(|widening| (1.3..2.0).contains(&widening)), "{note}");
+    assert!(
+        note.contains("too low beside a busy neighbour") && note.contains("its bound is widened"),
+        "{note}"
+    );
 }

@@ -105,7 +105,11 @@ pub fn fit(
 }
 
 /// A pass with these shares, as far as the overhead and the timer leave room for them.
-fn whole(service_ms: &[f64], Intake { overhead_ms, timer_ms, .. }: Intake, shares: Shares) -> Option<Pass> {
+pub fn whole(
+    service_ms: &[f64],
+    Intake { overhead_ms, timer_ms, .. }: Intake,
+    shares: Shares,
+) -> Option<Pass> {
     let usual_ms = median(service_ms.iter().copied());
     let host_ms = (1.0 - shares.work) * usual_ms - overhead_ms - timer_ms;
     let launching_ms = (shares.leased - shares.work) * usual_ms;

@@ -9,11 +9,11 @@ use tailgate_model::{Gpu, Workload};
 
 use super::{
     ClassError,
-    base::{MIN_REQUESTS, answering_solos, base_spec, token_counts},
+    base::{MIN_REQUESTS, answering_solos, base_spec, throttling, token_counts},
     batch,
     batching::{self, Intake},
     contention::Scales,
-    corrections, evidence, named, pass,
+    corrections, evidence, pass,
     replay::Replay,
     service::Services,
     syncs,
@@ -38,22 +38,24 @@ pub enum Passes<'a> {
 pub fn fit(
     capture: &Capture,
     class: &Class,
+    named: &[Rate],
     passes: Passes<'_>,
     gpu: &Gpu,
     notes: &mut Vec<String>,
 ) -> Result<WorkloadProfileSpec, ClassError> {
-    let named = named::rates(capture, class);
     let mut spec = match passes {
-        Passes::Probes(scheduler) => time_sliced(capture, class, scheduler, gpu, &named)?,
+        Passes::Probes(scheduler) => time_sliced(capture, class, scheduler, gpu, named)?,
         Passes::Antagonists(replicas) => {
             let contention = Some(Scales::of(capture, replicas)?.fit(capture, class)?);
-            WorkloadProfileSpec {
-                contention,
-                ..unprobed::fit(capture, class, gpu, &named, Shares::ALL_WORK)?
-            }
+            WorkloadProfileSpec { contention, ..unprobed::fit(capture, class, gpu, named, Shares::ALL_WORK)? }
         }
-        Passes::Leases => unprobed::fit(capture, class, gpu, &named, Shares::of(capture, class))?,
+        Passes::Leases => unprobed::fit(capture, class, gpu, named, Shares::of(capture, class))?,
     };
+    // Under MPS, the runs beside antagonists have the power limit in them.
+    if spec.contention.is_none() {
+        spec.throttling =
+            throttling(capture, capture.runs_of(Kind::Solo).filter(|run| run.tenants[0].class == *class));
+    }
     if spec.batch {
         Workload::new(&spec)?;
         return Ok(spec);
@@ -63,6 +65,11 @@ pub fn fit(
     if let Some(index @ 1..) = spec.solo.iter().position(|solo| named.contains(&solo.rate)) {
         spec.default_rate = Some(spec.solo[index].rate);
         spec.solo[..=index].rotate_right(1);
+    }
+    // A named rate still counts where its run was unsteady, and so is not in the capture.
+    let is_missing = |rate: &Rate| capture.solos(class).all(|(solo, _)| solo.rate() != *rate);
+    if !named.is_empty() && named.iter().all(is_missing) {
+        spec.default_rate = named.iter().copied().reduce(|a, b| if b > a { b } else { a });
     }
     batching::keep_up(gpu, &mut spec);
     spec.corrections = corrections::fit(capture, gpu, Workload::new(&spec)?);

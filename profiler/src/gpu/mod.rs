@@ -81,14 +81,19 @@ pub trait Gpu: Sync {
     fn load(&self, builtin: Builtin) -> Result<Box<dyn Work>, GpuError>;
 
     fn probe(&self) -> Result<Box<dyn Probe>, GpuError>;
+
+    /// A workload that fills the GPU for about this long in each request. Like the probe, it needs only the driver.
+    fn neighbour(&self, length: Duration) -> Result<Box<dyn Work>, GpuError>;
 }
 
 pub trait Work {
     /// Serves one request, and returns when the host has its answer.
     fn serve(&mut self) -> Result<(), GpuError>;
 
-    /// The length of the last request by CUDA events. It is asked apart, so that asking is not timed.
-    fn gpu_ms(&self) -> Result<f64, GpuError>;
+    /// The length of the last request by CUDA events, if it has any. It is asked apart, so that asking is not timed.
+    fn gpu_ms(&self) -> Result<Option<f64>, GpuError> {
+        Ok(None)
+    }
 }
 
 pub trait Probe {

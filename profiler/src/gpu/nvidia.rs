@@ -2,7 +2,7 @@
 //!
 //! Watching goes through NVML, which makes no CUDA context: a worker that only drives a server is no tenant.
 
-use std::sync::Mutex;
+use std::{sync::Mutex, time::Duration};
 
 use itertools::Itertools;
 use nvml_wrapper::{
@@ -120,5 +120,9 @@ impl Gpu for Nvidia {
 
     fn probe(&self) -> Result<Box<dyn Probe>, GpuError> {
         cuda::probe(&self.identity.uuid)
+    }
+
+    fn neighbour(&self, length: Duration) -> Result<Box<dyn Work>, GpuError> {
+        cuda::neighbour(&self.identity.uuid, length)
     }
 }

@@ -12,16 +12,21 @@
 
 mod apply;
 pub mod copy;
-mod manifests;
+mod manifest;
 mod node;
 mod worker_job;
 
-use std::time::Duration;
+use std::{io, path::PathBuf, time::Duration};
 
-pub use apply::apply;
-use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
-use kube::{Api, Client, ResourceExt, api::PostParams};
+pub use apply::{Applied, apply};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client, api::PostParams};
+use manifest::{
+    ORDERS_FOLDER, PROFILING, Placement, for_each_container, list, orders_mount, our_container, remove,
+    replace_gpus,
+};
 pub use node::release;
+use serde_json::{Value, from_value, json};
 use tailgate_api::{node::Pool, units::Class};
 use tailgate_cluster::LiveError;
 use tokio::sync::mpsc::unbounded_channel;
@@ -29,11 +34,11 @@ use worker_job::WorkerJob;
 
 use crate::{
     experiment::{Conditions, Link, Member, Plan, PlanError, Site, SiteError},
-    workload::{Definition, Workload},
+    workload::Definition,
 };
 
-/// What a Secret holds at most.
-const MAX_WORKLOAD_BYTES: usize = 1 << 20;
+const CONTAINER: &str = "worker";
+const PROGRAM_FOLDER: &str = "/tailgate/bin";
 
 #[derive(Debug, thiserror::Error)]
 pub enum JobsError {
@@ -56,6 +61,16 @@ pub enum JobsError {
     NoImage(Class),
     #[error("the request bodies of {0} take more than 1 MiB, which is the limit in a cluster")]
     TooLarge(Class),
+    #[error(
+        "nothing was applied, since {name} would be replaced by a worse profile: {why}. Profile it again on a host with \
+         CPU to spare, at a rate that it keeps up with. To replace it all the same, run `kubectl apply -f {}`",
+        file.display()
+    )]
+    Worse { name: String, why: String, file: PathBuf },
+    #[error("cannot save the profile that would be replaced as {}", path.display())]
+    Save { path: PathBuf, source: io::Error },
+    #[error("cannot make the Job")]
+    Manifest(#[from] serde_json::Error),
     #[error(transparent)]
     Plan(#[from] PlanError),
 }
@@ -89,7 +104,7 @@ pub struct Jobs {
 impl Jobs {
     /// Takes the node. On failure, the cluster is left as it was.
     pub async fn open(client: Client, options: Options, plan: &mut Plan) -> Result<Self, JobsError> {
-        plan.definitions().try_for_each(check)?;
+        plan.definitions().try_for_each(|definition| stored(definition).map(drop))?;
         let (node_uid, pool) = node::describe(&client, &options.node, plan.sharing()).await?;
         plan.narrow(pool.replicas as usize)?;
         let own = || format!("tailgate-profile-{:05x}", rand::random::<u32>() >> 12);
@@ -112,23 +127,62 @@ impl Jobs {
         let exporter = node::check_idle(&self.client, &self.options.node).await?;
         self.options.dcgm_exporter = self.options.dcgm_exporter.take().or(exporter);
         if self.options.namespace.is_none() {
-            let (namespaces, step) =
-                (Api::all(self.client.clone()), format!("create namespace {}", self.namespace));
-            namespaces.create(&PostParams::default(), &self.own_namespace()).await.map_err(failed(step))?;
+            let namespace = from_value(
+                json!({"metadata": {"name": self.namespace, "labels": {PROFILING: self.node_uid}}}),
+            )?;
+            let created =
+                Api::<Namespace>::all(self.client.clone()).create(&PostParams::default(), &namespace).await;
+            created.map_err(failed(format!("create namespace {}", self.namespace)))?;
         }
         Ok(())
     }
+
+    /// The user's image runs as it is. An init container puts tailgate beside it, and the worker becomes the first
+    /// container's command, from where it starts the user's, exactly as on a GPU machine.
+    fn job(&self, name: &str, definition: &Definition) -> Value {
+        let Options { node, image, runtime_class, .. } = &self.options;
+        let container = definition
+            .image
+            .as_ref()
+            .map_or_else(|| our_container(CONTAINER, image), |own| json!({"image": own}));
+        let plain = json!({"spec": {"automountServiceAccountToken": false, "containers": [container]}});
+        let template = definition.template.as_ref().map_or(plain, |template| json!(template));
+        let placement =
+            Placement { name, label: &self.node_uid, node, runtime_class: runtime_class.as_deref() };
+        let mut job = manifest::job(&template, &placement);
+
+        let spec = &mut job["spec"]["template"]["spec"];
+        list(spec, "tolerations").push(json!({"operator": "Exists", "effect": "NoSchedule"}));
+        // One replica in all, or another container could become a tenant.
+        for_each_container(spec, |container| replace_gpus(container, None));
+        let (mut program, mut mounts) = ("tailgate".to_owned(), vec![orders_mount()]);
+        if definition.image.is_some() {
+            program = format!("{PROGRAM_FOLDER}/tailgate");
+            mounts.push(json!({"name": "tailgate-bin", "mountPath": PROGRAM_FOLDER}));
+            let mut copier = our_container("tailgate", image);
+            copier["command"] = json!(["tailgate", "worker", "--copy-to", program]);
+            copier["volumeMounts"] = json!(mounts[1..]);
+            list(spec, "initContainers").push(copier);
+            list(spec, "volumes").push(json!({"name": "tailgate-bin", "emptyDir": {}}));
+        }
+        if let Some(worker) = list(spec, "containers").first_mut() {
+            remove(worker, &["args"]);
+            worker["name"] = CONTAINER.into();
+            worker["command"] = json!([program, "worker", "--orders", ORDERS_FOLDER]);
+            worker["resources"]["limits"][&*self.pool.resource] = "1".into();
+            list(worker, "volumeMounts").extend(mounts);
+        }
+        job
+    }
 }
 
-fn check(definition: &Definition) -> Result<(), JobsError> {
-    let is_ours = matches!(definition.workload, Workload::Probe | Workload::Builtin(_));
-    if !is_ours && (definition.image.is_none() || definition.workload.is_already_running()) {
+fn stored(definition: &Definition) -> Result<String, JobsError> {
+    let workload = &definition.workload;
+    if !workload.is_tailgates() && (definition.image.is_none() || workload.is_already_running()) {
         return Err(JobsError::NoImage(definition.class.clone()));
     }
-    if serde_json::to_vec(&definition.workload).is_ok_and(|json| json.len() > MAX_WORKLOAD_BYTES) {
-        return Err(JobsError::TooLarge(definition.class.clone()));
-    }
-    Ok(())
+    // The folder of the user's file is not in the image.
+    worker_job::stored(definition, |program| program.folder = None)
 }
 
 impl Site for Jobs {
@@ -143,14 +197,9 @@ impl Site for Jobs {
     }
 
     async fn launch(&mut self, Member { definition, .. }: &Member) -> Result<Link, SiteError> {
-        let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
-        let name = secrets.create(&PostParams::default(), &self.secret(definition)?).await?.name_any();
-        let jobs = Api::<Job>::namespaced(self.client.clone(), &self.namespace);
-        jobs.create(&PostParams::default(), &self.job(&name, definition)?).await?;
-
+        let job = WorkerJob::new(self.client.clone(), &self.namespace, &definition.class, CONTAINER);
+        job.create(self.job(&job.name, definition), &stored(definition)?).await?;
         let ((orders, to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
-        let (client, namespace) = (self.client.clone(), self.namespace.clone());
-        let job = WorkerJob { client, namespace, name, container: manifests::CONTAINER };
         Ok(Link { orders, lines, run: None, ended: tokio::spawn(job.run(to_send, received)) })
     }
 }

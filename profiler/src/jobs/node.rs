@@ -16,10 +16,8 @@ use tailgate_cluster::{
     object::{NodeObject, PodObject},
 };
 
-use super::{JobsError, failed};
+use super::{JobsError, failed, manifest::PROFILING};
 
-/// As a taint, its value is the workers' namespace. As a label on what we create, the node's UID.
-pub const PROFILING: &str = "tailgate.dev/profiling";
 const DCGM_PORT: i32 = 9400;
 
 /// The node's UID, and its GPUs that are shared in this way.

@@ -1,4 +1,4 @@
-//! Talks to the worker of one Job: orders go to its pod's annotation, and reports come from its log.
+//! Starts one Job and talks to its worker: orders go to its pod's annotation, and reports come from its log.
 
 use std::time::Duration;
 
@@ -8,18 +8,25 @@ use k8s_openapi::api::{
     core::v1::{Event, Pod, PodStatus, Secret},
 };
 use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, LogParams, Patch, PatchParams},
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, LogParams, Patch, PatchParams, PostParams},
 };
-use serde_json::json;
+use serde_json::{Value, from_value, json};
+use tailgate_api::units::Class;
 use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender},
     time::{Instant, sleep, timeout},
 };
 
-use super::manifests::ORDER;
+use super::{JobsError, failed, manifest::ORDER};
+use crate::{
+    worker::orders::WORKLOAD_FILE,
+    workload::{Definition, Program},
+};
 
-const POLL: Duration = Duration::from_millis(200);
+/// What a Secret holds at most.
+const MAX_WORKLOAD_BYTES: usize = 1 << 20;
+pub const POLL: Duration = Duration::from_millis(200);
 /// How long a pod may go uncreated or unscheduled, and the API server unreachable.
 const TROUBLE_LIMIT: Duration = Duration::from_secs(45);
 /// A container that waits for one of these reasons will never start.
@@ -44,7 +51,36 @@ pub enum State {
     Ended(String, String),
 }
 
+/// A workload as its Secret holds it. Its headers may have keys in them, so it goes into no other object.
+pub fn stored(
+    Definition { class, workload, .. }: &Definition,
+    edit: impl FnMut(&mut Program),
+) -> Result<String, JobsError> {
+    let mut workload = workload.clone();
+    workload.program_mut().into_iter().for_each(edit);
+    let json = serde_json::to_string(&workload)?;
+    if json.len() > MAX_WORKLOAD_BYTES { Err(JobsError::TooLarge(class.clone())) } else { Ok(json) }
+}
+
 impl WorkerJob {
+    pub fn new(client: Client, namespace: &str, class: &Class, container: &'static str) -> Self {
+        let class = class.as_str().to_ascii_lowercase().replace(['_', '.'], "-");
+        let name = format!("profile-{class:.40}-{:05x}", rand::random::<u32>() >> 12);
+        Self { client, namespace: namespace.into(), name, container }
+    }
+
+    /// Creates the Job as it is, with any fields that are newer than tailgate, and then a Secret that it owns.
+    pub async fn create(&self, job: Value, workload: &str) -> Result<(), JobsError> {
+        let (resource, how) = (ApiResource::erase::<Job>(&()), PostParams::default());
+        let creating = |kind| failed(format!("create a {kind} in namespace {}", self.namespace));
+        let jobs = Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &resource);
+        let job = jobs.create(&how, &from_value(job)?).await.map_err(creating("Job"))?;
+        let metadata =
+            json!({"name": self.name, "labels": job.labels(), "ownerReferences": [job.owner_ref(&resource)]});
+        let secret = from_value(json!({"metadata": metadata, "stringData": {WORKLOAD_FILE: workload}}))?;
+        self.api::<Secret>().create(&how, &secret).await.map(drop).map_err(creating("Secret"))
+    }
+
     pub async fn run(self, mut orders: UnboundedReceiver<String>, lines: UnboundedSender<String>) {
         tokio::select! {
             () = self.forward(&mut orders) => {}
@@ -67,9 +103,7 @@ impl WorkerJob {
         }
     }
 
-    pub fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(
-        &self,
-    ) -> Api<K> {
+    pub fn api<K: Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 

@@ -28,7 +28,9 @@ use crate::{
 /// Every latency of every profiled tenant. A neighbour without a profile counts as always busy.
 pub fn check(capture: &Capture, catalog: &Catalog, setup: &GpuSetup, percentile: Percentile) -> Vec<Check> {
     let Some(gpu) = catalog.gpu(setup) else { return Vec::new() };
-    let (predictor, solos) = (Predictor::default(), repeats(capture, Kind::Solo));
+    let (predictor, (steady, _)) = (Predictor::default(), capture.steady());
+    // A stall is no baseline, unless nothing else is left of a run.
+    let solos = [repeats(&steady, Kind::Solo), repeats(capture, Kind::Solo)].concat();
     let mut checks = Vec::new();
     for mix in mixes(capture, catalog, setup) {
         for ((index, tenant), metric) in mix.tenants().cartesian_product(Metric::ALL) {

@@ -167,8 +167,13 @@ pub fn serve(
     match work() {
         Ok(()) | Err(WorkerError::Quit) => true,
         Err(error) => {
+            let report = if matches!(error, WorkerError::NotOpenAi(_)) {
+                Report::WrongRequest
+            } else {
+                Report::Failed
+            };
             // If this cannot be written, nobody is left to tell.
-            let _ = output.lock().send(Report::Failed(error.to_string()));
+            let _ = output.lock().send(report(error.to_string()));
             false
         }
     }

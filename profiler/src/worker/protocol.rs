@@ -71,6 +71,8 @@ pub enum Report {
     Done(Done),
     /// The worker's last line.
     Failed(String),
+    /// The same, where the fault lies in the request that it was told to send.
+    WrongRequest(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,10 @@
 //! A loaded workload, and how each kind spends a run.
 
-use std::{net::TcpListener, sync::Arc, time::Instant};
+use std::{
+    net::TcpListener,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use nix::sys::signal::Signal;
 use tailgate_api::units::milliseconds;
@@ -9,7 +13,7 @@ use super::{
     Context, Done, Log, Report, RunOrder, WorkerError, http::Caller, pace::Pace, program::Running, watch,
 };
 use crate::{
-    capture::Request,
+    capture::{Neighbour, Request},
     gpu::{Probe, Work},
     workload::{Program, Workload},
 };
@@ -18,6 +22,9 @@ use crate::{
 const STEADY_SAMPLES: u32 = 20;
 /// One whose memory keeps growing is taken as it is, after this many busy samples.
 const UNSTEADY_SAMPLES: u32 = 200;
+/// The busy neighbour fills many quanta between its syncs, and the light one a quarter of one.
+const BUSY_REQUEST: Duration = Duration::from_millis(50);
+const LIGHT_REQUEST: Duration = Duration::from_micros(500);
 
 pub enum Tenant {
     Probe(Box<dyn Probe>),
@@ -39,6 +46,8 @@ impl Tenant {
         };
         Ok(match workload {
             Workload::Probe => Self::Probe(context.gpu.probe()?),
+            Workload::Neighbour(Neighbour::Busy) => Self::Builtin(context.gpu.neighbour(BUSY_REQUEST)?),
+            Workload::Neighbour(Neighbour::Light) => Self::Builtin(context.gpu.neighbour(LIGHT_REQUEST)?),
             Workload::Builtin(builtin) => Self::Builtin(context.gpu.load(builtin)?),
             Workload::Server(server) => {
                 let port = free_port()?;
@@ -76,7 +85,7 @@ impl Tenant {
                     let start_ms = if pace.is_back_to_back() { arrival_ms } else { pace.clock.now_ms() };
                     work.serve()?;
                     let end_ms = pace.clock.now_ms();
-                    let gpu_ms = Some(work.gpu_ms()?);
+                    let gpu_ms = work.gpu_ms()?;
                     log.add(Request { arrival_ms, start_ms, end_ms, gpu_ms, tokens_ms: Vec::new() });
                 }
             }

@@ -7,7 +7,10 @@ use tailgate_cluster::shipped::BUILTIN;
 use tailgate_yield::Role;
 
 use super::{Builtin, Definition, Workload, WorkloadError};
-use crate::{capture::PROBE, experiment::Member};
+use crate::{
+    capture::{Neighbour, PROBE},
+    experiment::Member,
+};
 
 #[derive(Debug, Default)]
 pub struct Catalogue(Vec<Arc<Definition>>);
@@ -20,6 +23,9 @@ impl Catalogue {
             Some(known) if *known == definition => Ok(known),
             Some(_) => refused("two different workloads have this class"),
             None if definition.class.as_str() == PROBE => refused("this class is kept for tailgate's probe"),
+            None if Neighbour::named(&definition.class).is_some() => {
+                refused("this class is kept for tailgate's checks")
+            }
             None => {
                 let definition = Arc::new(definition);
                 self.0.push(definition.clone());

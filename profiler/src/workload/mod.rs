@@ -19,6 +19,8 @@ use tailgate_api::{
     units::{Class, ParseError},
 };
 
+use crate::capture::Neighbour;
+
 /// In a command or a URL, stands for a free port, so that several copies of a server can run side by side.
 pub const PORT: &str = "{port}";
 
@@ -62,6 +64,7 @@ impl Definition {
 #[serde(rename_all = "camelCase")]
 pub enum Workload {
     Probe,
+    Neighbour(Neighbour),
     Builtin(Builtin),
     Server(Server),
     Batch(Program),
@@ -78,7 +81,7 @@ impl Workload {
 
     fn program(&self) -> Option<&Program> {
         match self {
-            Self::Probe | Self::Builtin(_) => None,
+            Self::Probe | Self::Neighbour(_) | Self::Builtin(_) => None,
             Self::Server(server) => server.program.as_ref(),
             Self::Batch(program) => Some(program),
         }
@@ -86,10 +89,15 @@ impl Workload {
 
     pub fn program_mut(&mut self) -> Option<&mut Program> {
         match self {
-            Self::Probe | Self::Builtin(_) => None,
+            Self::Probe | Self::Neighbour(_) | Self::Builtin(_) => None,
             Self::Server(server) => server.program.as_mut(),
             Self::Batch(program) => Some(program),
         }
+    }
+
+    /// It runs in the worker itself, and holds nothing of the user's.
+    pub fn is_tailgates(&self) -> bool {
+        matches!(self, Self::Probe | Self::Neighbour(_) | Self::Builtin(_))
     }
 
     /// A server that somebody else has started.

@@ -22,7 +22,9 @@ use serde_json::{Value, json};
 use tailgate_api::units::Metric;
 use tailgate_profiler::{
     capture::{Kind, Run},
-    summary::{Summary, short_runs},
+    experiment::Event,
+    steady::Unsteady,
+    summary::{Summary, run_title, short_runs},
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -85,6 +87,45 @@ async fn a_named_rate_is_marked_and_also_run_beside_the_probe() {
     assert!(!find(&capture, Kind::Turns, "a@41 + probe").tenants[1].pauses.is_empty());
     let short = short_runs(&capture);
     assert!(short.len() == 1 && short[0].ends_with("takes 368: that is --max-time 10s"), "{short:?}");
+}
+
+#[tokio::test]
+async fn a_named_rate_is_checked_beside_two_neighbours_unless_they_cannot_load() {
+    let url = serve(Router::new().route("/", get(|| sleep(Duration::from_millis(10))))).await;
+    let (yaml, roomy, full) = (format!("{{class: a, url: '{url}'}}"), Bench::new(), Bench::new());
+    fs::write(full.path("GPU-a/full"), "").unwrap();
+    let (checked, unchecked) = tokio::join!(roomy.run(&yaml, "a@41"), full.run(&yaml, "a@41"));
+    let (checked, unchecked) = (checked.unwrap(), unchecked.unwrap());
+    let titles = checked.checks.iter().map(run_title).collect_vec();
+    assert_eq!(titles, ["a@41 + busy-neighbour@max", "a@41 + light-neighbour@200"]);
+    assert!(checked.checks.iter().flat_map(|run| &run.tenants).all(|tenant| !tenant.requests.is_empty()));
+    assert_eq!(checked.runs_of(Kind::Mix).count(), 0, "a check is never scored");
+    assert!(unchecked.checks.is_empty() && unchecked.runs_of(Kind::Turns).count() == 3);
+}
+
+#[tokio::test]
+async fn a_run_with_a_stall_is_measured_again() {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let compiles_once = move || async move {
+        sleep(Duration::from_millis(if asked.fetch_add(1, Ordering::Relaxed) == 30 { 500 } else { 5 })).await;
+    };
+    let (url, mut bench) = (serve(Router::new().route("/", get(compiles_once))).await, Bench::new());
+    bench.timing.longest = Duration::from_millis(1500);
+    let (plan, mut causes) = (bench.plan(&format!("{{class: a, url: '{url}'}}"), "a"), Vec::new());
+    let tell = |event| match event {
+        Event::Repeats { cause, .. } => causes.push(cause),
+        Event::Saved { title, .. } if title == "a@max alone" => bench.interrupt.cancel(),
+        _ => {}
+    };
+    bench.run_at(&mut bench.local(), plan, tell).await.unwrap_err();
+    assert!(matches!(causes[0], Unsteady::Stalled { longest_ms: 500.0.. }), "{causes:?}");
+    let capture = bench.capture();
+    assert!(
+        find(&capture, Kind::Solo, "a@max").tenants[0]
+            .requests
+            .iter()
+            .all(|request| request.response_ms() < 500.0)
+    );
 }
 
 #[tokio::test]

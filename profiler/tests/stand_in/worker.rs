@@ -1,7 +1,8 @@
 //! The real worker on a pretend GPU: `stand-in-worker FOLDER [ORDERS]`.
 //!
 //! The folder is the GPU, and its name the UUID. A file in it, named by a process id, is that process's
-//! context, and holds its memory in MiB. A request sleeps for as many microseconds as its `size`.
+//! context, and holds its memory in MiB. A request sleeps for as many microseconds as its `size`. With a file named
+//! `full`, no neighbour loads.
 
 use std::{
     env, fs, io,
@@ -69,6 +70,14 @@ impl Gpu for Pretend {
         self.take_memory(500)?;
         Ok(Box::new(Sleeper(Duration::from_millis(2))))
     }
+
+    fn neighbour(&self, length: Duration) -> Result<Box<dyn Work>, GpuError> {
+        if self.folder.join("full").exists() {
+            return Err(GpuError::NoDevice(self.identity.uuid.clone()));
+        }
+        self.take_memory(650)?;
+        Ok(Box::new(Sleeper(length)))
+    }
 }
 
 struct Sleeper(Duration);
@@ -79,8 +88,8 @@ impl Work for Sleeper {
         Ok(())
     }
 
-    fn gpu_ms(&self) -> Result<f64, GpuError> {
-        Ok(self.0.as_secs_f64() * 1e3)
+    fn gpu_ms(&self) -> Result<Option<f64>, GpuError> {
+        Ok(Some(self.0.as_secs_f64() * 1e3))
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use tailgate_profiler::{
     experiment::{self, Ended, Plan},
     fit::Profiles,
-    jobs::{self, Jobs, Options},
+    jobs::{self, Applied, Jobs, Options},
 };
 
 use crate::{args::ClusterArgs, output};
@@ -39,7 +39,7 @@ pub struct Args {
     /// Start the copy of KIND/NAME without asking.
     #[arg(short, long)]
     pub yes: bool,
-    /// Put the fitted profiles into the cluster.
+    /// Put the fitted profiles into the cluster. Those that they replace are saved in the folder of --out.
     #[arg(long)]
     pub apply: bool,
     /// Measure nothing: remove the taint and the Jobs that a killed run has left on --node.
@@ -100,9 +100,13 @@ impl Args {
         Ok(())
     }
 
-    pub async fn apply(&self, profiles: &Profiles) -> anyhow::Result<()> {
-        for name in jobs::apply(&self.connection.connect().await?, profiles).await? {
-            output::aside(format_args!("{name} applied"));
+    pub async fn apply(&self, profiles: &Profiles, folder: &Path) -> anyhow::Result<()> {
+        for Applied { name, replaced } in
+            jobs::apply(&self.connection.connect().await?, profiles, folder).await?
+        {
+            let saved =
+                replaced.map(|path| format!("; the one that it replaces is saved as {}", path.display()));
+            output::aside(format_args!("{name} applied{}", saved.unwrap_or_default()));
         }
         Ok(())
     }

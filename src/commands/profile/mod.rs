@@ -82,7 +82,7 @@ fn report(args: &Args, capture: &Capture, folder: &Path) -> anyhow::Result<()> {
 async fn make_profiles(args: &Args, capture: &Capture, folder: &Path) -> anyhow::Result<Profiles> {
     let profiles = results::write_profiles(capture, folder)?;
     if args.cluster.apply {
-        args.cluster.apply(&profiles).await?;
+        args.cluster.apply(&profiles, folder).await?;
     }
     Ok(profiles)
 }

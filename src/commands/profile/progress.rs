@@ -30,6 +30,10 @@ pub fn show() -> impl FnMut(Event) {
                     say(format!("warning: {warning}"));
                 }
             }
+            Event::Repeats { title, cause } => {
+                say(format!("         {title}: {cause}, so it is measured again"))
+            }
+            Event::Unchecked(why) => say(format!("warning: a check of the profile is left out: {why}")),
             Event::FellBehind(title) => {
                 say(format!("         {title}: it falls behind, so this is its limit"))
             }

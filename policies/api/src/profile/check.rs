@@ -51,6 +51,7 @@ pub fn check_workload(spec: &WorkloadProfileSpec) -> Result<(), ProfileError> {
     within("wakeUp.halfAfterMs", spec.wake_up.map(|wake| wake.half_after_ms), 0.001..=HOUR_MS)?;
     within("wakeUp.launchShare", spec.wake_up.map(|wake| wake.launch_share), 0.0..=1.0)?;
     within("timeToYieldMs", spec.time_to_yield_ms, 0.0..=HOUR_MS)?;
+    within("throttling", spec.throttling, 1.0..=10.0)?;
     within("widening", spec.widening, 1.0..=1000.0)?;
     at_most("solo", Some(spec.solo.len()), MAX_EVIDENCE)?;
     at_most("mixes", Some(spec.mixes.len()), MAX_EVIDENCE)?;

@@ -82,6 +82,10 @@ pub struct WorkloadProfileSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 3_600_000))]
     pub time_to_yield_ms: Option<f64>,
+    /// How many times slower the GPU's clock was, at its limit of power or heat, while this kept it busy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 10))]
+    pub throttling: Option<f64>,
     /// How much other MPS clients slow it, and it them. An MPS profile has this, and no other does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contention: Option<Contention>,

@@ -22,12 +22,14 @@ pub(crate) enum Case {
 pub(super) struct Scale {
     /// Each request is cut to one part in this many; see [`Demand::shrink_for`].
     pub shrink: f64,
+    /// What a lower clock multiplies the GPU work of a paced tenant by.
+    pub clock: f64,
     /// What other MPS clients do to its passes.
     pub slowdown: Slowdown,
 }
 
 impl Scale {
-    pub const NONE: Self = Self { shrink: 1.0, slowdown: Slowdown::NONE };
+    pub const NONE: Self = Self { shrink: 1.0, clock: 1.0, slowdown: Slowdown::NONE };
 }
 
 /// One pass.
@@ -66,7 +68,7 @@ const ALWAYS_AWAKE: WakeUp = WakeUp { extra_ms: 0.0, half_after_ms: 1.0, launch_
 impl Demand {
     pub fn of(tenant: &Tenant, case: Case, scale: Scale) -> Self {
         let Some(workload) = &tenant.workload else { return Self::endless() };
-        let Scale { shrink, slowdown } = scale;
+        let Scale { shrink, slowdown, .. } = scale;
         let doubt = |pass| match case {
             Case::Likely => Doubt::NONE,
             Case::Worst => Doubt::about(workload, pass, tenant.rate),
@@ -139,7 +141,9 @@ impl Passes {
         Self { shapes: Table::of(&pass.service_ms, shape), longest_share: 1.0, launch_share: 0.0 }
     }
 
-    fn of(pass: &Pass, rate: Rate, doubt: Doubt, Scale { shrink, slowdown }: Scale, timer_ms: f64) -> Self {
+    fn of(pass: &Pass, rate: Rate, doubt: Doubt, scale: Scale, timer_ms: f64) -> Self {
+        let Scale { shrink, clock, slowdown } = scale;
+        let clock = if rate == Rate::MAX { 1.0 } else { clock };
         let back_to_back = pass.back_to_back_ms.as_ref().filter(|_| rate == Rate::MAX);
         let work_ms = |service_ms: f64| match doubt.outliers {
             Some((beyond_ms, share)) if service_ms > beyond_ms => {
@@ -148,7 +152,7 @@ impl Passes {
             _ => pass.work_in(service_ms),
         };
         let shape = |service_ms| PassShape {
-            work_ms: work_ms(service_ms) * doubt.work * slowdown.usual / shrink,
+            work_ms: work_ms(service_ms) * doubt.work * clock * slowdown.usual / shrink,
             host_ms: (service_ms - work_ms(service_ms) - timer_ms).max(0.0) * doubt.host / shrink,
             segments: (pass.segments_in(service_ms) * doubt.segments / shrink).clamp(1.0, 1e9),
         };

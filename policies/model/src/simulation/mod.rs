@@ -14,12 +14,14 @@
 //! | Batch command (`demand`) | Repeats the turns and idle time of its heaviest phase. If another run shows a heavier phase, it is always busy | The probe, in windows of 200 ms; the GPU's utilisation alone |
 //! | Unknown tenant (`demand`) | Takes every quantum in full | |
 //! | Yielding job (`jobs`) | Has no seat in the round. It finishes a stretch of work when a server returns | Its time to yield |
+//! | Power limit (`clock`) | Work takes longer, as far as the neighbours fill the GPU | The GPU's clock in the solo runs |
 //! | MPS (`contention`) | No turns: neighbours make each pass longer | Runs beside antagonists |
 //!
 //! A seldom subject is sampled (`watch`), and the quiet time of rare neighbours is skipped (`rare`). So the cost of a
 //! simulation does not depend on the rates.
 
 mod arrivals;
+mod clock;
 pub(super) mod contention;
 mod demand;
 mod float;
@@ -113,17 +115,21 @@ pub(super) struct Enough {
 impl<'a> Simulation<'a> {
     pub fn new(gpu: &'a Gpu, subject: &'a Tenant, neighbours: &[Seat<'a>], case: Case) -> Self {
         let shrink = subject.workload.as_ref().map_or(1.0, |workload| Demand::shrink_for(workload, gpu));
+        let clock = clock::slowdown(subject, neighbours, case);
         let (neighbours, times_to_yield_ms) = seats_and_jobs(gpu, subject, neighbours);
         let (slowdown, neighbours) = match gpu.spec.setup.sharing.mps_replicas() {
             Some(replicas) => (contention::slowdown(replicas, subject, &neighbours, case), Vec::new()),
             None => (Some(Slowdown::NONE), neighbours),
         };
-        let scale = Scale { shrink, slowdown: slowdown.unwrap_or(Slowdown::NONE) };
+        let scale = Scale { shrink, clock, slowdown: slowdown.unwrap_or(Slowdown::NONE) };
         let mut tenants = vec![(subject, Demand::of(subject, case, scale))];
         let mut seats = Vec::from([Range { start: 0, end: 1 }]);
         for seat in neighbours {
             seats.push(tenants.len()..tenants.len() + seat.len());
-            tenants.extend(seat.into_iter().map(|tenant| (tenant, Demand::of(tenant, case, Scale::NONE))));
+            tenants.extend(
+                seat.into_iter()
+                    .map(|tenant| (tenant, Demand::of(tenant, case, Scale { clock, ..Scale::NONE }))),
+            );
         }
         let is_bounded = slowdown.is_some();
         Self { gpu, case, tenants, seats, times_to_yield_ms, shrink, is_bounded, steps: 0, ceiling_ms: None }

@@ -149,3 +149,20 @@ fn the_bound_does_not_count_on_host_time_hiding_in_the_wait() {
     assert_near(estimate_ms(prediction), 0.8 + 8.0 * gpu().round_ms(1), 0.01);
     assert!(upper_ms(prediction) > 0.8 + 8.0 * (2.0 + gpu().round_ms(1) / 2.0), "{prediction:?}");
 }
+
+#[test]
+fn at_the_power_limit_a_servers_work_takes_longer_as_far_as_its_neighbours_fill_the_gpu() {
+    let (cool, job) = (invented("20", json!({})), |fields| {
+        at(&invented("50", fields), "max").yielding(Some(Default::default()))
+    });
+    let (server, hot) = (at(&cool, 0.01).signalling(), json!({"throttling": 1.2}));
+    let [beside_cool, beside_hot] =
+        [json!({}), hot.clone()].map(|fields| estimate_ms(p99(&server, &[job(fields)])));
+    assert_near(beside_hot / beside_cool, 1.2, 0.01);
+
+    let [cool, hot] = [cool.clone(), detailed(&cool, hot)].map(|workload| at(&workload, 0.01));
+    let ratio = |neighbours: &[Tenant]| upper_ms(p99(&hot, neighbours)) / upper_ms(p99(&cool, neighbours));
+    assert_eq!(ratio(&[]), 1.0);
+    assert_near(ratio(&mix("fft@10")), 1.0, 0.02);
+    assert_near(ratio(&busy(1)), 1.2, 0.05);
+}

@@ -1,6 +1,6 @@
 //! The built-in workloads and the probe, on CUDA. This is the only unsafe code in tailgate.
 //!
-//! TemplateSpec are a hash of their own position, made on the GPU. So loading takes no upload, and the host can
+//! Inputs are a hash of their own position, made on the GPU. So loading takes no upload, and the host can
 //! work out any single result again to check it.
 #![allow(unsafe_code)]
 
@@ -9,10 +9,11 @@ mod decode;
 mod fft;
 mod gemm;
 mod kernels;
+mod neighbour;
 mod probe;
 mod search;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use cudarc::driver::{
     self, CudaContext, CudaEvent, CudaFunction, CudaSlice, CudaStream, DevicePtr, LaunchConfig,
@@ -69,6 +70,10 @@ pub fn probe(uuid: &str) -> Result<Box<dyn Probe>, GpuError> {
     Ok(Box::new(probe::Spinner::new(open(uuid)?)?))
 }
 
+pub fn neighbour(uuid: &str, length: Duration) -> Result<Box<dyn Work>, GpuError> {
+    Ok(Box::new(neighbour::Sweeper::new(open(uuid)?, length)?))
+}
+
 struct Timed {
     request: Box<dyn Request>,
     start: CudaEvent,
@@ -84,8 +89,8 @@ impl Work for Timed {
         Ok(self.end.synchronize()?)
     }
 
-    fn gpu_ms(&self) -> Result<f64, GpuError> {
-        Ok(self.start.elapsed_ms(&self.end)?.into())
+    fn gpu_ms(&self) -> Result<Option<f64>, GpuError> {
+        Ok(Some(self.start.elapsed_ms(&self.end)?.into()))
     }
 }
 

@@ -27,7 +27,7 @@ use tailgate_cluster::{
 use tailgate_verdict::{site::Site, world::NodeState};
 
 use super::{CopyError, Original, POLL};
-use crate::jobs::{failed, node::PROFILING};
+use crate::jobs::{failed, manifest::PROFILING};
 
 /// How often to try a call that may conflict with a write of the server's, or come before its watch has caught up.
 const TRIES: usize = 20;

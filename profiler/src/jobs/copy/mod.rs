@@ -14,10 +14,10 @@ mod trouble;
 
 use std::{path::Path, time::Duration};
 
-use k8s_openapi::api::{apps::v1::Deployment, batch::v1::Job, core::v1::Secret};
+use k8s_openapi::api::{apps::v1::Deployment, batch::v1::Job};
 use kube::{
-    Api, Client, Resource,
-    api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
+    Api, Client,
+    api::{Patch, PatchParams},
 };
 pub use loan::Loan;
 use manifest::SIDECAR;
@@ -34,23 +34,19 @@ pub use target::Target;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    JobsError, MAX_WORKLOAD_BYTES, failed,
-    worker_job::{State, WorkerJob},
+    JobsError, failed,
+    worker_job::{POLL, State, WorkerJob, stored},
 };
 use crate::{
     experiment::{self, Ended, Event, ExperimentError, Plan},
-    worker::orders::WORKLOAD_FILE,
-    workload::{Workload, WorkloadError},
+    workload::WorkloadError,
 };
 
 /// How long the copy outlives a command that was killed.
 const LEASE: Duration = Duration::from_secs(30);
-const POLL: Duration = Duration::from_millis(200);
 /// After this long, a copy counts as failed if the agent has not reported its GPU, or if the kubelet warns of it and
 /// its workers have not started.
 const START_LIMIT: Duration = Duration::from_secs(90);
-/// The same for a warning that something is not found, such as a Secret. Waiting seldom mends that.
-const MISSING_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CopyError {
@@ -78,7 +74,7 @@ pub enum CopyError {
     NoneIdle(String, String),
     #[error("{0} is idle, but {1}")]
     Unusable(String, String),
-    /// The GPU is not the copy's alone.
+    /// The copy has ended, or the GPU is no longer its alone.
     #[error("{0}")]
     Lost(String),
     #[error("the copy did not start: {0}")]
@@ -124,9 +120,7 @@ pub struct WorkloadCopy {
 
 impl WorkloadCopy {
     pub fn new(client: Client, original: Original, loan: Loan, options: CopyOptions) -> Self {
-        let class = original.class.as_str().replace(['_', '.'], "-");
-        let name = format!("profile-{class:.40}-{:05x}", rand::random::<u32>() >> 12);
-        let job = WorkerJob { client, namespace: original.pod.namespace().into(), name, container: SIDECAR };
+        let job = WorkerJob::new(client, original.pod.namespace(), &original.class, SIDECAR);
         Self { original, loan, options, job, began: Instant::now() }
     }
 
@@ -147,7 +141,7 @@ impl WorkloadCopy {
             let (mut site, relay) = Sidecar::new(&self.job, &self.options);
             let mut trouble = None;
             let stop = async {
-                trouble = tokio::select! { () = interrupt => None, why = relay => Some(why), why = self.watch(&uid) => Some(why) };
+                trouble = tokio::select! { () = interrupt => None, why = relay => Some(CopyError::Lost(why)), why = self.watch(&uid) => Some(why) };
             };
             let mut ended = experiment::run(&mut site, plan, folder, tell, stop).await;
             if let Some(error) = self.explain(trouble, &ended.result).await {
@@ -163,28 +157,13 @@ impl WorkloadCopy {
 
     /// Returns the pod's UID once it is known to have the GPU.
     async fn start(&self, plan: &Plan) -> Result<Name, CopyError> {
-        let (WorkerJob { client, namespace, name, .. }, how) = (&self.job, PostParams::default());
         let own = plan.definitions().find(|definition| definition.class == self.original.class);
-        let mut workload = own.map(|definition| definition.workload.clone());
-        if let Some(program) = workload.as_mut().and_then(Workload::program_mut) {
-            program.command.clear();
-        }
-        let workload = serde_json::to_string(&workload)?;
-        if workload.len() > MAX_WORKLOAD_BYTES {
-            return Err(JobsError::TooLarge(self.original.class.clone()).into());
-        }
+        // The workload's own container starts its command.
+        let workload =
+            own.map(|own| stored(own, |program| program.command.clear())).transpose()?.unwrap_or_default();
+        self.job.create(self.original.job(&self.job.name, &self.loan, &self.options), &workload).await?;
 
-        let jobs = Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Job>(&()));
-        let job: DynamicObject = from_value(self.original.job(name, &self.loan, &self.options))?;
-        let job = jobs
-            .create(&how, &job)
-            .await
-            .map_err(failed(format!("create a Job in namespace {namespace}")))?;
-        let owner = job.owner_ref(&ApiResource::erase::<Job>(&()));
-        let secret = json!({"metadata": {"name": name, "ownerReferences": [owner]}, "stringData": {WORKLOAD_FILE: workload}});
-        let secret = self.job.api::<Secret>().create(&how, &from_value(secret)?).await;
-        secret.map_err(failed(format!("create a Secret in namespace {namespace}")))?;
-
+        let client = &self.job.client;
         let mut uid = None;
         loop {
             let state = self.job.state(uid.is_some()).await.map_err(failed("read the copy's pod"))?;

@@ -7,7 +7,7 @@ use serde_json::{Value, from_value, json};
 use tailgate_api::{Labels, budget::Selector};
 
 use super::{Original, original::items};
-use crate::jobs::node::PROFILING;
+use crate::jobs::manifest::PROFILING;
 
 /// Volumes that hold nothing which outlasts the pod, or that are listed in another way.
 const HARMLESS: [&str; 8] =

@@ -11,7 +11,6 @@ use crate::{
     experiment::{Conditions, Link, Member, Site, SiteError},
     jobs::worker_job::WorkerJob,
     worker::{Assignment, Assignments, Tail},
-    workload::Workload,
 };
 
 pub struct Sidecar {
@@ -84,8 +83,7 @@ impl Site for Sidecar {
         let ((orders, mut to_send), (received, lines)) = (unbounded_channel(), unbounded_channel());
         shared.lock().readers.insert(number, received);
         // The user's workload may hold keys, so it goes in the Secret and not in the annotation.
-        let is_ours = !matches!(definition.workload, Workload::Server(_) | Workload::Batch(_));
-        let workload = is_ours.then(|| definition.workload.clone());
+        let workload = definition.workload.is_tailgates().then(|| definition.workload.clone());
         shared.lock().set(number, Some(Assignment { workload: workload.clone(), order: None }));
         let ended = tokio::spawn(async move {
             while let Some(order) = to_send.recv().await {

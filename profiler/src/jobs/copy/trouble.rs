@@ -10,7 +10,7 @@ use kube::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::{CopyError, LEASE, MISSING_LIMIT, START_LIMIT, WorkloadCopy, manifest::SIDECAR};
+use super::{CopyError, LEASE, START_LIMIT, WorkloadCopy, manifest::SIDECAR};
 use crate::{
     experiment::ExperimentError,
     jobs::worker_job::{State, read_state},
@@ -18,38 +18,42 @@ use crate::{
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// The kubelet has tried a mount this often after about 15 s. What it needs, such as a Secret, is then missing.
+const MOUNT_ATTEMPTS: i32 = 6;
 
 impl WorkloadCopy {
     /// Returns why the experiment cannot go on.
-    pub(super) async fn watch(&self, uid: &str) -> String {
+    pub(super) async fn watch(&self, uid: &str) -> CopyError {
         let mut checked = Instant::now();
         loop {
             sleep(CHECK_EVERY).await;
             match self.loan.check(&self.job.client, uid).await {
                 Ok(_) => checked = Instant::now(),
                 Err(CopyError::Jobs(_)) if checked.elapsed() < LEASE => {}
-                Err(error) => return error.to_string(),
+                Err(error) => return error,
             }
             let Ok(Some(pod)) = self.job.pod().await else { continue };
             if let Some((_, how)) = self.ended_container(&pod) {
-                return how;
+                return CopyError::Lost(how);
             }
             // The workers go on running beside a container that cannot start.
             if let State::Ended(_, why) =
                 read_state(pod.name_any(), pod.status.clone().unwrap_or_default(), SIDECAR)
             {
-                return why;
+                return CopyError::Lost(why);
             }
             let sidecar = statuses(&pod).find(|status| status.name == SIDECAR);
             if sidecar.is_some_and(|sidecar| sidecar.restart_count > 0) {
-                return format!("container {SIDECAR} has restarted");
+                return CopyError::Lost(format!("container {SIDECAR} has restarted"));
             }
             let has_started = sidecar.is_some_and(|sidecar| sidecar.container_id.is_some());
-            if let (false, true) = (has_started, self.began.elapsed() > MISSING_LIMIT)
-                && let Some(warning) = self.last_warning(&pod).await
-                && (warning.contains("not found") || self.began.elapsed() > START_LIMIT)
-            {
-                return CopyError::NoStart(warning).to_string();
+            let is_hopeless = |warning: &Event| {
+                let cannot_mount =
+                    warning.reason.as_deref() == Some("FailedMount") && warning.count >= Some(MOUNT_ATTEMPTS);
+                cannot_mount || self.began.elapsed() > START_LIMIT
+            };
+            if !has_started && let Some(warning) = self.last_warning(&pod).await.filter(is_hopeless) {
+                return CopyError::NoStart(warning.message.unwrap_or_default());
             }
         }
     }
@@ -69,24 +73,27 @@ impl WorkloadCopy {
         ends.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, name, how)| (name, how))
     }
 
-    async fn last_warning(&self, pod: &Pod) -> Option<String> {
+    async fn last_warning(&self, pod: &Pod) -> Option<Event> {
         let about =
             ListParams::default().fields(&format!("involvedObject.name={},type=Warning", pod.name_any()));
         let events = self.job.api::<Event>().list(&about).await.ok()?;
         // The workers' startup probe fails on purpose.
         let warnings = events.into_iter().filter(|event| event.reason.as_deref() != Some("Unhealthy"));
-        warnings.max_by_key(|event| event.last_timestamp.clone())?.message
+        warnings.max_by_key(|event| event.last_timestamp.clone())
     }
 
     /// The failure with the workload's own last lines. `None` where those have nothing to add.
     pub(super) async fn explain(
         &self,
-        trouble: Option<String>,
+        trouble: Option<CopyError>,
         result: &Result<(), ExperimentError>,
     ) -> Option<ExperimentError> {
         let class = &self.original.class;
         let why = match (trouble, result) {
-            (Some(trouble), _) => trouble,
+            (Some(trouble @ CopyError::NoStart(_)), _) => {
+                return Some(ExperimentError::Worker(class.clone(), trouble.to_string()));
+            }
+            (Some(trouble), _) => trouble.to_string(),
             (None, Err(ExperimentError::Worker(whose, why))) if whose == class => why.clone(),
             (None, Err(error @ ExperimentError::Silent(..))) => error.to_string(),
             _ => return None,
@@ -105,15 +112,11 @@ impl WorkloadCopy {
             let params = LogParams { container, tail_lines: Some(100), ..LogParams::default() };
             let log = match params.container {
                 Some(_) => self.job.api::<Pod>().logs(&pod.name_any(), &params).await.unwrap_or_default(),
-                None => {
-                    self.last_warning(&pod).await.filter(|warning| !why.contains(warning)).unwrap_or_default()
-                }
+                None => self.last_warning(&pod).await.and_then(|warning| warning.message).unwrap_or_default(),
             };
             log.lines().for_each(|line| lines.push(line));
             cause = how;
         }
-        // An error that asks for --body is about the request, and the log would only bury it.
-        let lines = if why.contains("--body") { Tail::default() } else { lines };
         Some(ExperimentError::Worker(class.clone(), format!("{}{lines}", cause.unwrap_or(why))))
     }
 }
