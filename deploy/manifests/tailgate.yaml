@@ -54,7 +54,6 @@ data:
       image: tailgate:0.2.0
       imagePullSecrets: []
       priorityClassName: system-node-critical
-    maxBusyPerGpu: 0
     mode: Enforce
     movesPerMinute: 10
     namespaceBounds: {}
@@ -82,6 +81,8 @@ metadata:
     app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  # A bound volume rules nodes out.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   # Patches write verdicts, lift gates and nominate nodes. The admission policy below allows nothing else.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -149,14 +150,14 @@ metadata:
     app.kubernetes.io/name: tailgate
     app.kubernetes.io/version: "0.2.0"
 rules:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, pods, persistentvolumeclaims, persistentvolumes], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
   # `advise pack` counts the Jobs that are queued, and with --at-peak the pods that autoscalers would add.
-  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 ---
@@ -171,7 +172,7 @@ metadata:
     app.kubernetes.io/name: tailgate
     app.kubernetes.io/version: "0.2.0"
 rules:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, pods, persistentvolumeclaims, persistentvolumes], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
@@ -635,6 +636,37 @@ webhooks:
     timeoutSeconds: 3
 
 ---
+# Source: tailgate/templates/jobs.yaml
+# A pod's warnings reach only the controller that creates it, so the Job itself is looked at. This refuses nothing.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tailgate-yielding-jobs
+  labels:
+    app.kubernetes.io/name: tailgate
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs, cronjobs]}
+  variables:
+    - {name: job, expression: "has(dyn(object.spec).jobTemplate) ? dyn(object.spec).jobTemplate.spec : dyn(object.spec)"}
+    - {name: yields, expression: "variables.job.template.?metadata.?labels[?'tailgate.dev/yield'].orValue('') == 'true'"}
+    - name: actions
+      expression: >-
+        variables.job.?podFailurePolicy.?rules.orValue([])
+        .filter(rule, rule.?onPodConditions.orValue([]).exists(condition, condition.type == 'DisruptionTarget'))
+        .map(rule, rule.action)
+    - {name: retries, expression: "variables.job.?backoffLimitPerIndex.orValue(variables.job.?backoffLimit.orValue(6))"}
+  validations:
+    - expression: >-
+        !variables.yields
+        || (size(variables.actions) > 0 && variables.actions[0] != 'Count' ? variables.actions[0] == 'Ignore' : variables.retries > 0)
+      message: >-
+        its pods yield, so they may be evicted for a server, and that would fail the Job. Give it restartPolicy: Never and
+        podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
+---
 # Source: tailgate/templates/rbac.yaml
 # RBAC cannot grant a patch of annotations alone, and a patch of a workload is the power to run anything as anyone.
 apiVersion: admissionregistration.k8s.io/v1
@@ -694,6 +726,19 @@ spec:
     - expression: >-
         !object.?status.?allocation.hasValue() && size(oldObject.?status.?reservedFor.orValue([])) <= 1
       message: tailgate only frees a claim, and none that several pods use
+---
+# Source: tailgate/templates/jobs.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tailgate-yielding-jobs
+  labels:
+    app.kubernetes.io/name: tailgate
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: tailgate-yielding-jobs
+  validationActions: [Warn]
+
 ---
 # Source: tailgate/templates/rbac.yaml
 apiVersion: admissionregistration.k8s.io/v1

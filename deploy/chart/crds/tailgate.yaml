@@ -610,10 +610,33 @@ spec:
                     pod:
                       description: The pod that the place was worked out for.
                       properties:
+                        arrival:
+                          description: Only on a node where the kubelet picks among several GPUs.
+                          nullable: true
+                          properties:
+                            level:
+                              description: The most replicas that its GPU can have had, its own included.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            turn:
+                              description: A pod with a higher number came later.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - level
+                          - turn
+                          type: object
                         atCreate:
                           description: >-
                             The entry was written before the API server stored the pod, so a read that
                             finds no pod proves nothing yet.
+                          type: boolean
+                        described:
+                          description: >-
+                            A budget has said what the pod takes, at some time. Other pods may have come
+                            beside it on that word.
                           type: boolean
                         exception:
                           description: Why the pod may be here although it breaks a budget.
@@ -694,10 +717,33 @@ spec:
                 description: The pods that are bound to the node, or are being bound.
                 items:
                   properties:
+                    arrival:
+                      description: Only on a node where the kubelet picks among several GPUs.
+                      nullable: true
+                      properties:
+                        level:
+                          description: The most replicas that its GPU can have had, its own included.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        turn:
+                          description: A pod with a higher number came later.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - level
+                      - turn
+                      type: object
                     atCreate:
                       description: >-
                         The entry was written before the API server stored the pod, so a read that
                         finds no pod proves nothing yet.
+                      type: boolean
+                    described:
+                      description: >-
+                        A budget has said what the pod takes, at some time. Other pods may have come
+                        beside it on that word.
                       type: boolean
                     exception:
                       description: Why the pod may be here although it breaks a budget.
@@ -734,6 +780,12 @@ spec:
                 default: ""
                 description: The node's GPUs, in words.
                 type: string
+              models:
+                description: The GPU models between which the node's product label has lately flipped.
+                items:
+                  type: string
+                nullable: true
+                type: array
               overBudget:
                 default: 0
                 format: uint32
@@ -1306,6 +1358,15 @@ spec:
                 - token
                 - tokens
                 type: object
+              throttling:
+                description: >-
+                  How many times slower the GPU's clock was, at its limit of power or heat, while
+                  this kept it busy.
+                format: double
+                maximum: 10.0
+                minimum: 1.0
+                nullable: true
+                type: number
               timeToYieldMs:
                 description: >-
                   The longest that it runs before it can yield the GPU. Known where it was
