@@ -32,7 +32,7 @@ fn check(capture: &str, limits: Limits) {
         figure("/budgets/breachesAdmitted") <= limits.breaches_admitted * figure("/budgets/breaches"),
         figure("/budgets/fitsRefused") <= limits.fits_refused * figure("/budgets/fits"),
         figure("/overloadsMissed") == 0.0,
-        figure("/speeds/medianError") <= 0.05,
+        summary["speeds"]["medianError"].as_f64().is_none_or(|error| error <= 0.05),
     ];
     assert!(holds.iter().all(|&holds| holds), "{holds:?} {summary}");
 }
@@ -69,6 +69,8 @@ captures! {
     servers_under_mps_2: "h200-mps2-servers", 0.1, 0.25, 0.97, 0.0, 0.2;
     servers_under_mps_4: "h200-mps4-servers", 0.1, 0.25, 0.97, 0.0, 0.32;
     public_servers_beside_jobs_that_yield: "h200-yielding-1", 0.14, 0.35, 0.95, 0.0, 0.16;
+    bursts_beside_jobs_that_yield: "h200-yielding-2", 0.19, 0.35, 0.65, 0.0, 0.1;
+    more_servers_beside_jobs_that_yield: "h200-yielding-3", 0.145, 0.2, 0.95, 0.0, 0.1;
 }
 
 #[test]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tailgate_sandbox::{GpuNode, Ran, TestPod, assert_says, budget, deployment, items};
 
-use crate::harness::with_input;
+use crate::harness::{settings, with_input};
 
 fn run(command: &str, objects: &[Value]) -> Ran {
     let arguments = command.split(' ').chain(["-o", "json", "-f", "-"]).collect_vec();
@@ -28,11 +28,6 @@ fn strict() -> Value {
 
 fn taking(name: &str, memory: &str) -> TestPod {
     TestPod::gpu(name).label("app", name).annotate("tailgate.dev/gpu-memory", memory)
-}
-
-fn settings(values: Value) -> Value {
-    let data = json!({ "settings.yaml": values.to_string() });
-    json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "tailgate" }, "data": data })
 }
 
 #[test]

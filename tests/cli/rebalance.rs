@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tailgate_sandbox::{GpuNode, TestPod, assert_says, items};
 
-use crate::harness::{ask, budget, node, on, run};
+use crate::harness::{ask, budget, node, on, run, settings};
 
 /// A running pod of the controller that its name, up to the dash, names.
 fn owned(node: &str, kind: &str, pod: TestPod) -> Value {
@@ -24,8 +24,9 @@ fn made(day: u8, mut object: Value) -> Value {
     object
 }
 
+/// Batch work may be stacked in it.
 fn cluster(nodes: &[&str], objects: impl IntoIterator<Item = Value>) -> Vec<Value> {
-    nodes.iter().map(|name| node(name)).chain([budget("agent", 3)]).chain(objects).collect()
+    nodes.iter().map(|name| node(name)).chain([budget("agent", 3), settings(json!({"maxBusyPerGpu": 0, "exemptNamespaces": ["kube-system"]}))]).chain(objects).collect()
 }
 
 fn moves(cluster: &[Value]) -> Vec<String> {

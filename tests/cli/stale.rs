@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 use tailgate_api::profile::CommandDigest;
 use tailgate_sandbox::{GpuNode, TestPod, assert_says, deployment, find, server_profile};
 
-use crate::harness::{H200, ask, budget, node, on, run, small_capture, tailgate};
+use crate::harness::{H200, ask, budget, node, on, run, settings, small_capture, tailgate};
 
 fn must_match(aspects: Value) -> Value {
-    let data = json!({"settings.yaml": json!({"profilesMustMatch": aspects}).to_string()});
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tailgate"}, "data": data})
+    settings(json!({"profilesMustMatch": aspects}))
 }
 
 /// A server waits for the GPU of a budgeted one, which is as it was profiled.

@@ -11,9 +11,9 @@ use crate::harness::{BINARY, Cluster};
 
 #[tokio::test]
 async fn a_tightened_budget_is_met_again_with_one_eviction() -> Result<()> {
-    let mut cluster = Cluster::start(3, json!({})).await?;
+    let mut cluster = Cluster::start(3, json!({"maxBusyPerGpu": 0})).await?;
     the_command_moves_and_honours_disruption_budgets(&cluster).await?;
-    cluster.install(json!({"rebalance": "Breaches"})).await?;
+    cluster.install(json!({"maxBusyPerGpu": 0, "rebalance": "Breaches"})).await?;
     the_controller_moves_the_budgets_own_pod(&cluster).await?;
     a_leader_dies_in_mid_move(&mut cluster).await
 }

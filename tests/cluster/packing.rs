@@ -49,7 +49,7 @@ async fn nodes_in_use(cluster: &Cluster, nodes: usize, gpus: u32) -> Result<usiz
 
 #[tokio::test]
 async fn the_example_fleet_runs_whole_on_few_gpus() -> Result<()> {
-    let cluster = Cluster::start(0, json!({})).await?;
+    let cluster = Cluster::start(0, json!({"maxBusyPerGpu": 0})).await?;
     for namespace in ["agents", "batch"] {
         cluster.add_namespace(namespace).await?;
     }
@@ -76,13 +76,14 @@ async fn a_nomination_is_confined_and_never_outlasts_its_use() -> Result<()> {
         assert_says(refusal.to_string(), &["but its nominatedNodeName"]);
     }
 
-    // Tailgate cannot see that the port is taken on the open node. With this policy the scheduler keeps a nomination.
+    // Tailgate does not see that a port of one address is taken by a pod that has it on all. With this policy the scheduler keeps a nomination.
     cluster.kubectl(&["create", "priorityclass", "polite", "--value=0", "--preemption-policy=Never"]).await?;
-    let with_port = |mut pod: TestPod| {
-        pod.0["spec"]["containers"][0]["ports"] = json!([{ "containerPort": 80, "hostPort": 80 }]);
+    let with_port_on = |address: &str, mut pod: TestPod| {
+        pod.0["spec"]["containers"][0]["ports"] = json!([{ "containerPort": 80, "hostPort": 80, "hostIP": address }]);
         pod.spec("priorityClassName", "polite")
     };
-    cluster.place(&with_port(TestPod::cpu("proxy").only_on("gpu-2"))).await?;
+    let with_port = |pod| with_port_on("192.0.2.1", pod);
+    cluster.place(&with_port_on("0.0.0.0", TestPod::cpu("proxy").only_on("gpu-2"))).await?;
     cluster.create(&with_port(TestPod::batch("batch"))).await?;
     let words = cluster.explained("batch", "free ports").await?;
     assert_says(&words, &["held: the scheduler does not take it to gpu-2", "budget default/agent allows 3"]);
@@ -110,7 +111,7 @@ async fn a_nomination_is_confined_and_never_outlasts_its_use() -> Result<()> {
 
 #[tokio::test]
 async fn the_scheduler_picks_where_it_is_asked_to_or_knows_better() -> Result<()> {
-    let cluster = Cluster::start(3, json!({})).await?;
+    let cluster = Cluster::start(3, json!({"maxBusyPerGpu": 0})).await?;
     cluster.set_budget("agent", json!({ "maxDF": 3 })).await?;
     for name in ["first", "second"] {
         assert_eq!(cluster.place(&TestPod::batch(name)).await?, "gpu-1");

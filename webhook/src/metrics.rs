@@ -84,6 +84,7 @@ metrics! {
     gpu_pods: Gauge, "GPU pods that have not finished";
     markers: Gauge, "Nodes that a marker closes to some waiting pod";
     pub pods_over_budget: Gauge, "Bound pods that are over their budget or their GPU's memory; from the leader";
+    pub pods_short_of_memory: Gauge, "Bound pods that need more memory than their GPU has left; from the leader";
     pub gpus: Gauge, "The GPUs of all nodes; from the leader";
     pub gpus_in_use: Gauge, "The GPUs that pods are on, or may be on; from the leader";
     pub gpus_planned: Gauge, "The GPUs that would be in use after the moves of `advise rebalance`; from the leader";
@@ -164,7 +165,7 @@ impl Metrics {
 
     fn clear_leaders_gauges(&self) {
         for gauge in
-            [&self.pods_over_budget, &self.moves_wanted, &self.gpus, &self.gpus_in_use, &self.gpus_planned]
+            [&self.pods_over_budget, &self.pods_short_of_memory, &self.moves_wanted, &self.gpus, &self.gpus_in_use, &self.gpus_planned]
         {
             gauge.set(0);
         }

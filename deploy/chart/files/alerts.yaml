@@ -114,7 +114,7 @@ groups:
           description: "`kubectl describe pod` says why."
           runbook: docs/runbook.md#alerts
       - alert: TailgateMemoryIsShort
-        expr: max(tailgate_pods_over_budget) > (sum(max by (tenant, budget) (tailgate_budget_pods_over)) or vector(0))
+        expr: max(tailgate_pods_short_of_memory) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -173,11 +173,13 @@ pub fn slow(tenant: &Tenant, usual: Option<Pace>) -> Vec<Spell> {
     {
         return vec![Spell::whole(Unsteady::Slowed { factor: own.times(usual) })];
     }
-    let spells = groups.iter().tuple_windows().filter_map(|((first, a), (second, b))| {
+    let spells = groups.iter().tuple_windows().enumerate().filter_map(|(at, ((_, a), (_, b)))| {
         let factor = a.times(own).min(b.times(own));
+        // A spell may take up to half of the group on each side without showing in its pace.
+        let (first, last) = ((at * size).saturating_sub(size / 2), (at + 2) * size + size / 2);
         (factor > SLOW).then_some(Spell {
-            from_ms: first[0].0,
-            to_ms: second[size - 1].1,
+            from_ms: passes[first].0,
+            to_ms: passes[last.min(passes.len()) - 1].1,
             cause: Unsteady::Slowed { factor },
         })
     });

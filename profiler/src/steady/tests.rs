@@ -68,7 +68,8 @@ fn a_rare_request_that_keeps_the_gpu_busy_is_no_stall() {
 fn a_slow_stretch_is_cut_out_and_requests_of_unequal_cost_are_not() {
     let slow = solo(|_, at_ms| if (10e3..19e3).contains(&at_ms) { 9.0 } else { 5.0 });
     assert_eq!(cause(&slow).unwrap(), "it ran 1.8 times slower than usual");
-    assert!((300..450).contains(&left(slow).0));
+    let (count, slowest_ms) = left(slow);
+    assert!((300..450).contains(&count), "{count}, {slowest_ms}");
     assert_eq!(cause(&solo(|number, _| [2.0, 9.0, 20.0][number * 7 % 11 % 3])), None);
 }
 

@@ -76,7 +76,7 @@ async fn a_fresh_report_opens_a_node_that_the_worst_case_closes(
     .await?;
     shows(&cluster, BUDGET_REASON, "WithinBudget").await?;
 
-    // Once the agent is gone, its report goes stale, and the worst case is back.
+    // Once the agent is gone, its report goes stale, and a newcomer meets the worst case again.
     cluster.kubectl(&[&["delete", "--cascade=foreground"][..], &AGENT].concat()).await?;
     eventually("commands see no GPUs either", || async {
         let world = Cluster::live(&cluster.client()).await?.world();
@@ -85,9 +85,10 @@ async fn a_fresh_report_opens_a_node_that_the_worst_case_closes(
         Ok(())
     })
     .await?;
-    shows(&cluster, BUDGET_REASON, "OverBudget").await?;
     cluster.create(&TestPod::batch("batch-2")).await?;
-    cluster.marked("batch-2", "held").await.map(drop)
+    cluster.marked("batch-2", "held").await?;
+    // Nothing has changed for the pods that were admitted.
+    shows(&cluster, BUDGET_REASON, "WithinBudget").await.map(drop)
 }
 
 /// At the usual interval, a first report is believed after 30 s, and a last one goes stale after 100 s.

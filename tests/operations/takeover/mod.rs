@@ -130,6 +130,12 @@ fn type_or_labels(line: &str) -> Option<String> {
 async fn the_chart_takes_every_value_of_the_release_and_has_its_defaults() -> Result<()> {
     let released = repository().join("tests/released/values.yaml");
     let read = |path: &Path| anyhow::Ok(serde_saphyr::from_str::<Value>(&std::fs::read_to_string(path)?)?);
-    assert_eq!(lost(&read(&released)?, &read(&repository().join("deploy/chart/values.yaml"))?, ""), [""; 0]);
+    // A default may change only with an upgrade step.
+    let changelog = std::fs::read_to_string(repository().join("CHANGELOG.md"))?;
+    let steps = changelog.split("\n### ").nth(1).context("it has no upgrade steps")?;
+    for change in lost(&read(&released)?, &read(&repository().join("deploy/chart/values.yaml"))?, "") {
+        let value = change.trim_start_matches('.').split(' ').next().unwrap_or_default();
+        assert!(steps.contains(&format!("| `{value}` ")), "{change}");
+    }
     render_chart(&["--values", &released.to_string_lossy()]).await.map(drop)
 }

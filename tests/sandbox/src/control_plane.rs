@@ -16,10 +16,11 @@ use crate::{Identity, Options, Process, Supervisor, Tool, free_address};
 
 /// Those that act on workloads. The node lifecycle controller would evict from nodes with no kubelet.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,garbagecollector,\
-                           podgc,namespace,serviceaccount,resourcequota,clusterrole-aggregation";
+                           podgc,namespace,serviceaccount,resourcequota,clusterrole-aggregation,\
+                           persistentvolume-binder";
 /// Real nodes need these too.
 const NODE_CONTROLLERS: &str =
-    "endpointslice,nodelifecycle,persistentvolume-binder,root-ca-cert-publisher,ttl-after-finished";
+    "endpointslice,nodelifecycle,root-ca-cert-publisher,ttl-after-finished";
 const USERS: [(&str, &str, &str); 3] = [
     ("admin", "admin", "system:masters"),
     ("scheduler", "system:kube-scheduler", "control-plane"),

@@ -41,10 +41,14 @@ pub(crate) fn write(
     allowance.renew();
     let in_namespace = cx.pods.iter().counts_by(PodView::namespace);
     for (view, progress) in cx.pods.iter().zip(progress) {
+        // While evictions keep failing, each new try would hide their cause.
+        let is_hindered =
+            queues.judged(progress.queue).is_some_and(|queue| queue.preemption.hindrance.is_some());
+        let making_room = progress.offer().filter(|offer| !offer.victims().is_empty() && !is_hindered);
         // An offer of a node that the scheduler has declined before is only another try, so the pod still reads held.
         let note = match progress.usable_offer().filter(|offer| !progress.has_ever_declined(&offer.node)) {
             Some(offer) => with_room(cx, view, progress, offer, allowance),
-            None if let Some(offer) = progress.offer().filter(|offer| !offer.victims().is_empty()) => {
+            None if let Some(offer) = making_room => {
                 let words = Words::new(&allowance.free_of_charge(), view.pod).making_room(&offer.node);
                 Some(Note::new(Ruling::Held, words))
             }

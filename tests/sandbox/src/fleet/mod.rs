@@ -104,7 +104,7 @@ pub async fn run(
     let values = match &setup {
         Setup::Stock => None,
         Setup::Tailgate(values) => Some(values.clone()),
-        Setup::Lending => Some(json!({"agent": {"enabled": true}})),
+        Setup::Lending => Some(json!({"agent": {"enabled": true, "chooseGpu": true, "yield": true}})),
         Setup::TwoPools(_) => Some(json!({})),
     };
     if let Some(values) = values {
@@ -116,7 +116,12 @@ pub async fn run(
             .await?;
     }
     if matches!(setup, Setup::Lending) {
-        sandbox.apply(&(0..nodes).map(|number| lending_report(&node(number))).join("\n---\n")).await?;
+        // The server believes a report once it has seen it renewed.
+        for renewed in ["2026-01-01T00:00:00Z", "2026-01-01T00:00:01Z"] {
+            let mut reports = (0..nodes).map(|number| lending_report(&node(number), renewed));
+            sandbox.apply(&reports.join("\n---\n")).await?;
+            tokio::time::sleep(PAUSE).await;
+        }
     }
     tokio::time::sleep(PAUSE).await;
     let listed = sandbox
@@ -152,12 +157,12 @@ pub async fn run(
 }
 
 /// What the node's agent would write. It is believed for ten minutes.
-fn lending_report(node: &GpuNode) -> Value {
+fn lending_report(node: &GpuNode, renewed: &str) -> Value {
     let gpus = json!([{"uuid": format!("GPU-{}", node.name), "resource": "nvidia.com/gpu"}]);
     let choosing = json!({"state": "Working", "lends": true, "gpus": gpus});
     json!({
         "apiVersion": "tailgate.dev/v1alpha1", "kind": "GpuReport", "metadata": {"name": node.name},
-        "spec": {"renewed": "2026-01-01T00:00:00Z", "validFor": "10m", "choosing": choosing},
+        "spec": {"renewed": renewed, "validFor": "10m", "choosing": choosing},
     })
 }
 

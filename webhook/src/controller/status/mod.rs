@@ -38,6 +38,8 @@ struct Known {
     budgets: Budgets,
     /// By node, the UIDs of the pods that are marked over budget.
     over_budget: HashMap<NodeId, Vec<Name>>,
+    /// By node, how many pods need more memory than their GPU has left.
+    short_of_memory: HashMap<NodeId, usize>,
     /// By node, the class of each pod whose profile is stale.
     stale: HashMap<NodeId, Vec<Class>>,
 
@@ -72,6 +74,7 @@ pub async fn run(server: &Arc<Server>) {
         }
         worked = Instant::now();
         server.metrics.pods_over_budget.set(known.over_budget.values().map(|pods| pods.len() as i64).sum());
+        server.metrics.pods_short_of_memory.set(known.short_of_memory.values().sum::<usize>() as i64);
         if !ids.is_empty() {
             let stale =
                 known.stale.values().flatten().counts().into_iter().map(|(class, pods)| (class, pods as i64));
@@ -88,6 +91,7 @@ async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec
         let to_assess = |&id: &NodeId| {
             known.budgets.set_node(id, Vec::new());
             known.stale.remove(&id);
+            known.short_of_memory.remove(&id);
             NodeToAssess::of(&index, id, known.over_budget.remove(&id).unwrap_or_default())
         };
         let uncovered: Vec<_> = ids.iter().flat_map(|&id| uncovered_notes(&index, id)).collect();
@@ -101,7 +105,8 @@ async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec
     .await;
 
     let mut statuses = Vec::new();
-    for Assessment { id, node, notes, ledger, covered, over_budget, stale, written } in assessments {
+    for Assessment { id, node, notes, ledger, covered, over_budget, short_of_memory, stale, written } in assessments {
+        known.short_of_memory.extend((short_of_memory > 0).then_some((id, short_of_memory)));
         known.stale.extend((!stale.is_empty()).then_some((id, stale)));
         known.written.insert(id, written);
         known.budgets.set_node(id, covered);

@@ -45,6 +45,8 @@ pub struct Assessment {
     pub covered: Vec<Covered>,
     /// The UIDs of the pods that are marked over budget.
     pub over_budget: Vec<Name>,
+    /// How many pods need more memory than their GPU has left.
+    pub short_of_memory: usize,
     /// The class of each pod whose profile is stale.
     pub stale: Vec<Class>,
     pub written: Written,
@@ -141,7 +143,8 @@ impl NodeToAssess {
         let ledger =
             self.ledger.is_some_and(|ledger| ledger.status.as_ref() != Some(&status)).then_some(status);
         let node = site.node.name.clone();
-        Assessment { id: self.id, node, notes, ledger, covered, over_budget, stale, written }
+        let short_of_memory = breaches.iter().filter(|breach| breach.budget().is_none()).count();
+        Assessment { id: self.id, node, notes, ledger, covered, over_budget, short_of_memory, stale, written }
     }
 }
 
