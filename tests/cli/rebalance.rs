@@ -26,7 +26,15 @@ fn made(day: u8, mut object: Value) -> Value {
 
 /// Batch work may be stacked in it.
 fn cluster(nodes: &[&str], objects: impl IntoIterator<Item = Value>) -> Vec<Value> {
-    nodes.iter().map(|name| node(name)).chain([budget("agent", 3), settings(json!({"maxBusyPerGpu": 0, "exemptNamespaces": ["kube-system"]}))]).chain(objects).collect()
+    nodes
+        .iter()
+        .map(|name| node(name))
+        .chain([
+            budget("agent", 3),
+            settings(json!({"maxBusyPerGpu": 0, "exempt": {"namespaces": ["kube-system"]}})),
+        ])
+        .chain(objects)
+        .collect()
 }
 
 fn moves(cluster: &[Value]) -> Vec<String> {

@@ -79,7 +79,8 @@ async fn a_nomination_is_confined_and_never_outlasts_its_use() -> Result<()> {
     // Tailgate does not see that a port of one address is taken by a pod that has it on all. With this policy the scheduler keeps a nomination.
     cluster.kubectl(&["create", "priorityclass", "polite", "--value=0", "--preemption-policy=Never"]).await?;
     let with_port_on = |address: &str, mut pod: TestPod| {
-        pod.0["spec"]["containers"][0]["ports"] = json!([{ "containerPort": 80, "hostPort": 80, "hostIP": address }]);
+        pod.0["spec"]["containers"][0]["ports"] =
+            json!([{ "containerPort": 80, "hostPort": 80, "hostIP": address }]);
         pod.spec("priorityClassName", "polite")
     };
     let with_port = |pod| with_port_on("192.0.2.1", pod);

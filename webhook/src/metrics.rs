@@ -164,9 +164,14 @@ impl Metrics {
     }
 
     fn clear_leaders_gauges(&self) {
-        for gauge in
-            [&self.pods_over_budget, &self.pods_short_of_memory, &self.moves_wanted, &self.gpus, &self.gpus_in_use, &self.gpus_planned]
-        {
+        for gauge in [
+            &self.pods_over_budget,
+            &self.pods_short_of_memory,
+            &self.moves_wanted,
+            &self.gpus,
+            &self.gpus_in_use,
+            &self.gpus_planned,
+        ] {
             gauge.set(0);
         }
         [&self.pods_held, &self.pods_stale, &self.longest_hold_seconds, &self.room_pods]

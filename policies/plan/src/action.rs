@@ -52,6 +52,8 @@ pub enum Action {
     ReadRollout {
         pod: Arc<Pod>,
         replaced: Vec<Arc<Pod>>,
+        /// How many places the pod's workload holds now.
+        places: u64,
     },
     /// Makes the call, and after an eviction tells the pod why.
     Eviction {

@@ -37,8 +37,8 @@ impl Planner {
                 written.note = Some((note_digest(*ruling, explanation), now));
             }
             (Action::Announce { .. }, Outcome::Done) => written.has_held_event = true,
-            (Action::ReadRollout { pod, replaced }, _) => {
-                let is_confirmed = exceptions::is_rolling_update(&self.nodes, pod, outcome);
+            (Action::ReadRollout { replaced, places, .. }, _) => {
+                let is_confirmed = exceptions::is_rolling_update(*places, outcome);
                 exceptions::settle_overlap(progress, queue, replaced, is_confirmed, now);
             }
             (Action::Eviction { call, .. }, _) => {

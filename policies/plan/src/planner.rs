@@ -78,7 +78,7 @@ impl Planner {
             if priority::has_displaced(progress, &layout) {
                 wake_after = Duration::ZERO;
             }
-            actions.extend(exceptions::rollouts_to_read(cx, progress));
+            actions.extend(exceptions::rollouts_to_read(cx, progress, &allowance.free_of_charge()));
             actions.extend(mover.step(cx, &layout, victims, &allowance.free_of_charge(), &mut move_claims));
             actions.extend(preemption::evict(cx, progress, victims));
         } else {

@@ -105,7 +105,10 @@ impl Test {
             assert!(endpoints.split(' ').count() == 4 && !endpoints.contains("profile"), "{endpoints}");
             // The routers have every replica of the other GPU.
             self.cluster.create(&TestPod::gpu("late").only_on("several")).await?;
-            assert_says(self.cluster.marked("late", "held").await?, &["its GPU is lent to a pod of another namespace"]);
+            assert_says(
+                self.cluster.marked("late", "held").await?,
+                &["its GPU is lent to a pod of another namespace"],
+            );
             anyhow::Ok(())
         };
         let arguments = format!("deployment/router@50 --apply --out router {QUICKLY}");

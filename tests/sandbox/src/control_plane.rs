@@ -19,8 +19,7 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronj
                            podgc,namespace,serviceaccount,resourcequota,clusterrole-aggregation,\
                            persistentvolume-binder";
 /// Real nodes need these too.
-const NODE_CONTROLLERS: &str =
-    "endpointslice,nodelifecycle,root-ca-cert-publisher,ttl-after-finished";
+const NODE_CONTROLLERS: &str = "endpointslice,nodelifecycle,root-ca-cert-publisher,ttl-after-finished";
 const USERS: [(&str, &str, &str); 3] = [
     ("admin", "admin", "system:masters"),
     ("scheduler", "system:kube-scheduler", "control-plane"),

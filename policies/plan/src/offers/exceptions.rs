@@ -20,10 +20,10 @@ use crate::{
     allowance::Allowance,
     context::Context,
     disruption::Victims,
-    nodes::{NodeIndex, NodeView, Nodes},
+    nodes::{NodeIndex, NodeView},
     offer::OfferKind,
     pack::{Layout, Verdicts},
-    pods::{ByPod, PodIndex},
+    pods::{ByPod, PodIndex, PodView},
     progress::{Progress, unplaced},
     queue::{Queue, Queues},
     timings::{NEXT_OVERLAP_PAUSE, SAME_OVERLAP_PAUSE},
@@ -69,17 +69,18 @@ pub(crate) fn make(
 }
 
 /// Asks whether each overlap is a step of a rolling update.
-pub(crate) fn rollouts_to_read(cx: Context, progress: &ByPod<Progress>) -> Vec<Action> {
-    let overlaps = cx.pods.iter().zip(progress).filter_map(|(view, p)| Some((view.pod, overlapped(p)?)));
-    overlaps
-        .map(|(pod, replaced)| Action::ReadRollout { pod: pod.clone(), replaced: replaced.to_vec() })
-        .collect()
+pub(crate) fn rollouts_to_read(cx: Context, progress: &ByPod<Progress>, judge: &Judge) -> Vec<Action> {
+    let read = |(view, progress): (&PodView, &Progress)| {
+        let replaced = overlapped(progress)?.to_vec();
+        let places = cx.nodes.iter().map(|node| places_held(judge, node, view.pod)).sum();
+        Some(Action::ReadRollout { pod: view.pod.clone(), replaced, places })
+    };
+    cx.pods.iter().zip(progress).filter_map(read).collect()
 }
 
 /// A workload that is short of places would keep the old pod as well as the new one, for good.
-pub(crate) fn is_rolling_update(nodes: &Nodes, pod: &Pod, outcome: &Outcome) -> bool {
-    let places = || nodes.iter().map(|node| places_held(node, pod)).sum::<u64>();
-    matches!(outcome, Outcome::Rollout { is_newer: true, least_available } if places() >= *least_available)
+pub(crate) fn is_rolling_update(places: u64, outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Rollout { is_newer: true, least_available } if places >= *least_available)
 }
 
 /// Turns an overlap into an exception, or ends it.
@@ -162,11 +163,14 @@ fn least_bad(
 }
 
 /// The places that the pod's workload holds on a node. Two pods that overlap hold one.
-fn places_held(node: &NodeView, pod: &Pod) -> u64 {
+fn places_held(judge: &Judge, node: &NodeView, pod: &Pod) -> u64 {
     let site = &node.state.site;
     let siblings = site.residents.iter().filter(|other| other.template.is_sibling(&pod.template));
     let (old, new): (Vec<_>, Vec<_>) =
         siblings.partition(|other| other.template.is_other_revision(&pod.template));
-    let overlapping = new.iter().filter(|new| site.exception(&new.uid) == Some(&Exception::Rollout)).count();
+    // The ledger keeps a pod's exception after its overlap has ended.
+    let overlaps =
+        |new: &Pod| site.exception(&new.uid) == Some(&Exception::Rollout) && !judge.fits(site, new);
+    let overlapping = new.iter().filter(|new| overlaps(new)).count();
     (old.len() + new.len() - overlapping.min(old.len())) as u64
 }

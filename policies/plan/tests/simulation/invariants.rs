@@ -37,7 +37,8 @@ impl Simulation {
         if !is_excused {
             let group = breaches.iter().flat_map(|breach| breach.group()).map(|pod| pod.to_string());
             let (node, group) = (&node.node.name, group.collect::<Vec<_>>());
-            self.violation.get_or_insert(format!("breach: {pod} on {node}, as {exception:?}, among {group:?}"));
+            self.violation
+                .get_or_insert(format!("breach: {pod} on {node}, as {exception:?}, among {group:?}"));
         }
     }
 
@@ -68,16 +69,20 @@ impl Simulation {
     /// A pod that others were evicted for since then, and that still waits for no hidden reason.
     pub fn evicted_in_vain(&self, since: Timestamp) -> Option<String> {
         self.server.made.iter().filter(|(when, _)| *when > since).find_map(|(_, action)| {
-            let Action::Eviction { call: EvictionCall::Evict(victim), purpose: Purpose::Reclaim(pod) } = action
+            let Action::Eviction { call: EvictionCall::Evict(victim), purpose: Purpose::Reclaim(pod) } =
+                action
             else {
                 return None;
             };
             let waits =
                 self.cluster.waiting().any(|stored| stored.pod.uid == pod.uid && stored.volume_on.is_none());
             // The scheduler keeps no nominee's place from a pod of higher priority.
-            let is_outranked =
-                self.cluster.on(victim.node.as_ref()?).any(|other| other.template.priority > pod.template.priority);
-            (waits && !is_outranked && self.cluster.disruptions.is_none()).then(|| format!("evictions: in vain for {pod}"))
+            let is_outranked = self
+                .cluster
+                .on(victim.node.as_ref()?)
+                .any(|other| other.template.priority > pod.template.priority);
+            (waits && !is_outranked && self.cluster.disruptions.is_none())
+                .then(|| format!("evictions: in vain for {pod}"))
         })
     }
 

@@ -95,7 +95,8 @@ impl Seating {
             }
         };
         // A binding that has failed still counts on its GPU, so a pod may come although every seat looks taken.
-        let fewest = gpus.iter().map(|gpu| gpu.staying).min().filter(|_| vacant == 0 && !unlocated.is_empty());
+        let fewest =
+            gpus.iter().map(|gpu| gpu.staying).min().filter(|_| vacant == 0 && !unlocated.is_empty());
         let level = fewest.map_or(level, |fewest| level.max(fewest + 1));
         gpus.extend((vacant > 0).then(GpuSeats::default));
         let has_history = !packed && vacant == pool.gpus && loads.iter().any(|load| load.arrival.is_some());

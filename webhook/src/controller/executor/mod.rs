@@ -106,7 +106,7 @@ async fn carry_out(server: &Arc<Server>, action: &Action) -> kube::Result<Outcom
     match action {
         Action::Claim { site, claims } => return set_claims(server, site, claims).await,
         Action::Mark { node, keys } => return markers::set(server, node, keys).await,
-        Action::ReadRollout { pod, replaced } => return rollout::read(server, pod, replaced).await,
+        Action::ReadRollout { pod, replaced, .. } => return rollout::read(server, pod, replaced).await,
         Action::Eviction { call, purpose } => return evictions::carry_out(server, call, purpose).await,
         Action::FindMoves { goal } => return Ok(find_moves(server.clone(), goal.clone()).await),
 

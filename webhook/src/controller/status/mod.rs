@@ -105,7 +105,9 @@ async fn refresh(server: &Arc<Server>, ids: &[NodeId], known: &mut Known) -> Vec
     .await;
 
     let mut statuses = Vec::new();
-    for Assessment { id, node, notes, ledger, covered, over_budget, short_of_memory, stale, written } in assessments {
+    for Assessment { id, node, notes, ledger, covered, over_budget, short_of_memory, stale, written } in
+        assessments
+    {
         known.short_of_memory.extend((short_of_memory > 0).then_some((id, short_of_memory)));
         known.stale.extend((!stale.is_empty()).then_some((id, stale)));
         known.written.insert(id, written);
