@@ -16,12 +16,13 @@ use tailgate_api::{
 };
 use tailgate_verdict::{rules::Rules, site::Site, world::World};
 
-use crate::{ManifestWorkload, index::Index, object::JobObject, shipped};
+use crate::{ManifestWorkload, files::Additions, index::Index, object::JobObject, shipped};
 
 pub struct Cluster {
     pub(crate) index: Index,
     /// By PriorityClass. The default class is also under the empty name.
     pub(crate) priorities: HashMap<Name, i32>,
+    pub(crate) additions: Additions,
     /// The profiles among the files that are not [for pods](shipped::is_for_pods).
     pub(crate) test_workloads: Vec<WorkloadProfile>,
     /// See [`Cluster::list_workloads`].
@@ -61,6 +62,7 @@ impl Cluster {
             index,
             fragile_jobs: HashSet::new(),
             priorities,
+            additions: Additions::default(),
             test_workloads,
             live_workloads,
             paused: false,

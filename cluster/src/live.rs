@@ -17,7 +17,7 @@ use crate::{
     index::{Rulebook, key_of},
     object::PodObject,
     report_age,
-    stacks::dra::{ClaimObject, Dra, GROUP},
+    stacks::dra::{ClaimObject, Dra, GROUP, TaintRule},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -252,6 +252,15 @@ async fn unless_unserved(
     }
 }
 
+/// A cluster serves few of the versions, or none.
+async fn read_taint_rules<const VERSION: usize>(client: &Client, dra: &mut Dra) -> kube::Result<()> {
+    let note = |rule: TaintRule<VERSION>| dra.set_taint_rule(&rule.metadata.name().into(), Some(rule.spec));
+    match each(Api::all(client.clone()), note).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        outcome => outcome,
+    }
+}
+
 /// Reads nothing more where the driver has no slice.
 async fn read_dra(client: &Client, dra: &mut Dra) -> Result<(), LiveError> {
     let failed = |error| LiveError::new(format!("objects of {GROUP}"), error);
@@ -263,6 +272,9 @@ async fn read_dra(client: &Client, dra: &mut Dra) -> Result<(), LiveError> {
         each(Api::all(client.clone()), |class| dra.add_class(class)).await.map_err(failed)?;
         each(Api::all(client.clone()), |template| dra.add_template(template)).await.map_err(failed)?;
         each(Api::all(client.clone()), |claim| dra.add_claim(claim)).await.map_err(failed)?;
+        read_taint_rules::<0>(client, dra).await.map_err(failed)?;
+        read_taint_rules::<1>(client, dra).await.map_err(failed)?;
+        read_taint_rules::<2>(client, dra).await.map_err(failed)?;
     }
     Ok(())
 }

@@ -110,7 +110,7 @@ rules:
     verbs: [get, list, watch, patch]
   # A pod under a disruption budget cannot borrow a GPU.
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaimtemplates], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
   # To free the claim of a refused pod, which from Kubernetes 1.36 takes both. A policy below allows nothing else.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
@@ -155,7 +155,7 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
   # `advise pack` counts the Jobs that are queued, and with --at-peak the pods that autoscalers would add.
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
@@ -177,7 +177,7 @@ rules:
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [tailgate], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
   - {apiGroups: [tailgate.dev], resources: [gpuledgers], verbs: [get, update]}
   - {apiGroups: [tailgate.dev], resources: [gpureports], verbs: [get]}
   - {apiGroups: [tailgate.dev], resources: [gpuprofiles, workloadprofiles], verbs: [get, create, update]}

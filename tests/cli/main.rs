@@ -8,6 +8,7 @@ mod agreement;
 mod check;
 mod connect;
 mod drain;
+mod ecosystem;
 mod explain;
 mod field;
 mod fit;

@@ -158,7 +158,7 @@ fn a_second_replica_raises_the_memory_cap_only_on_gke() {
     let mut on_gke = mps_node(4);
     on_gke["metadata"]["labels"]["cloud.google.com/gke-gpu-sharing-strategy"] = "mps".into();
     let verdict = |node| ask(&["check"], &[node, pod.clone()])["pods"][0]["verdict"].take();
-    assert_eq!([mps_node(4), on_gke.clone()].map(verdict), ["rejected", "admitted"]);
+    assert_eq!([mps_node(4), on_gke.clone()].map(verdict), ["held", "admitted"]);
 
     // The two nodes then differ in nothing else, and must not share a remembered verdict.
     let mut stock = mps_node(4);

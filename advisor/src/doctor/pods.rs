@@ -1,11 +1,11 @@
 //! Pods that get past tailgate, and quotas that keep steered pods out.
 
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceQuota};
+use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::{Api, Client, ResourceExt};
 use tailgate_api::{list, units::parse_quantity};
 use tailgate_cluster::{
     each,
-    object::{PodObject, is_gpu_resource},
+    object::{Access, PodObject},
 };
 
 use super::{Finding, Findings, Installed, Skipped};
@@ -16,7 +16,7 @@ use crate::Advisor;
 pub(super) struct Scan {
     unsteered: Vec<String>,
     /// The pods that get a GPU unseen, each with the way in which it does.
-    stowaways: Vec<(&'static str, String)>,
+    stowaways: Vec<(Access, String)>,
 }
 
 impl Scan {
@@ -26,11 +26,9 @@ impl Scan {
         installed: Option<&Installed>,
     ) -> Result<Self, Skipped> {
         let mut scan = Self::default();
-        let visit = |pod: Pod| {
-            let object = serde_json::to_value(&pod).and_then(serde_json::from_value::<PodObject>);
-            let Some(object) = object.ok().filter(|object| !object.is_finished()) else { return };
+        let visit = |object: PodObject| {
             let (namespace, name) = (object.metadata.namespace(), object.metadata.name());
-            if !advisor.examines(installed, namespace) {
+            if object.is_finished() || !advisor.examines(installed, namespace) {
                 return;
             }
             let is_guarded = |(pod, _): (tailgate_api::pod::Pod, _)| {
@@ -40,9 +38,9 @@ impl Scan {
                 None if object.steering_key().is_none() && object.gpu_pod().is_some_and(is_guarded) => {
                     scan.unsteered.push(format!("{namespace}/{name}"));
                 }
-                Some(node) if advisor.world.site(node).is_some() && !object.uses_a_stack() => {
+                Some(node) if advisor.world.site(node).is_some() => {
                     scan.stowaways
-                        .extend(unrequested_access(&pod).map(|way| (way, format!("{namespace}/{name}"))));
+                        .extend(object.unrequested_access().map(|way| (way, format!("{namespace}/{name}"))));
                 }
                 _ => {}
             }
@@ -65,7 +63,7 @@ impl Scan {
     /// Fails if a pod can reach a GPU without asking for one. Only specs are read, so this misses a variable that is
     /// set in an image, where `nvidia` is the default runtime.
     pub fn stowaways(&self) -> Vec<Finding> {
-        let finding = |pods: &[(&str, String)]| {
+        let finding = |pods: &[(Access, String)]| {
             let names: Vec<_> = pods.iter().map(|(_, name)| name).collect();
             Finding::new(
                 format!(
@@ -81,52 +79,6 @@ impl Scan {
         };
         self.stowaways.chunk_by(|(a, _), (b, _)| a == b).map(finding).collect()
     }
-}
-
-/// How a pod on a GPU node reaches a GPU that it has not asked for.
-fn unrequested_access(pod: &Pod) -> Option<&'static str> {
-    const VISIBLE: &str = "NVIDIA_VISIBLE_DEVICES";
-    let PodSpec { containers, runtime_class_name, volumes, .. } = pod.spec.as_ref()?;
-    let is_daemon =
-        pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
-    // The device plugin, the exporter and our own agent look at every GPU, and run no work on one.
-    let is_infrastructure = |container: &Container| {
-        let image = container.image.as_deref().unwrap_or_default();
-        is_daemon && ["nvidia", "dcgm", "tailgate"].iter().any(|maker| image.contains(maker))
-    };
-    let asks = |container: &Container| {
-        let limits = container.resources.iter().flat_map(|resources| resources.limits.iter().flatten());
-        { limits }.any(|(name, amount)| is_gpu_resource(name) && amount.0 != "0")
-    };
-    let mounts_device = |container: &Container| {
-        let is_device = |path: &str| path.starts_with("/dev/nvidia");
-        let devices = volumes
-            .iter()
-            .flatten()
-            .filter(|v| v.host_path.as_ref().is_some_and(|host| is_device(&host.path)));
-        { devices }
-            .any(|volume| container.volume_mounts.iter().flatten().any(|mount| mount.name == volume.name))
-    };
-    let pod_asks = containers.iter().any(asks);
-    containers.iter().filter(|container| !asks(container) && !is_infrastructure(container)).find_map(
-        |container| {
-            let visible = container.env.iter().flatten().rfind(|variable| variable.name == VISIBLE);
-            let is_privileged =
-                container.security_context.as_ref().is_some_and(|context| context.privileged == Some(true));
-            match visible.map(|variable| variable.value.as_deref()) {
-                _ if mounts_device(container) => Some("a hostPath under /dev/nvidia"),
-                // Network and storage plugins are privileged on every node.
-                _ if is_privileged && !is_daemon => Some("a privileged container"),
-                Some(Some("" | "void" | "none")) => None,
-                Some(_) => Some(VISIBLE),
-                // CUDA images set the variable themselves.
-                None if !pod_asks && runtime_class_name.as_deref() == Some("nvidia") => {
-                    Some("the nvidia runtime class")
-                }
-                None => None,
-            }
-        },
-    )
 }
 
 /// Fails if a quota with the scope `CrossNamespacePodAffinity` is full. Our anti-affinity names tailgate's namespace,

@@ -88,7 +88,13 @@ const FOR_EVICTIONS: Right = (
 
 const UNGUARDED: &str = "GPUs that DRA hands out are not guarded";
 
-const FOR_DRA: [Right; 6] = [
+const FOR_DRA: [Right; 7] = [
+    (
+        "devicetaintrules.resource.k8s.io",
+        "list watch",
+        Scope::Everywhere,
+        "pods are steered onto drained GPUs",
+    ),
     ("deviceclasses.resource.k8s.io", "list watch", Scope::Everywhere, UNGUARDED),
     ("resourceslices.resource.k8s.io", "list watch", Scope::Everywhere, UNGUARDED),
     ("resourceclaimtemplates.resource.k8s.io", "list watch", Scope::Everywhere, UNGUARDED),

@@ -147,6 +147,9 @@ impl WhatIf<'_> {
         let most =
             self.highest(&gibibytes, |gib| Declared { gpu_memory: Some(need(gib)), ..Declared::default() })?;
         let place = self.place_of(keys::GPU_MEMORY, "gpuMemory", |declared| declared.gpu_memory.is_some());
+        let stack = self.site.node.stack().filter(|_| self.pod.template.gpu_request.memory.is_some());
+        let place =
+            stack.map_or(place, |stack| format!("its request to {} ({})", stack.name, stack.resource));
         // A declaration changes what counts, and not what an engine takes.
         let how = if self.pod.template.engines.is_some() { ", by lowering its engine's share" } else { "" };
         let text = format!("Keep it within {} of GPU memory{how}, and say so in {place}", need(most));

@@ -53,10 +53,12 @@ impl WhatIf<'_> {
         let edit = |other: &Pod| {
             let is_meant = other.uid == pod.uid || other.template.is_sibling(&pod.template);
             let declared = if is_meant { said.or(&other.template.declared) } else { return other.clone() };
-            Pod {
-                template: Arc::new(other.template.edited(|spec| spec.declared = declared)),
-                ..other.clone()
-            }
+            let template = other.template.edited(|spec| {
+                spec.declared = declared;
+                // A stack goes by the request, so that has to change too.
+                spec.gpu_request.memory = spec.gpu_request.memory.map(|own| said.gpu_memory.unwrap_or(own));
+            });
+            Pod { template: Arc::new(template), ..other.clone() }
         };
         self.pod = edit(&self.pod);
         self.site.residents.iter_mut().for_each(|resident| *resident = Arc::new(edit(resident)));

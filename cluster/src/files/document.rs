@@ -9,6 +9,7 @@ use itertools::Itertools;
 use serde::de;
 use serde_json::Value;
 use serde_path_to_error::Segment;
+use serde_saphyr::DuplicateKeyPolicy;
 use tailgate_api::{nearest, printable};
 
 use super::{
@@ -26,21 +27,31 @@ pub(super) struct Document<'s> {
 }
 
 impl<'s> Document<'s> {
-    pub fn all(source: &'s SourceFile) -> Result<Vec<Self>, ReadError> {
+    pub fn all(source: &'s SourceFile, warnings: &mut Vec<String>) -> Result<Vec<Self>, ReadError> {
+        let place = |error: &serde_saphyr::Error| {
+            let line = error.location().map(|location| format!(":{}", location.line()));
+            format!("{}{}", source.name, line.unwrap_or_default())
+        };
+        let read = |duplicates| serde_saphyr::from_multiple_with_options(&source.text, options(duplicates));
         let json = serde_json::Deserializer::from_str(&source.text).into_iter().try_collect();
         let values: Vec<Value> = json.or_else(|_| {
-            serde_saphyr::from_multiple_with_options(&source.text, options()).map_err(|error| {
-                let line =
-                    error.location().map(|location| format!(":{}", location.line())).unwrap_or_default();
+            let yaml = read(DuplicateKeyPolicy::Error).or_else(|error| {
+                let serde_saphyr::Error::DuplicateMappingKey { key, .. } = &error else { return Err(error) };
+                let key = key.as_deref().unwrap_or_default();
+                let hint = if matches!(key, "apiVersion" | "kind") { "; is a `---` missing?" } else { "" };
+                warnings.push(format!(
+                    "{}: the key {key:?} is repeated, and the last counts, as in kubectl{hint}",
+                    place(&error)
+                ));
+                read(DuplicateKeyPolicy::LastWins)
+            });
+            yaml.map_err(|error| {
                 let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
                 let hint = match source.text.contains("{{") {
                     true => ". If it is a chart's template, pipe `helm template` into `-f -`",
                     false => "",
                 };
-                ReadError {
-                    place: format!("{}{line}", source.name),
-                    cause: format!("not valid YAML or JSON: {cause}{hint}"),
-                }
+                ReadError { place: place(&error), cause: format!("not valid YAML or JSON: {cause}{hint}") }
             })
         })?;
         let mut documents = Vec::new();

@@ -19,6 +19,9 @@ pub(super) struct Kind {
     kinds: BTreeMap<String, String>,
     /// The label in which the controller gives its pods the object's name.
     pub name_label: Option<String>,
+    /// The kinds for which that name gets a random suffix, so that no selector can know it.
+    #[serde(default)]
+    suffixed: Vec<String>,
     /// The label in which it gives them the name of their item, where `at` ends with `*`.
     item_label: Option<String>,
     pods: Vec<Role>,
@@ -104,7 +107,12 @@ impl Kind {
             for role in &self.pods {
                 for at in root.find(&role.at) {
                     let mut group = role.group(&PathRoots { document, root: &root, at: &at }, name)?;
-                    let labels = [(&self.name_label, Some(name.into())), (&self.item_label, role.item(&at))];
+                    let suffix =
+                        if self.suffixed.iter().any(|kind| kind == document.kind()) { "-xxxxx" } else { "" };
+                    let labels = [
+                        (&self.name_label, Some(format!("{name}{suffix}"))),
+                        (&self.item_label, role.item(&at)),
+                    ];
                     for (label, name) in labels.into_iter().filter_map(|(key, name)| key.as_ref().zip(name)) {
                         merge(&mut group.pod, &json!({ "metadata": { "labels": { label: name } } }));
                     }

@@ -41,6 +41,7 @@
 - group: ray.io
   kinds: {RayCluster: spec, RayService: spec.rayClusterConfig, RayJob: spec.rayClusterSpec}
   nameLabel: ray.io/cluster
+  suffixed: [RayService, RayJob]
   itemLabel: ray.io/group
   pods:
     - {name: head, at: headGroupSpec, template: template, labels: {ray.io/node-type: head, ray.io/group: headgroup}}

@@ -1,5 +1,6 @@
 //! Reads manifests: as people type them, as `helm template` prints them, and as `kubectl get` does.
 
+mod additions;
 mod argo;
 mod chosen;
 mod custom;
@@ -8,6 +9,7 @@ mod dra;
 mod field;
 mod find;
 mod kinds;
+mod kserve;
 mod pods;
 mod priorities;
 mod requests;
@@ -21,6 +23,7 @@ mod yaml;
 
 use std::path::PathBuf;
 
+pub(crate) use additions::Additions;
 use jiff::Timestamp;
 pub use scalers::Demand;
 use serde_json::Value;
@@ -71,12 +74,13 @@ impl Cluster {
     fn add(mut self, sources: &[SourceFile], demand: Demand) -> Result<Self, ReadError> {
         let mut documents = Vec::new();
         for source in sources {
-            let found = Document::all(source)?;
+            let found = Document::all(source, &mut self.warnings)?;
             self.warnings
                 .extend(found.is_empty().then(|| format!("{} has no Kubernetes object", source.name)));
             documents.extend(found);
         }
         documents.iter().try_for_each(refuse_misspelt_kind)?;
+        kserve::apply_runtimes(&mut documents);
         let kinds = Kinds::with(&documents)?;
         self.warnings.extend(warnings::among(&documents, &kinds));
         // The scheduler's answers were about the cluster as it is. Only more pods leave them true.
@@ -86,6 +90,7 @@ impl Cluster {
         // Nodes are read by the settings, and DaemonSets are expanded by the nodes.
         for document in &documents {
             self.add_rules(document)?;
+            self.additions.note(document)?;
             self.warnings.extend(dra::add(self.index.dra_mut(), document)?);
         }
         self.index.publish_rules();

@@ -1,6 +1,9 @@
 //! The pods of manifests: those that are written out, and the replicas of workloads.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use tailgate_api::{
@@ -58,6 +61,15 @@ impl Cluster {
                 existing.entry((pod.template.namespace.clone(), kind, name)).or_default().push(pod.clone());
             }
         }
+        let is_running = |job: &&&Document| {
+            job.is("batch", "Job") && job.read::<WorkloadObject>().is_ok_and(|job| job.replicas() > 0)
+        };
+        let owner = |job: &&Document| {
+            let owner = Some(&job.value["metadata"]["ownerReferences"][0])
+                .filter(|owner| owner["kind"] == "CronJob")?;
+            Some(("CronJob".into(), job.identity().1, owner["name"].as_str()?.into()))
+        };
+        let running_cron_jobs: HashSet<_> = documents.iter().filter(is_running).filter_map(owner).collect();
         let (mut children, mut pods) = (Children::new(&documents, existing.values().flatten()), Vec::new());
         for document in documents {
             let room = MOST_PODS.saturating_sub(self.index.gpu_pods() + pods.len());
@@ -66,6 +78,7 @@ impl Cluster {
                 (None, Some(kind)) => {
                     pods.extend(self.expand_custom(document, kind, scalers, &mut children, room)?)
                 }
+                (None, None) if has_active_job(document, &running_cron_jobs, &existing) => {}
                 (None, None) => pods.extend(self.expand(document, scalers, &existing, room)?),
             }
         }
@@ -130,10 +143,13 @@ impl Cluster {
         }
         self.index.look_up(object);
         self.warnings.extend(object.stack_doubts(self.index.rules()));
-        let Some((pod, errors)) = object.gpu_pod() else {
+        let Some((mut pod, errors)) = object.gpu_pod() else {
             self.warnings.extend(warnings::without_gpu(document, object));
             return Ok(None);
         };
+        if pod.node.is_none() {
+            self.additions.apply(document, object, Arc::make_mut(&mut pod.constraints));
+        }
         let mut doubts = Declared::misplaced(object.metadata.labels(), object.metadata.annotations());
         let typed = document.at(path)["metadata"]["annotations"].as_object();
         let unquoted = typed.into_iter().flatten().filter(|(_, value)| value.is_number());
@@ -148,4 +164,16 @@ impl Cluster {
         }
         Ok(Some(pod))
     }
+}
+
+/// The document is a CronJob, and the input has a Job of it that runs, or that Job's pods.
+fn has_active_job(
+    document: &Document,
+    running: &HashSet<(String, String, String)>,
+    existing: &Existing,
+) -> bool {
+    let active = document.value["status"]["active"].as_array().into_iter().flatten();
+    let has_pods =
+        |name: &str| existing.contains_key(&(document.identity().1.into(), "Job".into(), name.into()));
+    running.contains(&document.identity()) || active.filter_map(|job| job["name"].as_str()).any(has_pods)
 }

@@ -6,11 +6,12 @@ use super::{document::Document, field::Field};
 use crate::object::is_gpu_resource;
 
 /// Kinds that offer, limit or describe GPUs, and ask for none.
-const NO_WORKLOADS: [&str; 22] = [
+const NO_WORKLOADS: [&str; 24] = [
     "AppliedClusterResourceQuota",
     "ClusterPolicy",
     "ClusterQueue",
     "ClusterResourceQuota",
+    "ClusterServingRuntime",
     "Cohort",
     "ConfigMap",
     "ControllerRevision",
@@ -29,6 +30,7 @@ const NO_WORKLOADS: [&str; 22] = [
     "ResourceQuota",
     "ResourceSlice",
     "Secret",
+    "ServingRuntime",
 ];
 /// Fields that name GPUs only to choose a node, or to report.
 const NO_REQUESTS: [&str; 10] = [
@@ -76,7 +78,7 @@ fn asks(key: &str, value: &Value) -> bool {
         || ["count", "number", "quantity", "limit"].iter().any(|field| asks("gpu", &value[field]));
     // A patch or a chart's values may be held as text.
     let holds_request = text.contains("nvidia.com/gpu: ") || text.contains("nvidia.com/gpu\":");
-    (is_gpu_resource(key) && (is_amount || text.contains("{{")))
+    ((is_gpu_resource(key) || key.contains("/vgpu")) && (is_amount || text.contains("{{")))
         || (counts_gpus && (is_amount || *value == true || (value.is_object() && has_amount())))
         || (is_gpu_resource(text) && key != "key")
         || (key == "resourceProfile" && text.contains("gpu"))

@@ -9,7 +9,7 @@ use super::{
     makes_pods, requests, workload,
 };
 use crate::{
-    object::{PodObject, Uncovered},
+    object::{Access, PodObject, Uncovered},
     stacks::dra::Claimed,
 };
 
@@ -70,6 +70,20 @@ pub(super) fn without_gpu(document: &Document, pod: &PodObject) -> Option<String
                 list(classes)
             ),
         });
+    }
+    if let Some(resource) = pod.foreign_gpu_resource() {
+        return Some(format!(
+            "{document} asks for {resource}, which tailgate does not judge, and is skipped"
+        ));
+    }
+    // The GPU Operator's own pods have such access, and are all DaemonSets.
+    if let Some(access) = pod
+        .unrequested_access()
+        .filter(|access| *access != Access::Privileged && document.kind() != "DaemonSet")
+    {
+        return Some(format!(
+            "{document} can reach a GPU through {access}, without asking for one. Nothing places or holds it by its GPU, so it can break a budget: have it ask for nvidia.com/gpu"
+        ));
     }
     let key = keys::DECLARED.into_iter().find(|key| has(pod, key))?;
     let why = match pod.uncovered() {

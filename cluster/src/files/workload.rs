@@ -175,11 +175,7 @@ impl ManifestWorkload {
             ..Toleration::default()
         });
         constraints.obstacle(node).is_none().then(|| {
-            let name = NodeRequirement {
-                key: "metadata.name".into(),
-                operator: "In".into(),
-                values: Some(vec![node.name.to_string()]),
-            };
+            let name = NodeRequirement::equal("metadata.name", &node.name);
             constraints.node_affinity =
                 Some(vec![NodeTerm { match_fields: Some(vec![name]), ..NodeTerm::default() }]);
             Arc::new(constraints)

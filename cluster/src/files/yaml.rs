@@ -4,15 +4,19 @@ use std::fmt;
 
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, de};
-use serde_saphyr::Spanned;
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 /// Limits on aliases and depth stay. Those on size go, because the file's own size is limited.
-pub(super) fn options() -> serde_saphyr::Options {
+pub(super) fn options(duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
     serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
+        emit_comments: false,
+        duplicate_keys: duplicate_keys,
         budget: serde_saphyr::budget! {
             max_documents: usize::MAX,
+            max_buffered_comment_events: usize::MAX,
+            max_total_comment_bytes: usize::MAX,
             max_events: 200_000_000,
             max_nodes: 100_000_000,
             max_total_scalar_bytes: 512 << 20,
@@ -23,7 +27,8 @@ pub(super) fn options() -> serde_saphyr::Options {
 
 /// The line of the deepest step of the path that exists.
 pub(super) fn line_of<'p>(text: &str, path: impl Iterator<Item = &'p str>) -> Option<u64> {
-    let documents: Vec<Spanned<Outline>> = serde_saphyr::from_multiple_with_options(text, options()).ok()?;
+    let documents: Vec<Spanned<Outline>> =
+        serde_saphyr::from_multiple_with_options(text, options(DuplicateKeyPolicy::LastWins)).ok()?;
     let (mut outline, mut line) = (&Outline::of_list(documents), None);
     for step in path {
         let Some((_, at, inner)) = outline.0.iter().find(|(name, ..)| name == step) else { break };

@@ -10,7 +10,7 @@ use crate::{
     object::{NodeObject, PodObject},
     stacks::{
         Stacks,
-        dra::{ClaimObject, ClassObject, Dra, SliceObject, TemplateObject, key},
+        dra::{ClaimObject, ClassObject, Dra, SliceObject, TaintRule, TemplateObject, key},
     },
 };
 
@@ -131,8 +131,27 @@ impl Index {
         self.follow_classes();
     }
 
-    fn follow_classes(&mut self) {
+    pub(crate) fn apply_taint_rule<const VERSION: usize>(
+        &mut self,
+        name: &Name,
+        rule: TaintRule<VERSION>,
+    ) -> bool {
+        self.stacks.dra.set_taint_rule(name, Some(rule.spec));
+        self.list_all_anew();
+        true
+    }
+
+    pub(crate) fn remove_taint_rule(&mut self, name: &Name) {
+        self.stacks.dra.set_taint_rule(name, None);
+        self.list_all_anew();
+    }
+
+    fn list_all_anew(&mut self) {
         self.stacks.dra.nodes().cloned().collect_vec().iter().for_each(|node| self.list_anew(node));
+    }
+
+    fn follow_classes(&mut self) {
+        self.list_all_anew();
         self.resolve_again(self.claimants.pods.keys().cloned().collect());
     }
 

@@ -23,6 +23,8 @@ struct Engine {
     /// The share that it takes by default, in percent.
     default: u32,
     insists: bool,
+    /// It counts what its neighbours take against its own share, so any neighbour shrinks it.
+    takes_all: bool,
 }
 
 const NONE: Engine = Engine {
@@ -36,13 +38,34 @@ const NONE: Engine = Engine {
     grows_with: &[],
     default: 100,
     insists: false,
+    takes_all: false,
 };
 
-const ENGINES: [Engine; 6] = [
+/// Words in the names of the NIMs that serve no language model, and take only what they need.
+const OTHER_NIMS: [&str; 10] =
+    ["embed", "rerank", "asr", "tts", "riva", "parakeet", "ocr", "elements", "structure", "clip"];
+
+const ENGINES: [Engine; 8] = [
+    Engine {
+        name: "NIM",
+        images: &["nim/"],
+        shared_flags: &["--gpu-memory-utilization"],
+        variables: &["NIM_GPU_MEMORY_UTILIZATION", "NIM_KVCACHE_PERCENT"],
+        default: 90,
+        insists: true,
+        ..NONE
+    },
     Engine {
         name: "vLLM",
-        programs: &["vllm serve", "vllm run-batch", "vllm.entrypoints", "dynamo.vllm", "vllm_tgis_adapter"],
-        images: &["vllm"],
+        programs: &[
+            "vllm serve",
+            "vllm run-batch",
+            "vllm.entrypoints",
+            "dynamo.vllm",
+            "vllm_tgis_adapter",
+            "huggingfaceserver",
+        ],
+        images: &["vllm", "huggingfaceserver"],
         flags: &["--gpu-memory-utilization"],
         shared_flags: &["--device-memory-utilization"],
         script_variables: &[
@@ -71,6 +94,15 @@ const ENGINES: [Engine; 6] = [
         images: &["text-generation-inference", "tgi"],
         flags: &["--cuda-memory-fraction"],
         variables: &["CUDA_MEMORY_FRACTION"],
+        takes_all: true,
+        ..NONE
+    },
+    Engine {
+        name: "LMDeploy's KV cache",
+        programs: &["lmdeploy serve"],
+        images: &["lmdeploy"],
+        flags: &["--cache-max-entry-count"],
+        default: 80,
         ..NONE
     },
     Engine {
@@ -90,8 +122,8 @@ const ENGINES: [Engine; 6] = [
         images: &["jax"],
         variables: &["XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"],
         grows_with: &[
-            ("XLA_PYTHON_CLIENT_PREALLOCATE", &["false", "0"]),
-            ("XLA_PYTHON_CLIENT_ALLOCATOR", &["platform"]),
+            ("XLA_PYTHON_CLIENT_PREALLOCATE", &["false", "False", "0"]),
+            ("XLA_PYTHON_CLIENT_ALLOCATOR", &["platform", "Platform", "PLATFORM"]),
         ],
         default: 75,
         ..NONE
@@ -111,10 +143,11 @@ const ENGINES: [Engine; 6] = [
 /// Adds what a GPU container takes to the engines of its pod.
 pub(super) fn add(engines: &mut Engines, image: &str, launch: &Launch) {
     // The surest sign comes first, since an image may hold several engines.
-    let signs: [&dyn Fn(&Engine) -> bool; 3] = [
+    let signs: [&dyn Fn(&Engine) -> bool; 4] = [
         &|engine| !engine.starts(&launch.words).is_empty() || flag(engine.flags, &launch.words).is_some(),
         &|engine| engine.is_set_up_in(launch),
         &|engine| engine.is_in(image),
+        &|engine| flag(engine.flags, &launch.words_in_env).is_some(),
     ];
     let engine = signs.iter().find_map(|sign| ENGINES.iter().find(|engine| sign(engine)));
     let Some(engine) = engine.filter(|engine| !engine.grows(launch)) else {
@@ -182,6 +215,10 @@ impl Engine {
         // The registry and the owner say nothing of what runs.
         let name = image.rsplit('/').next().unwrap_or_default();
         self.images.iter().any(|known| {
+            if *known == "nim/" {
+                return image.split('/').contains(&"nim")
+                    && !OTHER_NIMS.iter().any(|word| name.contains(word));
+            }
             let text = if known.contains('/') { &image } else { name };
             let is_apart = |c: Option<char>| c.is_none_or(|c| !c.is_ascii_alphabetic());
             text.match_indices(known).any(|(at, _)| {
@@ -191,21 +228,27 @@ impl Engine {
     }
 
     fn grows(&self, launch: &Launch) -> bool {
-        self.grows_with.iter().any(|(name, values)| {
-            launch
-                .env
-                .get(*name)
-                .is_some_and(|set| values.iter().any(|value| set.eq_ignore_ascii_case(value)))
-        })
+        self.grows_with
+            .iter()
+            .any(|(name, values)| launch.env.get(*name).is_some_and(|set| values.contains(&set.as_str())))
     }
 
     /// The share of the run that `words` start, and where it comes from.
     fn share(&self, words: &[String], launch: &Launch, image: &str) -> (u32, String) {
+        if self.takes_all {
+            return (
+                Engines::WHOLE,
+                "whatever its fraction, since it counts its neighbours against that".into(),
+            );
+        }
         let is_upstream = ["vllm/vllm-openai", "lmsysorg/sglang"].iter().any(|name| image.contains(name));
         let may_have_script = !is_upstream && self.starts(words).is_empty();
         let mut names = self.variables.iter().chain(self.script_variables.iter().filter(|_| may_have_script));
         let variable = names.find_map(|name| Some((*name, launch.env.get(*name)?.as_str())));
-        let flag = flag(&[self.flags, self.shared_flags].concat(), words);
+        let flags = [self.flags, self.shared_flags].concat();
+        // A start script that the pod does not show may take its flags from any variable.
+        let flag =
+            flag(&flags, words).or_else(|| flag(&flags, &launch.words_in_env).filter(|_| may_have_script));
         let unseen = self.variables.last().filter(|_| launch.has_more_env).map(|name| (*name, ""));
         let Some((setting, value)) = flag.or(variable).or(unseen) else { return self.by_default(image) };
         match value.split([';', '&', '|', ')']).next().unwrap_or_default().trim().parse::<f64>() {

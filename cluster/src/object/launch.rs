@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::meta::Text;
 
 /// How deep shell lines are followed into shell lines.
-const MOST_DEPTH: u32 = 3;
+const MOST_DEPTH: u32 = 8;
 /// Variables may refer to each other, and so grow without bound. No line that sets a share is this long.
 const MOST_BYTES: usize = 1 << 18;
 
@@ -19,12 +19,22 @@ pub(super) struct Variable {
     value_from: Option<serde::de::IgnoredAny>,
 }
 
+impl Variable {
+    /// `None` where it comes from a Secret or a ConfigMap.
+    pub fn text(&self) -> Option<&str> {
+        self.value_from.is_none().then_some(&*self.value.0)
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Launch {
     /// The command and its arguments. A shell line among them is split into its own words.
     pub words: Vec<String>,
     /// The container's variables, and those that its shell lines assign. A value from a Secret or a ConfigMap stays a
     /// reference.
     pub env: HashMap<String, String>,
+    /// The words of the container's variables that hold flags.
+    pub words_in_env: Vec<String>,
     /// `envFrom` may set any variable that `env` lacks.
     pub has_more_env: bool,
     /// How many more bytes variables may expand to.
@@ -33,9 +43,14 @@ pub(super) struct Launch {
 
 impl Launch {
     pub fn new<'a>(line: impl Iterator<Item = &'a Text>, env: &[Variable], has_more_env: bool) -> Self {
-        let mut launch = Self { words: Vec::new(), env: HashMap::new(), has_more_env, room: MOST_BYTES };
+        let mut launch = Self { has_more_env, room: MOST_BYTES, ..Self::default() };
         for Variable { name, value, value_from } in env {
             let value = if value_from.is_some() { format!("$({})", name.0) } else { launch.expand(&value.0) };
+            if value.contains("--") {
+                launch
+                    .words_in_env
+                    .extend(value.split_whitespace().map(|word| word.trim_matches(['"', '\'']).into()));
+            }
             launch.env.insert(name.0.clone(), value);
         }
         line.for_each(|argument| launch.add(&argument.0, 0));
@@ -43,6 +58,10 @@ impl Launch {
     }
 
     fn add(&mut self, text: &str, depth: u32) {
+        // The first word of an array comes with the array's name: `FLAGS+=(--a 1)`.
+        let array =
+            text.split_once("=(").filter(|(name, _)| name.trim_end_matches('+').chars().all(is_in_name));
+        let text = array.filter(|_| depth > 0).map_or(text, |(_, first)| first);
         // Inside a shell line, `FLAGS="--a 1"` is one assignment.
         let is_quoted_flags =
             depth > 0 && assignment(text).is_some_and(|(_, value)| value.starts_with(['-', '$']));

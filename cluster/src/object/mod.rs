@@ -3,6 +3,7 @@
 //! A cluster has many times more pods than GPU pods, and the first list carries them all. These types skip
 //! what they do not name, and they take what people type: `null` for a list, `1` for `"1"`.
 
+mod access;
 mod claims;
 mod cloud;
 mod count;
@@ -21,6 +22,7 @@ mod steering;
 mod validator;
 mod volume;
 
+pub use access::Access;
 pub(crate) use claims::ClaimUse;
 pub use meta::{Controller, Meta, Version};
 pub(crate) use meta::{Text, last_edit, nullable};

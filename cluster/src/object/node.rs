@@ -94,7 +94,13 @@ impl NodeObject {
     ) -> Option<(Node, Hardware)> {
         let labels = self.metadata.labels();
         let node_labels = labels.into();
-        let offers = self.status.offers(&node_labels, before.map_or(&[], |hardware| &hardware.offers));
+        let renamed = listing.as_ref().filter(|listing| listing.has_capacity).and_then(|listing| {
+            self.status
+                .renamed(listing.devices.iter().map(|device| device.shares).fold(0, u32::saturating_add))
+        });
+        let before_offers = before.map_or(&[][..], |hardware| &hardware.offers);
+        let offers =
+            renamed.map_or_else(|| self.status.offers(&node_labels, before_offers), |offer| vec![offer]);
         let kept = before.and_then(|hardware| hardware.listing.as_deref()).filter(|_| offers.is_empty());
         let listing = listing.or(kept.map(Listing::withdrawn));
         // A registration outlasts the plugin that wrote it.

@@ -9,6 +9,7 @@ use super::{
     meta::Text,
     requests::{count, is_gpu_resource},
 };
+use crate::stacks::{GPU, hami};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 pub(super) struct NodeStatus {
@@ -56,6 +57,17 @@ impl NodeStatus {
             offers.extend(before.iter().map(|offer| OfferedResource { allocatable: 0, ..offer.clone() }));
         }
         if offers.is_empty() { self.labelled(labels) } else { offers }
+    }
+
+    /// A stack's shares, if the node offers them under another name because NVIDIA's own plugin has the usual one.
+    pub fn renamed(&self, shares: u32) -> Option<OfferedResource> {
+        let is_it = |(name, amount): &(&String, &Text)| {
+            *name == hami::RENAMED
+                || (name.ends_with("gpu") && !is_gpu_resource(name) && count(&amount.0) == Some(shares))
+        };
+        let allocatable =
+            count(&self.allocatable.iter().flatten().find(is_it)?.1.0).filter(|&count| count > 0)?;
+        Some(OfferedResource { resource: GPU.into(), capacity: shares.max(allocatable), allocatable })
     }
 
     /// Whether the status names a GPU resource, even with a count of 0.

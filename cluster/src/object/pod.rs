@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use itertools::Itertools;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 use tailgate_api::{
@@ -52,6 +51,7 @@ pub struct PodSpec {
     pub preemption_policy: Option<String>,
     pub(crate) priority: Option<i32>,
     pub(crate) priority_class_name: Option<String>,
+    pub(crate) runtime_class_name: Option<String>,
     pub(super) service_account_name: Option<String>,
     pub(crate) containers: Option<Vec<ContainerSpec>>,
     pub(crate) init_containers: Option<Vec<ContainerSpec>>,
@@ -196,7 +196,8 @@ impl PodObject {
             "Unschedulable" => {
                 Some(Attempt::Unschedulable(condition.message.as_deref().unwrap_or_default().into()))
             }
-            "SchedulerError" => Some(Attempt::Failed),
+            // The second is KAI's.
+            "SchedulerError" | "BindingError" => Some(Attempt::Failed),
             _ => None,
         })
     }
@@ -212,7 +213,7 @@ impl PodObject {
     /// The pod, if it asks for a GPU, with the annotations that could not be read.
     pub fn gpu_pod(&self) -> Option<(Pod, Vec<DeclaredError>)> {
         let plain_request = || Some(PodRequest { template: self.requests()?, ..PodRequest::default() });
-        let mut request = self.stack_request().or_else(plain_request)?;
+        let mut request = self.stack_request().or_else(plain_request).or_else(|| self.stowaway())?;
         request.gpu_request.lowers_mps_cap = self.sets_variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
         let meta = &self.metadata;
         let (mut declared, errors) = Declared::read(meta.labels(), meta.annotations());
@@ -235,20 +236,22 @@ impl PodObject {
             ..request.template
         };
         let mut scheduling = self.scheduling();
+        // A pod that takes no slot would not be placed by its GPU elsewhere either.
+        scheduling.do_not_disrupt |= template.gpu_request.is_stowaway();
         scheduling.other_scheduler &= !request.is_steerable;
         let template = Template::from(template).with_scheduling(scheduling.into());
         let template = template.given(if self.node().is_some() { &request.devices } else { &[] });
         let node_affinity =
             self.spec.affinity.as_ref().and_then(|a| a.node_affinity.as_ref()?.required.as_ref());
-        let constraints = Constraints {
+        let mut constraints = Constraints {
             tolerations: self.spec.tolerations.clone().unwrap_or_default(),
             node_selector: self.spec.node_selector.clone().map(plain).unwrap_or_default(),
-            node_affinity: match (node_affinity.and_then(|t| t.node_selector_terms.clone()), request.nodes) {
-                (Some(own), Some(tied)) => Some(own.iter().cartesian_product(&tied).map(both).collect()),
-                (own, tied) => own.or(tied),
-            },
+            node_affinity: node_affinity.and_then(|terms| terms.node_selector_terms.clone()),
             ties: Vec::new(),
         };
+        if let Some(terms) = request.nodes {
+            constraints.confine_to(terms);
+        }
         let pod = Pod {
             constraints: Arc::new(constraints),
             dependencies: self.dependencies().map(Arc::new),
@@ -287,14 +290,5 @@ impl PodObject {
             name: name.into(),
             revision: revision.map(|hash| hash.as_str().into()),
         })
-    }
-}
-
-/// The term that matches the nodes that both do.
-fn both((a, b): (&NodeTerm, &NodeTerm)) -> NodeTerm {
-    let all = |a: &Option<Vec<_>>, b| Some(a.iter().chain(b).flatten().cloned().collect());
-    NodeTerm {
-        match_expressions: all(&a.match_expressions, &b.match_expressions),
-        match_fields: all(&a.match_fields, &b.match_fields),
     }
 }

@@ -29,9 +29,21 @@ pub(crate) struct ContainerSpec {
     args: Option<Vec<Text>>,
     env: Option<Vec<Variable>>,
     env_from: Option<Vec<serde::de::IgnoredAny>>,
+    security_context: Option<SecurityContext>,
+    volume_mounts: Option<Vec<Mount>>,
     pub(super) ports: Option<Few<Port>>,
     #[serde(deserialize_with = "nullable")]
     resources: Resources,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct SecurityContext {
+    privileged: Option<bool>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Mount {
+    name: Option<Text>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -87,6 +99,29 @@ impl ContainerSpec {
         &self.name.0
     }
 
+    pub(super) fn image(&self) -> &str {
+        &self.image.0
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<&Variable> {
+        self.env.iter().flatten().rfind(|variable| variable.name.0 == name)
+    }
+
+    pub(super) fn mounts(&self, volume: &str) -> bool {
+        self.volume_mounts
+            .iter()
+            .flatten()
+            .any(|mount| mount.name.as_ref().is_some_and(|name| name.0 == volume))
+    }
+
+    pub(super) fn is_privileged(&self) -> bool {
+        self.security_context.as_ref().is_some_and(|context| context.privileged == Some(true))
+    }
+
+    pub(super) fn asks_for_gpu(&self) -> bool {
+        self.gpus().next().is_some()
+    }
+
     /// How much it asks for, if any.
     pub fn count(&self, resource: &str) -> Option<u32> {
         count(&self.asks().find(|(name, _)| *name == resource)?.1.0).filter(|&count| count > 0)
@@ -110,8 +145,8 @@ impl ContainerSpec {
 
     fn gpus(&self) -> impl Iterator<Item = Container> {
         let named = || self.asks().map(|(name, _)| name).filter(|name| is_gpu_resource(name));
-        let implied =
-            (named().next().is_none() && hami::books_anything(self)).then(|| self.using("nvidia.com/gpu", 1));
+        let implied = (named().next().is_none() && hami::books_anything(self))
+            .then(|| self.using("nvidia.com/gpu", self.count(hami::RENAMED).unwrap_or(1)));
         named()
             .unique()
             .filter_map(|resource| Some(self.using(resource, self.count(resource)?)))
@@ -125,7 +160,7 @@ impl ContainerSpec {
 
 impl PodObject {
     pub(crate) fn asks_for_gpu(&self) -> bool {
-        self.containers().flat_map(ContainerSpec::gpus).next().is_some() || self.stack_request().is_some()
+        self.containers().any(ContainerSpec::asks_for_gpu) || self.stack_request().is_some()
     }
 
     /// Gives the name `nvidia.com/gpu` to the limits that DRA meets with a GPU.
@@ -177,11 +212,20 @@ impl PodObject {
 
     /// The apps and sidecars that ask for a GPU.
     pub(super) fn lasting_gpu_containers(&self) -> impl Iterator<Item = &ContainerSpec> {
-        self.lasting_containers().filter(|spec| spec.gpus().next().is_some())
+        self.lasting_containers().filter(|spec| spec.asks_for_gpu())
     }
 
-    pub(super) fn sets_variable(&self, name: &str) -> bool {
-        self.containers().flat_map(|spec| spec.env.iter().flatten()).any(|variable| variable.name.0 == name)
+    /// A resource that seems to be a GPU, and that tailgate does not judge.
+    pub(crate) fn foreign_gpu_resource(&self) -> Option<&str> {
+        let asked =
+            self.containers().flat_map(|spec| spec.asks().filter(|(name, _)| spec.count(name).is_some()));
+        let is_foreign =
+            |name: &&str| ["gpu", "cuda"].iter().any(|word| name.contains(word)) && !is_gpu_resource(name);
+        asked.map(|(name, _)| name.as_str()).find(is_foreign)
+    }
+
+    pub(crate) fn sets_variable(&self, name: &str) -> bool {
+        self.containers().any(|spec| spec.variable(name).is_some())
     }
 
     /// The digest of the command of each GPU container that has a command or arguments, by name.
@@ -217,7 +261,7 @@ impl PodObject {
         if !lasting.is_empty() {
             return of(&lasting);
         }
-        let inits = self.spec.init_containers.iter().flatten().filter(|spec| spec.gpus().next().is_some());
+        let inits = self.spec.init_containers.iter().flatten().filter(|spec| spec.asks_for_gpu());
         inits.filter_map(|spec| of(&[spec])).max_by_key(|found| found.share)
     }
 

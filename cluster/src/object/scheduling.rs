@@ -30,7 +30,8 @@ const NOT_TO_DISRUPT: [(&str, &str); 3] = [
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Volume {
-    host_path: Option<IgnoredAny>,
+    name: Option<Text>,
+    host_path: Option<HostPath>,
     ephemeral: Option<IgnoredAny>,
     empty_dir: Option<EmptyDir>,
     persistent_volume_claim: Option<ClaimName>,
@@ -65,11 +66,22 @@ impl Port {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+struct HostPath {
+    path: Option<Text>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
 struct EmptyDir {
     medium: Option<String>,
 }
 
 impl Volume {
+    /// Its name, if it is a hostPath that starts so.
+    pub fn name_if_under(&self, start: &str) -> Option<&str> {
+        self.host_path.as_ref()?.path.as_ref().filter(|path| path.0.starts_with(start))?;
+        Some(&self.name.as_ref()?.0)
+    }
+
     /// Shared memory, which most GPU pods have, is no storage.
     fn is_local(&self) -> bool {
         let is_on_disk = |folder: &EmptyDir| folder.medium.as_deref().is_none_or(str::is_empty);
@@ -109,7 +121,14 @@ impl PodObject {
         scheduling.other_scheduler = self.has_other_scheduler();
         scheduling.never_preempts = spec.preemption_policy.as_deref() == Some("Never");
         scheduling.do_not_disrupt = NOT_TO_DISRUPT.iter().any(|(key, forbids)| {
-            self.metadata.annotations().get(*key).is_some_and(|value| value.eq_ignore_ascii_case(forbids))
+            // Karpenter also takes a duration, such as `4h`. Tailgate then never moves the pod.
+            let is_duration = |value: &str| {
+                value.starts_with(|c: char| c.is_ascii_digit()) && value.ends_with(['h', 'm', 's'])
+            };
+            self.metadata
+                .annotations()
+                .get(*key)
+                .is_some_and(|value| value.eq_ignore_ascii_case(forbids) || is_duration(value))
         });
         scheduling.is_pinned = self.metadata.has_node_from_template();
         scheduling.has_long_grace =

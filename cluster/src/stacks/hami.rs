@@ -1,5 +1,7 @@
 //! HAMi. A node registers its GPUs in an annotation, and HAMi's scheduler writes a pod's GPUs into another.
 
+use std::iter::repeat_n;
+
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -8,6 +10,7 @@ use tailgate_api::{
     node::NodeWarning,
     picker::{Stack, Steering},
     pod::Container,
+    pod::Gpus,
     units::{Memory, MemoryNeed},
 };
 
@@ -20,6 +23,12 @@ const ALLOCATED: &str = "hami.io/vgpu-devices-allocated";
 pub(super) const NODE: &str = "hami.io/vgpu-node";
 const USE: &str = "nvidia.com/use-gpuuuid";
 const AVOID: &str = "nvidia.com/nouse-gpuuuid";
+const USE_TYPE: &str = "nvidia.com/use-gputype";
+const AVOID_TYPE: &str = "nvidia.com/nouse-gputype";
+/// On a node, the GPUs that an administrator has drained.
+const CORDON: &str = "hami.io/device-cordon";
+/// The name that HAMi's shares usually get where NVIDIA's own plugin runs too.
+pub(crate) const RENAMED: &str = "nvidia.com/vgpu";
 /// The entries of `AVOID` that tailgate has added.
 const AVOIDED: &str = "tailgate.dev/avoided-gpus";
 /// In MiB.
@@ -68,15 +77,17 @@ pub(super) fn listing(node: &Meta) -> Option<Listing> {
     let modes = gpus.iter().filter(|gpu| !is_time_sliced(gpu)).map(|gpu| &gpu.mode).unique();
     let warnings =
         modes.map(|mode| NodeWarning::Stack(format!("HAMi's mode {mode} is not predicted"))).collect();
+    let cordoned = list(node, CORDON);
     let device = |gpu: &Registered| {
         // Some releases put the vendor before the product's own name.
         let product = gpu.product.strip_prefix("NVIDIA-").filter(|rest| rest.contains(' '));
         Device {
             name: gpu.id.as_str().into(),
             model: product.unwrap_or(&gpu.product).parse().ok().filter(|_| is_time_sliced(gpu)),
+            product: Some(gpu.product.to_ascii_uppercase().into()),
             memory: (gpu.devmem > 0).then(|| Memory::from_mib(gpu.devmem)),
             shares: gpu.count,
-            is_offered: gpu.health,
+            is_offered: gpu.health && !cordoned.iter().any(|uuid| **uuid == *gpu.id),
         }
     };
     let devices = gpus.iter().map(device).collect_vec();
@@ -103,7 +114,9 @@ pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
     let annotations = pod.metadata.annotations();
     let is_hamis =
         pod.spec.scheduler_name.as_deref() == Some("hami-scheduler") || pod.containers().any(books_anything);
-    if !is_hamis && ![ALLOCATED, USE, AVOID].iter().any(|key| annotations.contains_key(*key)) {
+    if !is_hamis
+        && ![ALLOCATED, USE, AVOID, USE_TYPE, AVOID_TYPE].iter().any(|key| annotations.contains_key(*key))
+    {
         return None;
     }
     let mut request =
@@ -119,6 +132,12 @@ pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
     };
     // A container that requests no memory gets all.
     let each: Option<Vec<_>> = specs.iter().map(memory).collect();
+    if let Some(each) = each.as_ref().filter(|each| !each.iter().all_equal()) {
+        let containers = request.template.containers.iter().filter(|container| *container.resource == *GPU);
+        let replicas =
+            containers.zip(each).flat_map(|(container, need)| repeat_n(*need, container.replicas as usize));
+        request.gpu_request.memory_of_each = replicas.take(Gpus::MOST).collect();
+    }
     request.memory_cap = each.and_then(|each| each.into_iter().max_by_key(|need| need.of(TYPICAL)));
     request.gpu_request.memory = request.memory_cap;
     request.gpu_request.cores =
@@ -127,6 +146,10 @@ pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
     (request.gpu_request.only, request.gpu_request.never) =
         (list(&pod.metadata, USE), own_avoidance(&pod.metadata));
 
+    let products =
+        |key| list(&pod.metadata, key).iter().map(|part| part.to_ascii_uppercase().into()).collect();
+    (request.gpu_request.only_products, request.gpu_request.never_products) =
+        (products(USE_TYPE), products(AVOID_TYPE));
     let is_current = annotations.get(NODE).zip(pod.node()).is_none_or(|(meant, node)| meant == node);
     if let Some(text) = annotations.get(ALLOCATED).filter(|_| is_current && pod.node().is_some()) {
         let devices = devices(text, pod, &mut request.template.containers);

@@ -5,6 +5,7 @@ use tailgate_api::{
     node::Node,
     picker::{Picker, Stack, Steering},
     pod::Holder,
+    pod::{NodeRequirement, NodeTerm},
     settings::Settings,
     units::{Memory, MemoryNeed},
 };
@@ -18,6 +19,11 @@ const MEMORY: &str = "gpu-memory";
 const DEVICES: &str = "gpu-fraction-num-devices";
 const CONTAINER: &str = "gpu-fraction-container-name";
 const QUEUE: &str = "kai.scheduler/queue";
+const NODE_POOL: &str = "kai.scheduler/node-pool";
+/// KAI turns an amount of memory into a fraction by this label of a node.
+const NODE_MEMORY: &str = "nvidia.com/gpu.memory";
+/// KAI's optional plugin caps a pod's memory, and adds this variable for that.
+const MEMORY_LIMIT: &str = "CUDA_DEVICE_MEMORY_LIMIT";
 /// Its value is the group. A pod with several has a label `runai-gpu-group/<group>` for each.
 pub(super) const GROUP: &str = "runai-gpu-group";
 /// Where reservation pods run unless KAI is told otherwise, now and in its first releases.
@@ -63,6 +69,11 @@ pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
     request.template.slots = vec![(GPU.into(), 0)];
     (request.gpu_request.memory, request.gpu_request.holder) = (memory, Some(Holder::Reservation));
 
+    request.memory_cap = memory.filter(|_| pod.sets_variable(MEMORY_LIMIT));
+    let pool = labels.get(NODE_POOL).map(|pool| NodeRequirement::equal(NODE_POOL, pool));
+    let needed: Vec<_> =
+        pool.into_iter().chain((key == MEMORY).then(|| NodeRequirement::exists(NODE_MEMORY))).collect();
+    request.nodes = (!needed.is_empty()).then(|| vec![NodeTerm::of_labels(needed)]);
     let several = labels.keys().filter_map(|key| key.strip_prefix(GROUP)?.strip_prefix('/'));
     let mut groups: Vec<_> = several.map(Name::from).collect();
     groups.extend(labels.get(GROUP).filter(|_| groups.is_empty()).map(|group| group.as_str().into()));

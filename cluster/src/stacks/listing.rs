@@ -26,6 +26,8 @@ pub(crate) struct Listing {
 pub(crate) struct Device {
     pub name: Name,
     pub model: Option<GpuModel>,
+    /// In capitals, where pods can choose by it.
+    pub product: Option<Name>,
     /// What pods may request of it, which may be more than the GPU has.
     pub memory: Option<Memory>,
     /// How many pods it takes.
@@ -62,6 +64,7 @@ impl Listing {
             uuid: device.name.clone(),
             resource: device.is_offered.then(|| pool.resource.clone()),
             memory: device.memory.or(pool.memory),
+            product: device.product.clone(),
         };
         node.picker =
             Picker::Stack { gpus: self.devices.iter().map(gpu).collect(), stack: self.stack.clone() };
@@ -97,7 +100,10 @@ impl Listing {
         }
         let withheld = devices.iter().filter(|device| !device.is_offered).count();
         node.warnings.extend((withheld > 0).then(|| {
-            NodeWarning::Health(format!("{withheld} of {} GPUs are unhealthy or tainted", devices.len()))
+            NodeWarning::Health(format!(
+                "{withheld} of {} GPUs are unhealthy, cordoned or tainted",
+                devices.len()
+            ))
         }));
 
         // A stack can be told to offer more memory than there is. Sources that agree still differ by a little.
@@ -134,6 +140,7 @@ pub(super) fn anonymous(stack: Stack, pool: &Pool) -> Picker {
         uuid: index.to_string().into(),
         resource: Some(pool.resource.clone()),
         memory: pool.memory,
+        product: None,
     };
     let gpus = (0..=u8::MAX).take(pool.gpus as usize).map(gpu).collect();
     Picker::Stack { gpus, stack: Stack { is_anonymous: true, ..stack } }

@@ -24,7 +24,7 @@ use self::dra::Dra;
 use crate::object::{Hardware, NodeObject, PodObject};
 
 /// The resource under which a stack's GPUs are counted, whatever a pod calls them.
-const GPU: &str = "nvidia.com/gpu";
+pub(crate) const GPU: &str = "nvidia.com/gpu";
 
 /// What a cluster tells of its stacks outside the pod or the node in question.
 #[derive(Debug, Clone, Default)]

@@ -48,8 +48,20 @@ impl Watched {
                 all(),
                 Feed::named(Index::apply_claim, Index::remove_claim),
             ),
+            self.follow_taint_rules::<0>("devicetaintrules", client),
+            self.follow_taint_rules::<1>("devicetaintrules.v1beta2", client),
+            self.follow_taint_rules::<2>("devicetaintrules.v1alpha3", client),
             self.clone().fetch_listed_nodes(client.clone()).boxed(),
         ]
+    }
+
+    fn follow_taint_rules<const VERSION: usize>(
+        self: &Arc<Self>,
+        name: &'static str,
+        client: &Client,
+    ) -> BoxFuture<'static, ()> {
+        let feed = Feed::named(Index::apply_taint_rule::<VERSION>, Index::remove_taint_rule);
+        self.follow_if_allowed(name, client, Config::default(), feed)
     }
 
     /// Starts a watch once DRA's first lists are complete. Nodes and pods are then read once, and not for each of those.

@@ -15,7 +15,7 @@ so it must leave that server its rights.
 - {apiGroups: [tailgate.dev], resources: [degradationbudgets, gpuprofiles, workloadprofiles, gpuledgers, gpureports], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 {{- if include "tailgate.dra" . }}
-- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
 {{- end }}
 {{- end }}
 
@@ -66,7 +66,7 @@ rules:
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
   {{- if include "tailgate.dra" . }}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaimtemplates], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
   # To free the claim of a refused pod, which from Kubernetes 1.36 takes both. A policy below allows nothing else.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}

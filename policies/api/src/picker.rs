@@ -34,6 +34,7 @@ impl Picker {
             uuid: gpu.uuid.clone(),
             resource: gpu.resource.clone(),
             memory: None,
+            product: None,
         });
         let is_restarting = match choosing.state {
             ChoosingState::Working => false,
@@ -51,6 +52,7 @@ impl Picker {
             uuid: index.to_string().into(),
             resource: Some(resource.clone()),
             memory: None,
+            product: None,
         };
         Self::Agent { gpus: (0..=u8::MAX).zip(resources).map(gpu).collect(), is_restarting: false, lends }
     }
@@ -65,6 +67,8 @@ pub struct ListedGpu {
     pub resource: Option<Name>,
     /// What a stack lets pods request of it, which may be more than it has.
     pub memory: Option<Memory>,
+    /// The product's name in capitals, where a stack lets pods choose by it.
+    pub product: Option<Name>,
 }
 
 /// What hands out a node's GPUs in place of the stock device plugin, as far as a verdict has to know it.

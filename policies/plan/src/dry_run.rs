@@ -108,6 +108,38 @@ impl<'a> DryRun<'a> {
 
     /// Places pods that wait together. They are given oldest first, and their placements are in the same order.
     pub fn place_all(&mut self, waiting: &[WaitingPod]) -> Vec<Placement> {
+        let mut placements = self.place_at_once(waiting);
+        // Pods that reach a kubelet together may start in any order. Once they run, there may be room for more.
+        let mut nodes = placements.iter().filter_map(|placement| placement.node.clone()).collect_vec();
+        loop {
+            let held =
+                placements.iter().positions(|placement| placement.verdict == Ruling::Held).collect_vec();
+            if held.is_empty() || !self.start_pods_on(nodes.drain(..)) {
+                return placements;
+            }
+            let again = self.place_at_once(&held.iter().map(|&pod| waiting[pod].clone()).collect_vec());
+            for (pod, placement) in held.into_iter().zip(again) {
+                nodes.extend(placement.node.clone());
+                placements[pod] = placement;
+            }
+        }
+    }
+
+    /// Returns whether that can change a verdict, as it can where the kubelet picks among several GPUs.
+    fn start_pods_on(&mut self, nodes: impl Iterator<Item = Name>) -> bool {
+        let sites = nodes.unique().map(|node| self.site(&node));
+        let sites = sites
+            .filter(|site| site.node.gpus().is_none() && site.node.pools.iter().any(|pool| pool.gpus > 1));
+        let sites = sites.filter(|site| is_partly_used(site)).cloned().collect_vec();
+        let has_any = !sites.is_empty();
+        for mut site in sites {
+            site.residents.iter_mut().for_each(|pod| Arc::make_mut(pod).started = true);
+            self.world.set_site(site);
+        }
+        has_any
+    }
+
+    fn place_at_once(&mut self, waiting: &[WaitingPod]) -> Vec<Placement> {
         let planned = plan_once(self.judge, &self.world.nodes, waiting, self.judge.rules().packs());
         for node in self.world.nodes.iter_mut().filter(|node| !node.site.claims.is_empty()) {
             Arc::make_mut(&mut Arc::make_mut(node).site).claims.clear();
@@ -119,6 +151,10 @@ impl<'a> DryRun<'a> {
         let mut placements = HashMap::new();
         for (pod, fate) in &planned.pods {
             let placement = match fate {
+                Fate::Waits { ruling: Ruling::Admitted, .. } if !self.world.nodes.is_empty() => {
+                    let words = "held: a GPU node has room, and the scheduler would not take this pod to it.";
+                    Placement::new(pod, (Ruling::Held, words.into()), None)
+                }
                 Fate::Waits { ruling, explanation } => {
                     Placement::new(pod, (*ruling, explanation.to_string()), None)
                 }
@@ -149,7 +185,7 @@ impl<'a> DryRun<'a> {
         let before = self.site(&planned.node.name);
         let pod = planned.resident(&pod.uid).map_or(pod, |located| located);
         let mut breaches = self.judge.breaches(before, pod);
-        let mut site = before.with(pod);
+        let mut site = Site { arrivals: self.judge.arrivals(before, pod), ..before.with(pod) };
         // The planner has judged the whole group. By sampling error, a part of it can come out just over a limit.
         let is_noise = exception.is_none() && breaches.iter().any(|breach| breach.enforced);
         site.exceptions.extend(exception.map(|exception| (pod.uid.clone(), exception)));

@@ -150,7 +150,7 @@ impl Openings {
         let question = |judge: &Judge| match is_plain {
             true => (judge.summary(node.signature, site, pod), None),
             false => {
-                let is_full = obstacle == Some(Obstacle::NoFreeReplica);
+                let is_full = obstacle.as_ref().is_some_and(Obstacle::is_full);
                 let after_preemption = is_full.then(|| judge.fits_after_ordinary_preemption(site, pod));
                 (judge.assess(&site.beyond_claims(), pod).summary(), after_preemption.flatten())
             }

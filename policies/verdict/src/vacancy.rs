@@ -87,9 +87,9 @@ impl<'a> Vacancy<'a> {
             let (Some(gpus), gpu_request) = (site.gpus_of(resident), &resident.template.gpu_request) else {
                 continue;
             };
-            for (count, &gpu) in gpus.indexes().iter().sorted().dedup_with_count() {
+            for (gpu, replicas) in replicas_by_gpu(gpus.indexes()) {
                 if let Some(taken) = taken.get_mut(usize::from(gpu)) {
-                    taken.add(gpu_request, count as u32, &listed[usize::from(gpu)], stack);
+                    taken.add(gpu_request, &replicas, &listed[usize::from(gpu)], stack);
                 }
             }
             tied_to = tied_to.or((claim.is_some() && gpu_request.resource_claim() == claim).then_some(gpus));
@@ -134,15 +134,15 @@ impl<'a> Vacancy<'a> {
     /// `set` has a GPU for each of the pod's replicas.
     fn has_room(&self, set: &[u8]) -> bool {
         let gpu_request = &self.pod.template.gpu_request;
-        set.iter().sorted().dedup_with_count().all(|(count, &index)| {
+        replicas_by_gpu(set).all(|(index, replicas)| {
             let Some(gpu) = self.gpus.get(usize::from(index)) else { return false };
             if let Some(gpus) = self.tied_to {
                 return gpus.indexes().contains(&index);
             }
             let mut taken = self.taken[usize::from(index)].clone();
-            taken.add(gpu_request, count as u32, gpu, self.stack);
+            taken.add(gpu_request, &replicas, gpu, self.stack);
             gpu.resource.as_ref() == Some(&self.pool.resource)
-                && gpu_request.allows(&gpu.uuid)
+                && gpu_request.allows(gpu)
                 && taken.replicas <= self.pool.replicas
                 && taken.memory <= requestable(gpu)
                 && taken.cores <= 100 * PARTS_OF_A_PERCENT
@@ -153,21 +153,40 @@ impl<'a> Vacancy<'a> {
 }
 
 impl<'a> Taken<'a> {
-    fn add(&mut self, gpu_request: &'a GpuRequest, replicas: u32, gpu: &ListedGpu, stack: Option<&Stack>) {
+    fn add(
+        &mut self,
+        gpu_request: &'a GpuRequest,
+        replicas: &[usize],
+        gpu: &ListedGpu,
+        stack: Option<&Stack>,
+    ) {
         self.sharing.push(&gpu_request.sharing);
         let is_held = gpu_request.holder.as_ref().is_some_and(|holder| self.holders.contains(&holder));
         self.holders.extend(&gpu_request.holder);
         if !is_held {
-            self.replicas = self.replicas.saturating_add(gpu_request.shares.unwrap_or(replicas));
+            self.replicas = self.replicas.saturating_add(gpu_request.shares.unwrap_or(replicas.len() as u32));
         } else if gpu_request.resource_claim().is_some() {
             return;
         }
-        let times = if gpu_request.shares.is_some() { 1 } else { replicas.into() };
+        let charged = if gpu_request.shares.is_some() { &replicas[..1] } else { replicas };
         let all = stack.is_some_and(|stack| stack.gives_all_memory).then_some(MemoryNeed::Share(10_000));
-        let memory = gpu_request.memory.or(all).map(|need| need.of(requestable(gpu)).times(times));
-        self.memory = self.memory + memory.unwrap_or_default();
+        let need = |replica: &usize| {
+            gpu_request.memory_of_each.get(*replica).copied().or(gpu_request.memory).or(all)
+        };
+        self.memory =
+            self.memory + charged.iter().filter_map(need).map(|need| need.of(requestable(gpu))).sum();
+        let times = charged.len() as u64;
         self.cores += (u64::from(gpu_request.cores.unwrap_or(0)) * times * PARTS_OF_A_PERCENT).max(1);
     }
+}
+
+/// Each GPU of a set, with the positions of the replicas that are on it.
+fn replicas_by_gpu(set: &[u8]) -> impl Iterator<Item = (u8, Vec<usize>)> {
+    let is_first = move |&(position, gpu): &(usize, &u8)| !set[..position].contains(gpu);
+    set.iter()
+        .enumerate()
+        .filter(is_first)
+        .map(|(_, &gpu)| (gpu, set.iter().positions(|&other| other == gpu).collect()))
 }
 
 fn requestable(gpu: &ListedGpu) -> Memory {

@@ -144,14 +144,16 @@ impl Attempt {
     /// The scheduler's message, if it gives no reason that a marker's going or a pod's leaving would end.
     /// A missing volume is such a case. Room is then of no use to the pod.
     pub fn other_cause(&self) -> Option<&Name> {
-        // The last three are how schedulers say that no GPU has room.
-        const ABOUT_ROOM: [&str; 7] = [
+        // The last five are how schedulers say that no GPU has room.
+        const ABOUT_ROOM: [&str; 9] = [
             "free ports",
             "anti-affinity",
             "Insufficient",
             "Too many pods",
             "allocate all claims",
             "Card",
+            "NodeUnfitPod",
+            "ExclusiveDeviceAllocateConflict",
             "enough resources",
         ];
         let Self::Unschedulable(message) = self else { return None };

@@ -14,13 +14,15 @@ const PROMPTS: [&str; 4] = ["prompt", "messages", "input", "inputs"];
 pub struct Bodies {
     all: Vec<String>,
     sent: AtomicUsize,
+    /// How many streamed answers ended long before the length that the recipe asks for.
+    cut_short: AtomicUsize,
     /// Makes each body anew, in place of `all`.
     recipe: Option<Recipe>,
 }
 
 impl Bodies {
     pub fn new(all: Vec<String>) -> Self {
-        Self { all, sent: AtomicUsize::new(0), recipe: None }
+        Self { all, sent: AtomicUsize::new(0), cut_short: AtomicUsize::new(0), recipe: None }
     }
 
     pub fn made_by(recipe: Recipe) -> Self {
@@ -36,6 +38,12 @@ impl Bodies {
         self.numbered(self.sent.fetch_add(1, Ordering::Relaxed))
     }
 
+    /// An event may carry two tokens, so only an answer of less than half the length counts as short.
+    pub fn note_answer(&self, tokens: usize) {
+        let asked = self.recipe.as_ref().map_or(0, |recipe| recipe.output_tokens.into());
+        self.cut_short.fetch_add((1..asked / 2).contains(&tokens).into(), Ordering::Relaxed);
+    }
+
     fn numbered(&self, number: usize) -> String {
         let given = || self.all.get(number % self.all.len().max(1)).cloned().unwrap_or_default();
         self.recipe.as_ref().map_or_else(given, Recipe::body)
@@ -49,7 +57,11 @@ impl Bodies {
         };
         let repeated = match &self.all[..] {
             [only] if has_prompt(only) => "its one body is sent again and again".into(),
-            [] | [_] => return self.recipe.as_ref()?.warning(),
+            [] | [_] => {
+                let is_short =
+                    10 * self.cut_short.load(Ordering::Relaxed) > self.sent.load(Ordering::Relaxed);
+                return self.recipe.as_ref()?.warning(is_short);
+            }
             all => format!("its {} bodies ran out, and are sent again", all.len()),
         };
         (self.sent.load(Ordering::Relaxed) > self.all.len()).then(|| {

@@ -242,6 +242,7 @@ impl Caller {
         let start_ms = clock.now_ms();
         match self.call(self.bodies.take(), || clock.now_ms()).await {
             Ok(tokens_ms) => {
+                self.bodies.note_answer(tokens_ms.len());
                 log.add(Request { arrival_ms, start_ms, end_ms: clock.now_ms(), gpu_ms: None, tokens_ms });
                 None
             }
@@ -254,7 +255,9 @@ impl Caller {
         let request = self.with_headers(self.client.request(self.method.clone(), &self.server.url));
         let mut response = successful(request.body(body).send().await?).await?;
         let kind = response.headers().get(CONTENT_TYPE).map_or(&[][..], |kind| kind.as_bytes());
-        let mut stream = kind.starts_with(b"text/event-stream").then(TokenStream::default);
+        let streams = ["text/event-stream", "application/x-ndjson"];
+        let mut stream =
+            streams.iter().any(|stream| kind.starts_with(stream.as_bytes())).then(TokenStream::default);
         while let Some(bytes) = response.chunk().await? {
             stream.as_mut().map_or(Ok(()), |stream| stream.feed(&bytes, now_ms()))?;
         }

@@ -1,5 +1,5 @@
-//! Finds the tokens in an answer that is streamed as server-sent events: OpenAI's completions and responses, and
-//! TGI's `/generate_stream`.
+//! Finds the tokens in a streamed answer. OpenAI's completions and responses come as server-sent events, as does the
+//! `/generate_stream` of TGI and Triton. Ollama sends a line of JSON for each event.
 //!
 //! A token is an event with text in it. Events that only name the role, or count usage, are none.
 
@@ -20,7 +20,7 @@ pub enum StreamError {
     /// No later answer will be any better.
     #[error(
         "its stream is in an unknown format, beginning {0:?}. The known ones are those of /v1/completions, \
-         /v1/chat/completions, /v1/responses and /generate_stream; or ask for an answer that is not streamed"
+         /v1/chat/completions, /v1/responses, /generate_stream, /api/generate and /api/chat; or ask for an answer that is not streamed"
     )]
     Unknown(String),
 }
@@ -68,6 +68,8 @@ impl TokenStream {
         let line = std::mem::take(&mut self.line);
         if let Some(data) = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line).strip_prefix(b"data:") {
             self.event.extend(data.iter().chain(b"\n"));
+        } else if line.starts_with(b"{") {
+            self.end_event(&line, now_ms)?;
         } else if line.is_empty() {
             let event = std::mem::take(&mut self.event);
             self.end_event(event.trim_ascii(), now_ms)?;
@@ -92,7 +94,7 @@ impl TokenStream {
             return Err(StreamError::Failed(text));
         }
         let Some(Event { token, last }) =
-            completion(&event).or_else(|| response(&event)).or_else(|| tgi(&event))
+            [completion, response, tgi, triton, ollama].iter().find_map(|read| read(&event))
         else {
             self.first_unknown.get_or_insert_with(|| format!("{:.80}", String::from_utf8_lossy(data)));
             return Ok(());
@@ -139,6 +141,19 @@ fn response(event: &Value) -> Option<Event> {
 
 fn tgi(event: &Value) -> Option<Event> {
     Some(Event { token: is_text(event.pointer("/token/text")?), last: !event["generated_text"].is_null() })
+}
+
+/// Its stream has no mark at its end.
+fn triton(event: &Value) -> Option<Event> {
+    Some(Event { token: is_text(event.get("text_output")?), last: true })
+}
+
+fn ollama(event: &Value) -> Option<Event> {
+    let texts = ["/response", "/thinking", "/message/content", "/message/thinking"];
+    Some(Event {
+        token: texts.iter().filter_map(|path| event.pointer(path)).any(is_text),
+        last: event["done"].as_bool()?,
+    })
 }
 
 fn is_text(value: &Value) -> bool {

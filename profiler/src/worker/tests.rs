@@ -47,6 +47,17 @@ fn events(data: &[&str]) -> String {
 }
 
 #[test]
+fn the_streams_of_triton_and_ollama_are_read() {
+    let triton =
+        [r#"{"model_name":"m","text_output":"a"}"#, r#"{"text_output":""}"#, r#"{"text_output":"b"}"#];
+    assert_eq!(tokens(&events(&triton), 3).unwrap().len(), 2);
+    let ollama =
+        [r#"{"response":"a","done":false}"#, r#"{"message":{"content":"b"},"done":false}"#].join("\n");
+    assert!(tokens(&ollama, 3).unwrap_err().contains("ended before"));
+    assert_eq!(tokens(&format!("{ollama}\n{}\n", r#"{"response":"","done":true}"#), 3).unwrap().len(), 2);
+}
+
+#[test]
 fn the_streams_of_tgi_and_of_the_responses_api_are_read() {
     let tgi = [
         r#"{"token":{"text":"a"},"generated_text":null}"#,

@@ -105,7 +105,7 @@ pub(crate) struct Recipe {
     pub endpoint: Endpoint,
     model: Option<String>,
     prompt_tokens: u16,
-    output_tokens: u16,
+    pub output_tokens: u16,
     /// Makes every answer as long as was asked. vLLM, SGLang and llama.cpp know it, and others refuse it.
     ignore_eos: bool,
 }
@@ -132,7 +132,14 @@ impl Recipe {
         body.to_string()
     }
 
-    pub fn warning(&self) -> Option<String> {
+    /// TGI and Ollama drop `ignore_eos` without a word, so only their answers tell that they `are_short`.
+    pub fn warning(&self, are_short: bool) -> Option<String> {
+        if are_short {
+            let asked = self.output_tokens;
+            return Some(format!(
+                "its answers end long before {asked} tokens, so it is measured too fast. Give real prompts with --bodies"
+            ));
+        }
         (!self.ignore_eos && self.endpoint.api != Api::Embeddings).then(|| {
             format!("it refuses ignore_eos, so its answers may end before {} tokens", self.output_tokens)
         })

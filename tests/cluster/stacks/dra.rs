@@ -16,7 +16,7 @@ use tailgate_sandbox::{
 };
 
 use super::device_of;
-use crate::harness::Cluster;
+use crate::harness::{BINARY, Cluster};
 
 impl Cluster {
     /// Creates the pod, and waits for its GPU.
@@ -151,7 +151,7 @@ async fn while_the_server_is_down(cluster: &mut Cluster) -> Result<()> {
             .create(&TestPod::batch(name).from_template(template).spec("schedulingGates", gate.clone()))
             .await?;
     }
-    cluster.server = Some(cluster.serve(crate::harness::BINARY).await?);
+    cluster.server = Some(cluster.serve(BINARY).await?);
     for name in ["steered", "stuck"] {
         cluster
             .kubectl(&["patch", "pod", name, "--type=merge", "-p", r#"{"spec":{"schedulingGates":null}}"#])
@@ -214,4 +214,21 @@ async fn the_example_fleet_runs_whole_as_claims_on_one_node() -> Result<()> {
     assert_eq!(cluster.json("top").await?["totals"]["overBudget"], 0);
 
     Ok(())
+}
+
+#[tokio::test]
+async fn no_pod_is_steered_onto_a_gpu_that_a_taint_rule_drains() -> Result<()> {
+    let cluster = Cluster::with_dra(json!({})).await?;
+    let node = GpuNode { gpus: 2, ..GpuNode::new("dra") };
+    let spec = json!({"deviceSelector": {"device": "gpu-1"}, "taint": {"key": "example.com/drain", "effect": "NoSchedule"}});
+    let rule = json!({"apiVersion": "resource.k8s.io/v1alpha3", "kind": "DeviceTaintRule", "metadata": {"name": "drain"}, "spec": spec});
+    cluster.apply(&rule.to_string()).await?;
+    cluster.add_dra_node(&node, &[slice(&node)]).await?;
+    cluster.set_budget("agent", json!({"maxDF": 3})).await?;
+    assert_eq!(cluster.gpu_of(TestPod::agent("agent").from_template("gpu")).await?, "gpu-0");
+    cluster.create(&TestPod::batch("batch").from_template("gpu")).await?;
+    cluster.held("batch").await?;
+    assert_eq!(cluster.command(BINARY).args(["explain", "batch"]).output().await?.status.code(), Some(1));
+    cluster.kubectl(&["delete", "devicetaintrule", "drain"]).await?;
+    cluster.bound("batch").await.map(drop)
 }

@@ -85,6 +85,12 @@ async fn a_fresh_report_opens_a_node_that_the_worst_case_closes(
         Ok(())
     })
     .await?;
+    eventually("nor does the server", || async {
+        let words = cluster.marked("batch-1", "admitted").await?;
+        ensure!(words.contains("default/agent-1"), "{words}");
+        Ok(())
+    })
+    .await?;
     cluster.create(&TestPod::batch("batch-2")).await?;
     cluster.marked("batch-2", "held").await?;
     // Nothing has changed for the pods that were admitted.

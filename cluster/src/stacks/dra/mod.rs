@@ -3,6 +3,7 @@
 mod claims;
 mod objects;
 mod slices;
+mod taints;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,6 +12,7 @@ pub(super) use claims::request;
 pub use objects::{ClaimObject, DeviceResult};
 pub(crate) use objects::{ClassObject, SliceObject, TemplateObject};
 use tailgate_api::Name;
+pub(crate) use taints::{RuleSpec, TaintRule};
 
 use self::objects::{ClaimSpec, ClassSpec, SliceSpec};
 use crate::object::Meta;
@@ -28,6 +30,7 @@ pub struct Dra {
     /// By [`key`].
     claims: HashMap<Name, ClaimObject>,
     templates: HashMap<Name, ClaimSpec>,
+    taint_rules: HashMap<Name, RuleSpec>,
     /// No more objects will come. So a claim that is missing counts as a GPU, where there are any.
     pub(crate) is_complete: bool,
 }

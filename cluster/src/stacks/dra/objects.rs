@@ -251,6 +251,8 @@ pub struct DeviceResult {
 
 #[derive(Debug, Clone, Deserialize)]
 struct Consumer {
+    /// `pods`, or the kind of a group whose pods share the claim.
+    resource: Option<String>,
     #[serde(default)]
     name: Name,
     #[serde(default)]
@@ -296,7 +298,10 @@ impl ClaimObject {
 
     /// The name and the UID of each pod that it is reserved for.
     pub fn consumers(&self) -> impl Iterator<Item = (&Name, &Name)> {
-        self.status.reserved_for.iter().flatten().map(|consumer| (&consumer.name, &consumer.uid))
+        let consumers = self.status.reserved_for.iter().flatten();
+        let pods =
+            consumers.filter(|consumer| consumer.resource.as_deref().is_none_or(|kind| kind == "pods"));
+        pods.map(|consumer| (&consumer.name, &consumer.uid))
     }
 }
 

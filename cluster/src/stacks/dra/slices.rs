@@ -29,7 +29,7 @@ impl Dra {
 
     pub(crate) fn listing(&self, node: &str) -> Option<Listing> {
         let (devices, listed): (Vec<_>, Vec<_>) =
-            self.gpus(node).map(|(name, gpu)| (gpu.read(name), gpu)).unzip();
+            self.gpus(node).map(|(name, gpu)| (gpu.read(self.is_drained(&name), name), gpu)).unzip();
         let first = listed.first()?;
         let pool = |device: &Device| device.name.rsplit_once('/').map(|(pool, _)| pool.to_owned());
         let are_alike = devices.iter().map(|d| (pool(d), &d.model, d.memory, d.shares)).all_equal();
@@ -116,7 +116,7 @@ impl Dra {
 }
 
 impl SliceDevice {
-    fn read(&self, name: Name) -> Device {
+    fn read(&self, is_drained: bool, name: Name) -> Device {
         let shares =
             self.capacity("shares").map_or(UNLIMITED, |shares| shares.try_into().unwrap_or(u32::MAX));
         Device {
@@ -124,7 +124,8 @@ impl SliceDevice {
             model: text(&self.attributes.product_name).and_then(|product| product.parse().ok()),
             memory: self.capacity("memory").filter(|&bytes| bytes > 0).map(Memory::from_bytes),
             shares: if self.is_shared() { shares } else { 1 },
-            is_offered: self.taints.iter().flatten().all(|taint| taint.effect == "None"),
+            product: None,
+            is_offered: !is_drained && self.taints.iter().flatten().all(|taint| taint.effect == "None"),
         }
     }
 

@@ -18,6 +18,12 @@ pub struct Constraints {
 }
 
 impl Constraints {
+    /// Rules out the nodes that match none of the terms, too.
+    pub fn confine_to(&mut self, terms: Vec<NodeTerm>) {
+        let both = |own: &Vec<NodeTerm>| own.iter().flat_map(|a| terms.iter().map(|b| a.and(b))).collect();
+        self.node_affinity = self.node_affinity.as_ref().map(both).or(Some(terms));
+    }
+
     /// What keeps the pod off this node, whoever runs there.
     pub fn obstacle(&self, node: &Node) -> Option<Obstacle> {
         if self.node_selector.iter().any(|(key, value)| node.labels.get(key) != Some(value.as_str())) {
@@ -44,9 +50,18 @@ pub enum Obstacle {
     Volume,
     /// A required affinity or anti-affinity for other pods.
     PodAffinity,
+    /// The node has one of the pod's own replicas, and their anti-affinity keeps them apart.
+    OwnReplica,
     Taint(Name),
     Cordoned,
     NoFreeReplica,
+    /// The node's stack has no GPU with room for what the pod books.
+    Booked {
+        /// The pod names no amount of memory, and so books all of a GPU's.
+        books_all: bool,
+    },
+    /// The node's device plugin fails a container that asks for more than one replica. The scheduler cannot see that.
+    OneReplicaOnly,
     /// The node's agent or device plugin is restarting. The scheduler cannot see that.
     Restarting,
     /// The node's ledger could not be read, so a pod may be on its way there that nobody knows of.
@@ -54,12 +69,23 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
+    /// Other pods have taken the node's GPUs.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::NoFreeReplica | Self::Booked { .. })
+    }
+
     /// Whether the obstacle passes by itself, so that the pod could get this node one day.
     pub fn is_passing(&self) -> bool {
         match self {
-            Self::Cordoned | Self::NoFreeReplica | Self::Restarting | Self::LostLedger => true,
+            Self::OwnReplica
+            | Self::Cordoned
+            | Self::NoFreeReplica
+            | Self::Booked { .. }
+            | Self::Restarting
+            | Self::LostLedger => true,
             Self::Taint(key) => key.starts_with("node.kubernetes.io/"),
             Self::NoResource(_)
+            | Self::OneReplicaOnly
             | Self::NodeSelector
             | Self::NodeAffinity
             | Self::Volume
@@ -100,6 +126,19 @@ pub struct NodeTerm {
 }
 
 impl NodeTerm {
+    pub fn of_labels(requirements: Vec<NodeRequirement>) -> Self {
+        Self { match_expressions: Some(requirements), match_fields: None }
+    }
+
+    /// The term that matches the nodes that both do.
+    fn and(&self, other: &Self) -> Self {
+        let all = |a: &Option<Vec<_>>, b| Some(a.iter().chain(b).flatten().cloned().collect());
+        Self {
+            match_expressions: all(&self.match_expressions, &other.match_expressions),
+            match_fields: all(&self.match_fields, &other.match_fields),
+        }
+    }
+
     pub fn matches(&self, node: &Node) -> bool {
         let labels = self.match_expressions.iter().flatten().map(|r| r.holds(node.labels.get(&r.key)));
         let fields = self.match_fields.iter().flatten().map(|r| r.holds(Some(&node.name)));
@@ -116,6 +155,14 @@ pub struct NodeRequirement {
 }
 
 impl NodeRequirement {
+    pub fn equal(key: &str, value: &str) -> Self {
+        Self { key: key.into(), operator: "In".into(), values: Some(vec![value.into()]) }
+    }
+
+    pub fn exists(key: &str) -> Self {
+        Self { key: key.into(), operator: "Exists".into(), values: None }
+    }
+
     fn holds(&self, value: Option<&str>) -> bool {
         let mut values = self.values.iter().flatten();
         match self.operator.as_str() {

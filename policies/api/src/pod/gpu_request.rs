@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, units::MemoryNeed};
+use crate::{Name, picker::ListedGpu, units::MemoryNeed};
 
 /// These fields decide which GPUs the stack would give the pod. None of them buys time on a GPU.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub struct GpuRequest {
     /// The memory that the pod requests with each of its replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<MemoryNeed>,
+    /// The memory of each replica, where they differ. `memory` is then the largest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memory_of_each: Vec<MemoryNeed>,
     /// The percentage of a GPU's cores, for each of its replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cores: Option<u32>,
@@ -27,6 +30,11 @@ pub struct GpuRequest {
     pub only: Vec<Name>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub never: Vec<Name>,
+    /// Parts of the names of the products that it may have, in capitals. Empty for any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub only_products: Vec<Name>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub never_products: Vec<Name>,
     /// Tailgate may not steer it to another GPU than the one that the scheduler picks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_fixed: bool,
@@ -71,7 +79,18 @@ impl GpuRequest {
         !Self { lowers_mps_cap: false, ..self.clone() }.is_plain()
     }
 
-    pub fn allows(&self, gpu: &Name) -> bool {
-        (self.only.is_empty() || self.only.contains(gpu)) && !self.never.contains(gpu)
+    /// The pod reaches a GPU without having asked for one.
+    pub fn is_stowaway(&self) -> bool {
+        self.shares == Some(0)
+    }
+
+    pub fn allows(&self, gpu: &ListedGpu) -> bool {
+        let is_one_of = |products: &[Name]| {
+            gpu.product.as_ref().is_some_and(|product| products.iter().any(|part| product.contains(&**part)))
+        };
+        (self.only.is_empty() || self.only.contains(&gpu.uuid))
+            && !self.never.contains(&gpu.uuid)
+            && (self.only_products.is_empty() || is_one_of(&self.only_products))
+            && !is_one_of(&self.never_products)
     }
 }

@@ -217,6 +217,7 @@ impl<'a> Layout<'a> {
         };
         waiting.pod.template.slots.iter().all(has_slots)
             && site.node.lacks(waiting.pod).is_none()
+            && !site.node.refuses(waiting.pod)
             && self.node_of_resource_claim(pod).is_none_or(|tied_to| tied_to == node)
             && waiting.pod.constraints.obstacle(&site.node).is_none()
             && free.lacks(&waiting.scheduling.requests).is_none()

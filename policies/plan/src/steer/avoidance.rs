@@ -41,7 +41,7 @@ fn to_avoid(cx: Context, view: &PodView, offer: &Offer) -> Option<Vec<Name>> {
     let site = &cx.nodes.named(&offer.node)?.state.site;
     let chosen = offer.gpus.or_else(|| site.claim_of(view.pod)?.pod.template.gpus())?;
     let others = (0..=u8::MAX).zip(site.node.gpus()?).filter(|(index, gpu)| {
-        !chosen.indexes().contains(index) && view.pod.template.gpu_request.allows(&gpu.uuid)
+        !chosen.indexes().contains(index) && view.pod.template.gpu_request.allows(gpu)
     });
     Some(others.map(|(_, gpu)| gpu.uuid.clone()).collect())
 }

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use tailgate_api::Name;
+use tailgate_api::{Name, picker::Steering};
 use tailgate_verdict::world::Attempt;
 
 use super::{claims, is_prepared, is_ready};
@@ -70,7 +70,10 @@ impl Window {
                     (is_ready(cx, view, progress) || cx.since(offer.made) >= LONGEST_NOMINATION) && {
                         let ahead = heading_for.entry(offer.node.clone()).or_default();
                         *ahead += 1;
-                        *ahead <= MOST_FOR_A_NODE
+                        // HAMi locks a node for each binding, and fails any other meanwhile.
+                        let stack = cx.nodes.named(&offer.node).and_then(|node| node.state.site.node.stack());
+                        let locks = stack.is_some_and(|stack| stack.steering == Steering::ByAvoidance);
+                        *ahead <= if locks { 1 } else { MOST_FOR_A_NODE }
                     }
                 }
                 Stage::Offered(offer) => {

@@ -4,10 +4,15 @@ use tailgate_api::{pod::Engines, units::Memory};
 
 use super::{Harm, load::Footprint, pool_check::PoolCheck};
 
+const CONTEXT: Memory = Memory::from_mib(512);
+
 impl PoolCheck<'_> {
     /// What a pod's engines, and its other containers, take of a GPU with `total` memory.
     pub(super) fn engine_memory(&self, load: usize, engines: &Engines, total: Memory) -> Memory {
-        let all = engines.of(total) + self.pool.share_of(total).times(engines.other_containers.into());
+        // Such an engine wants its whole share free once its CUDA context exists. Alone, it has that.
+        let contexts = CONTEXT.times(if engines.insists { engines.sources.len() as u64 } else { 0 });
+        let own = (engines.of(total) + contexts).min(total.max(engines.of(total)));
+        let all = own + self.pool.share_of(total).times(engines.other_containers.into());
         match self.mps_cap(load, total) {
             Some(cap) if !engines.insists => all.min(cap),
             // On a node with several GPUs, the pod's containers need not be on the same one.

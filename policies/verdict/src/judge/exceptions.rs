@@ -17,6 +17,9 @@ use crate::site::Site;
 impl Judge<'_> {
     /// Whether the pod may be bound to the node, and if it breaks something there, under which exception.
     pub fn admit(&self, site: &Site, pod: &Pod) -> Result<Option<Exception>, Box<Verdict>> {
+        if site.node.refuses(pod) && !self.rules.policy(&pod.template).unguarded {
+            return Err(Box::new(self.assess(site, pod)));
+        }
         let verdict = self.assess_binding(site, pod);
         if verdict.is_open() {
             return Ok((!verdict.breaches.is_empty()).then_some(Exception::Recorded));

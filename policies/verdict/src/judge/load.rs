@@ -30,6 +30,10 @@ pub enum Assumption {
     NoProfile { class: Class, setup: Option<GpuSetup> },
     /// Nothing tells the pod's memory, and it counts as taking its share of the GPU's.
     MemoryGuessed(Memory),
+    /// Nothing tells the pod's memory, and the node's stack books all of a GPU's for it.
+    BooksAll,
+    /// The pod reaches a GPU without having asked for one.
+    Stowaway,
     /// The node agent saw it take more than it declares, and it counts as what was seen.
     Corrected,
     /// The pod asks to yield or was bound to, and counts as if it did not.
@@ -237,7 +241,8 @@ impl<'a> PodLoad<'a> {
         &self,
         setup: Option<&GpuSetup>,
         share: Option<Memory>,
-    ) -> impl Iterator<Item = Assumption> {
+        node: &Node,
+    ) -> impl Iterator<Item = Assumption> + use<> {
         let busy = self.profile.is_none().then(|| match self.policy.declared.class.clone() {
             Some(class) => Assumption::NoProfile { class, setup: setup.cloned() },
             None => Assumption::NoClass,
@@ -245,6 +250,10 @@ impl<'a> PodLoad<'a> {
         let corrected = self.declared != self.policy.declared;
         let guessed = share.filter(|_| matches!(self.footprint(), Footprint::Guessed));
         let busy = if corrected { Some(Assumption::Corrected) } else { busy };
-        busy.into_iter().chain(guessed.map(Assumption::MemoryGuessed))
+        let books_all = node.stack().is_some_and(|stack| stack.gives_all_memory);
+        let guessed = guessed
+            .map(|share| if books_all { Assumption::BooksAll } else { Assumption::MemoryGuessed(share) });
+        let stowaway = self.pod.template.gpu_request.is_stowaway().then_some(Assumption::Stowaway);
+        [stowaway, busy, guessed].into_iter().flatten()
     }
 }

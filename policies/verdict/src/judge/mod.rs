@@ -36,6 +36,7 @@ pub use standing::Standing;
 use tailgate_api::{
     Name,
     node::Allocation,
+    pod::Strength,
     pod::{Obstacle, Pod},
     units::Wait,
 };
@@ -150,8 +151,8 @@ impl<'a> Judge<'a> {
         let mut opening = Opening::default();
         if obstacle.is_passing() {
             let Opening { too_slow, too_big, .. } = self.alone(site, pod);
-            // A stack has no room for such a pod at any time, and the amounts tell why.
-            if too_big && obstacle == Obstacle::NoFreeReplica && site.node.stack().is_some() {
+            // A free replica would be of no use to such a pod, and the amounts tell why.
+            if too_big && obstacle.is_full() {
                 return self.assess_binding(&site.vacated(), pod);
             }
             opening = Opening { eligible: true, too_slow, too_big, ..opening };
@@ -237,8 +238,20 @@ pub fn obstacle(site: &Site, pod: &Pod) -> Option<Obstacle> {
     if let Some(resource) = site.node.lacks(pod).or(short.map(|(resource, _)| resource.clone())) {
         return Some(Obstacle::NoResource(resource));
     }
+    let is_replica = |other: &Arc<Pod>| other.uid != pod.uid && other.template.is_sibling(&pod.template);
+    let is_kept_apart = || {
+        pod.template.scheduling().apart == Some(Strength::Required) && site.residents.iter().any(is_replica)
+    };
+    let books_all = site.node.stack().is_some_and(|stack| stack.gives_all_memory)
+        && pod.template.gpu_request.memory.is_none();
+    let full = match books_all || pod.template.gpu_request.asks_a_stack() {
+        true => Obstacle::Booked { books_all },
+        false => Obstacle::NoFreeReplica,
+    };
     (pod.constraints.obstacle(&site.node))
-        .or_else(|| site.lacks_slots(pod).then_some(Obstacle::NoFreeReplica))
+        .or_else(|| site.node.refuses(pod).then_some(Obstacle::OneReplicaOnly))
+        .or_else(|| is_kept_apart().then_some(Obstacle::OwnReplica))
+        .or_else(|| site.lacks_slots(pod).then_some(full))
         .or_else(|| site.closure())
 }
 

@@ -108,7 +108,7 @@ impl Judge<'_> {
         let checks = pools.flat_map(|pool| PoolCheck::all(self, &vacated, pool, None, pool.allocation));
         let assume = |check: PoolCheck| {
             PodLoad::new(self.rules, &site.node, check.pool, check.setup.as_ref(), pod, facts)
-                .assumptions(check.setup.as_ref(), check.share())
+                .assumptions(check.setup.as_ref(), check.share(), &site.node)
                 .collect_vec()
         };
         let mut assumptions = checks.flat_map(assume).dedup().collect_vec();

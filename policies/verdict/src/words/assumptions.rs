@@ -70,7 +70,10 @@ impl Words<'_> {
                 let assumptions = self.judge.assumptions(site, pod);
                 let bears = |a: &&Assumption| {
                     matches!(a, Assumption::MemoryGuessed(_)) == breach.is_memory()
-                        || matches!(a, Assumption::Corrected | Assumption::NotYielding(_))
+                        || matches!(
+                            a,
+                            Assumption::Corrected | Assumption::NotYielding(_) | Assumption::Stowaway
+                        )
                 };
                 let about = if pod.uid == self.pod.uid { &mut own } else { &mut sentences };
                 about.extend(
@@ -151,6 +154,10 @@ impl Words<'_> {
                 format!(
                     "{who} has the class {class}{hint}, with no profile for {setup}, so it counts as always busy{remedy}."
                 )
+            }
+            Assumption::BooksAll => format!("{who} names no amount of GPU memory, so it books a whole GPU."),
+            Assumption::Stowaway => {
+                format!("{who} reaches a GPU without asking for one, so it may be on any.")
             }
             Assumption::MemoryGuessed(share) => {
                 format!(

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use tailgate_api::{
     budget::Budget,
     keys, list,
+    pod::{GpuRequest, Holder},
     pod::{Obstacle, Pod},
     resources::HOST_PORT,
     units::{Millis, rounded, rounded_up},
@@ -26,6 +27,14 @@ impl Words<'_> {
                 }
                 Obstacle::NoResource(resource) => format!("not enough {resource}."),
                 Obstacle::NodeSelector => "ruled out by the pod's nodeSelector.".into(),
+                Obstacle::NodeAffinity if self.pod.template.gpu_request.holder == Some(Holder::Reservation) => {
+                    "ruled out by the pod's node affinity, or by KAI: it needs the node's label nvidia.com/gpu.memory \
+                     for an amount of memory, and keeps a pod in its node pool.".into()
+                }
+                Obstacle::OwnReplica => "has a replica of this pod, which its anti-affinity forbids.".into(),
+                Obstacle::OneReplicaOnly => {
+                    "its device plugin refuses a container that asks for more than one GPU.".into()
+                }
                 Obstacle::NodeAffinity => "ruled out by the pod's node affinity.".into(),
                 Obstacle::Restarting => "its agent or its device plugin is restarting.".into(),
                 Obstacle::LostLedger => {
@@ -33,9 +42,14 @@ impl Words<'_> {
                 }
                 Obstacle::Taint(key) => format!("has the taint {key}, which the pod does not tolerate."),
                 Obstacle::Cordoned => "cordoned.".into(),
-                Obstacle::NoFreeReplica if self.pod.template.gpu_request.asks_a_stack() => {
-                    let unlike = self.pod.template.gpu_request.sharing.as_ref();
-                    let unlike = unlike.map(|way| format!(", or are not shared through {way}"));
+                Obstacle::Booked { books_all: true } => {
+                    "no GPU is empty, and a pod that names no amount of GPU memory books all of one.".into()
+                }
+                Obstacle::Booked { books_all: false } => {
+                    let GpuRequest { sharing, only_products, never_products, .. } = &self.pod.template.gpu_request;
+                    let names_products = !(only_products.is_empty() && never_products.is_empty());
+                    let unlike = sharing.as_ref().map(|way| format!(", or are not shared through {way}"));
+                    let unlike = unlike.or(names_products.then(|| ", or are of another GPU type".into()));
                     format!(
                         "too few GPUs are free: they lack the shares, memory or cores that it asks for{}.",
                         unlike.unwrap_or_default()
@@ -45,6 +59,10 @@ impl Words<'_> {
             };
         }
         if let Some(waiting) = &verdict.kept_for {
+            // Replicas share one explanation, so the pod that is ahead may be the very one that reads it.
+            if waiting.template.is_sibling(&self.pod.template) {
+                return "its room is kept for a pod of this workload.".into();
+            }
             return format!("its room is kept for {}, which is ahead in the queue.", self.name(waiting));
         }
         // Harm to others comes first, because no waiting time gets the pod past it.
@@ -90,7 +108,9 @@ impl Words<'_> {
             }
             Harm::Memory { needed, total, guessed, .. } => format!(
                 "would need {needed} of GPU memory{}{}, and the GPU has {total}.",
-                self.together(&breach.neighbours),
+                self.together(
+                    &breach.group().filter(|other| other.uid != self.pod.uid).cloned().collect_vec()
+                ),
                 if *guessed { " (partly a guess)" } else { "" },
             ),
             Harm::Unpredictable { .. } | Harm::GuessedNeighbour { .. } | Harm::UnknownMemory => {

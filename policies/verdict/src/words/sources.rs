@@ -54,7 +54,8 @@ impl Words<'_> {
         let is_degraded = |site: &Site| {
             site.node.pools.iter().any(|pool| pool.is_degraded() && site.is_tenant(self.pod, pool))
         };
-        let full = nodes.iter().filter(|(_, verdict)| verdict.obstacle == Some(Obstacle::NoFreeReplica));
+        let full =
+            nodes.iter().filter(|(_, verdict)| verdict.obstacle.as_ref().is_some_and(Obstacle::is_full));
         let names = full.filter(|(site, _)| is_degraded(site)).map(|(site, _)| &site.node.name).collect_vec();
         (!names.is_empty())
             .then(|| format!("On {}, GPUs are unhealthy or the device plugin is down.", list(&names)))

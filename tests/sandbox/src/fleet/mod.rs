@@ -61,7 +61,7 @@ impl Outcome {
 }
 
 /// Runs examples/lending on as many GPUs as `advise pack --yield` says: with the stock scheduler, and with lending. Then
-/// it runs on two pools that do no more batch work than that. `show` gets each outcome as it comes.
+/// it runs on two pools that do at least as much batch work. `show` gets each outcome as it comes.
 pub async fn compare(
     binary: &Path,
     mut show: impl FnMut(&str, &Outcome),
@@ -79,7 +79,8 @@ pub async fn compare(
     };
     let stock = outcome("The stock scheduler", Setup::Stock).await?;
     let lending = outcome("Tailgate, with lending", Setup::Lending).await?;
-    let pools = outcome("Two pools, well packed", Setup::TwoPools(lending.1.batch_work as usize)).await?;
+    let pools =
+        outcome("Two pools, well packed", Setup::TwoPools(lending.1.batch_work.ceil() as usize)).await?;
     Ok(vec![stock, pools, lending])
 }
 

@@ -8,8 +8,9 @@ pub const DRIVER: &str = "gpu.nvidia.com";
 
 /// A sandbox with the feature gates for shares and for limits on.
 pub fn options() -> Options {
-    let gates = "--feature-gates=DRAConsumableCapacity=true,DRAExtendedResource=true";
-    Options { api_server_flags: vec![gates.into()], ..Options::default() }
+    let gates = "--feature-gates=DRAConsumableCapacity=true,DRAExtendedResource=true,DRADeviceTaints=true";
+    let taint_rules = "--runtime-config=resource.k8s.io/v1alpha3=true";
+    Options { api_server_flags: vec![gates.into(), taint_rules.into()], ..Options::default() }
 }
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {

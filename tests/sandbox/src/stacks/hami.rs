@@ -121,17 +121,21 @@ async fn filter(client: &Client, mut call: Value) -> Result<Value> {
 }
 
 async fn lock_and_bind(client: &Client, call: Value) -> Result<Value> {
+    const LOCK: &str = "hami.io/mutex.lock";
     let field = |name: &str| call[name].as_str().with_context(|| format!("the call has no {name}"));
     let (node, namespace) = (field("Node")?, field("PodNamespace")?);
     let pod = Api::<Pod>::namespaced(client.clone(), namespace).get(field("PodName")?).await?;
-    let lock = async |holder: Option<String>| {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {"hami.io/mutex.lock": holder}}}));
-        Api::<Node>::all(client.clone()).patch(node, &PatchParams::default(), &patch).await
+    let nodes = Api::<Node>::all(client.clone());
+    let lock = async |holder: Option<String>, version: Option<String>| {
+        let metadata = json!({"resourceVersion": version, "annotations": {LOCK: holder}});
+        nodes.patch(node, &PatchParams::default(), &Patch::Merge(json!({"metadata": metadata}))).await
     };
-    lock(Some(format!("{namespace},{}", pod.name_any()))).await?;
+    let before = nodes.get(node).await?;
+    anyhow::ensure!(!before.annotations().contains_key(LOCK), "node {node} has been locked");
+    lock(Some(format!("{namespace},{}", pod.name_any())), before.resource_version()).await?;
     patch_metadata(client, &pod, json!({"annotations": {"hami.io/bind-phase": "allocating"}})).await?;
     let bound = bind(client, &pod, node).await;
     // After a binding that went through, HAMi's device plugin does this.
-    lock(None).await?;
+    lock(None, None).await?;
     bound.map(|()| json!({}))
 }
