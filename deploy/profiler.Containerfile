@@ -1,5 +1,5 @@
 # The same binary beside cuBLAS, cuFFT and NVRTC, which it loads at run time. From the root of the checkout:
-#     docker build -f deploy/profiler.Containerfile -t REGISTRY/tailgate-profiler:0.2.0 .
+#     docker build -f deploy/profiler.Containerfile -t REGISTRY/tailgate-profiler:0.3.0 .
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .

@@ -1,5 +1,5 @@
 # The server, its markers and the node agent. From the root of the checkout:
-#     docker build -f deploy/server.Containerfile -t REGISTRY/tailgate:0.2.0 .
+#     docker build -f deploy/server.Containerfile -t REGISTRY/tailgate:0.3.0 .
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .

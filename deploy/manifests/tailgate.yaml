@@ -8,7 +8,7 @@ metadata:
   namespace: "tailgate"
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -26,7 +26,7 @@ metadata:
   namespace: "tailgate"
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: tailgate/templates/settings.yaml
 apiVersion: v1
@@ -36,7 +36,7 @@ metadata:
   namespace: "tailgate"
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   # The server follows changes to this.
   settings.yaml: |
@@ -51,7 +51,7 @@ data:
     markers:
       args:
       - idle
-      image: tailgate:0.2.0
+      image: tailgate:0.3.0
       imagePullSecrets: []
       priorityClassName: system-node-critical
     mode: Enforce
@@ -78,7 +78,7 @@ metadata:
   name: tailgate
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # A bound volume rules nodes out.
@@ -123,7 +123,7 @@ metadata:
   name: tailgate-edit
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets], verbs: [create, update, patch, delete]}
@@ -135,7 +135,7 @@ metadata:
   name: tailgate-view
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [tailgate.dev], resources: [degradationbudgets], verbs: [get, list, watch]}
@@ -148,7 +148,7 @@ metadata:
   name: tailgate-advisor
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - {apiGroups: [""], resources: [nodes, pods, persistentvolumeclaims, persistentvolumes], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
@@ -170,7 +170,7 @@ metadata:
   name: tailgate-profiler
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - {apiGroups: [""], resources: [nodes, pods, persistentvolumeclaims, persistentvolumes], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tailgate], verbs: [get]}
@@ -191,7 +191,7 @@ metadata:
   name: tailgate
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tailgate}
 subjects:
   - {kind: ServiceAccount, name: tailgate, namespace: "tailgate"}
@@ -204,7 +204,7 @@ metadata:
   namespace: "tailgate"
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # Markers.
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, deletecollection]}
@@ -222,7 +222,7 @@ metadata:
   namespace: "tailgate"
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tailgate}
 subjects:
   - {kind: ServiceAccount, name: tailgate, namespace: "tailgate"}
@@ -235,7 +235,7 @@ metadata:
   namespace: "tailgate"
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: tailgate
@@ -252,7 +252,7 @@ metadata:
   namespace: "tailgate"
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -289,7 +289,7 @@ spec:
       containers:
         -
           name: tailgate
-          image: "tailgate:0.2.0"
+          image: "tailgate:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:
@@ -327,7 +327,7 @@ metadata:
   name: tailgate
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     # AKS would otherwise edit the namespace selectors, and the next upgrade would conflict with that.
     admissions.enforcer/disabled: "true"
@@ -448,7 +448,7 @@ metadata:
   name: tailgate
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     # By this, `tailgate pause` and the other commands find the install.
     tailgate.dev/namespace: "tailgate"
@@ -644,7 +644,7 @@ metadata:
   name: tailgate-yielding-jobs
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -675,7 +675,7 @@ metadata:
   name: tailgate-only-annotates
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   matchConstraints:
     resourceRules:
@@ -714,7 +714,7 @@ metadata:
   name: tailgate-only-frees-claims
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   matchConstraints:
     resourceRules:
@@ -734,7 +734,7 @@ metadata:
   name: tailgate-yielding-jobs
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: tailgate-yielding-jobs
   validationActions: [Warn]
@@ -747,7 +747,7 @@ metadata:
   name: tailgate-only-annotates
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec: {policyName: tailgate-only-annotates, validationActions: [Deny]}
 ---
 # Source: tailgate/templates/rbac.yaml
@@ -757,5 +757,5 @@ metadata:
   name: tailgate-only-frees-claims
   labels:
     app.kubernetes.io/name: tailgate
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec: {policyName: tailgate-only-frees-claims, validationActions: [Deny]}

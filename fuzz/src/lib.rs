@@ -34,6 +34,7 @@ use tailgate_profiler::{
     workload::{Builtin, Catalogue},
 };
 use tailgate_verdict::judge::Judge;
+use tailgate_yield::Pages;
 
 /// Values are stored as the text that they print as, so that text must read as the same value.
 fn reads_back<T: FromStr + Display + PartialEq + Debug>(text: &str) -> bool {
@@ -112,7 +113,6 @@ pub fn streams(input: &[u8]) -> bool {
 
 /// The annotations and limits of HAMi and KAI, one on each line in the order below. An empty line leaves one out.
 pub fn stacks(input: &[u8]) -> bool {
-    static PREDICTOR: LazyLock<Predictor> = LazyLock::new(Predictor::default);
     let text = String::from_utf8_lossy(input);
     let mut lines = text.lines();
     let mut map = |keys: &[&str]| -> Value {
@@ -150,8 +150,13 @@ pub fn stacks(input: &[u8]) -> bool {
         "metadata": {"name": "gpu", "annotations": of_node, "labels": labels},
         "status": {"allocatable": {"nvidia.com/gpu": if of_node == json!({}) { "2" } else { "20" }}},
     });
-    let manifests = json!([node, pod("bound", Some("gpu")), pod("new", None)]);
-    let Ok(cluster) = Cluster::parse("input", &manifests.to_string()) else { return false };
+    manifests(json!([node, pod("bound", Some("gpu")), pod("new", None)]).to_string().as_bytes())
+}
+
+/// What `check` does with a file.
+pub fn manifests(input: &[u8]) -> bool {
+    static PREDICTOR: LazyLock<Predictor> = LazyLock::new(Predictor::default);
+    let Ok(cluster) = Cluster::parse("input", &String::from_utf8_lossy(input)) else { return false };
     let world = cluster.world();
     let judge = Judge::thorough(&world.rules, &PREDICTOR);
     !DryRun::of(&judge, &world).place_all(&world.waiting).is_empty()
@@ -174,4 +179,21 @@ pub fn engines(input: &[u8]) -> bool {
     let read: Template = serde_json::from_str(&stored).expect("a ledger can be read");
     assert_eq!(read.engines, pod.template.engines);
     pod.template.engines.as_ref().inspect(|engines| assert!(engines.share > 0)).is_some()
+}
+
+/// A page's name on a line, and then two contents of equal length, which a reader sees one after the other.
+pub fn pages(input: &[u8]) -> bool {
+    let Some(end) = input.iter().position(|&byte| byte == b'\n') else { return false };
+    let (name, contents) = (String::from_utf8_lossy(&input[..end]).replace('/', ""), &input[end + 1..]);
+    let folder = tempfile::tempdir().expect("there is a folder for temporary files");
+    let read = |content: &[u8]| {
+        fs::write(folder.path().join(&name), content).ok()?;
+        Pages::at(folder.path().to_string_lossy()).processes().expect("the folder can be read").pop()
+    };
+    let (earlier, later) = contents.split_at(contents.len() / 2);
+    let Some((earlier, later)) = read(earlier).zip(read(later)) else { return false };
+    assert!(later.busy_share(&earlier).is_none_or(|share| (0.0..=1.0).contains(&share)));
+    assert!(later.launches_per_second(&earlier).is_none_or(f64::is_finite));
+    std::hint::black_box((later.is_stopped(), later.time_to_yield(), later.memory()));
+    true
 }

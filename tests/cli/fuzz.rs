@@ -15,6 +15,8 @@ fn every_seed_is_accepted() {
     };
     accepts("captures", targets::captures);
     accepts("engines", targets::engines);
+    accepts("manifests", targets::manifests);
+    accepts("pages", targets::pages);
     accepts("stacks", targets::stacks);
     accepts("streams", targets::streams);
     accepts("tenants", targets::tenants);

@@ -28,7 +28,7 @@ fn its_fleet_has_the_figures_of_the_benchmarks() {
         ["README.md", "docs/benchmarks.md"].map(|page| std::fs::read_to_string(page).unwrap());
     let rows = readme.lines().skip_while(|line| !line.contains("| GPUs used |")).skip(2);
     let figures = rows.map_while(|row| Some(row.split_once(" | ")?.1)).collect_vec();
-    assert_eq!(figures.len(), 4);
+    assert_eq!(figures.len(), 3);
     tailgate_sandbox::assert_says(benchmarks, &figures);
 }
 

@@ -1,12 +1,12 @@
 //! A budget's `observe`, against a real Prometheus that scrapes a pretend workload.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use axum::{Router, routing::get};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tailgate_sandbox::{Prometheus, TestPod, assert_says, eventually};
+use tailgate_sandbox::{GpuNode, Prometheus, TestPod, assert_says, eventually};
 use tokio::net::TcpListener;
 
 use crate::harness::Cluster;
@@ -40,17 +40,58 @@ impl Cluster {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_gpu_takes_no_neighbours_while_a_pod_is_observed_over_its_budget() -> Result<()> {
+/// A cluster of one node, and a Prometheus that scrapes the histogram as that of the pod `agent`.
+async fn scraped() -> Result<(Cluster, Prometheus, Arc<Mutex<Histogram>>)> {
     let (histogram, listener) = (Arc::<Mutex<Histogram>>::default(), TcpListener::bind("127.0.0.1:0").await?);
     let (scraped, workload) = (histogram.clone(), listener.local_addr()?);
     let metrics =
         get(move || std::future::ready(([("content-type", "text/plain")], scraped.lock().scrape())));
     tokio::spawn(axum::serve(listener, Router::new().route("/metrics", metrics)).into_future());
 
-    let mut cluster = Cluster::without_tailgate(1).await?;
+    let cluster = Cluster::without_tailgate(1).await?;
     let targets = json!([{"targets": [workload], "labels": {"namespace": "default", "pod": "agent"}}]);
     let prometheus = Prometheus::start(cluster.supervisor(), targets, &json!({"groups": []})).await?;
+    Ok((cluster, prometheus, histogram))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_is_evicted_if_holding_it_ends_an_observed_breach_and_never_in_a_pause() -> Result<()> {
+    let (mut cluster, prometheus, histogram) = scraped().await?;
+    let url = format!("http://{}/", prometheus.address);
+    cluster.install_and_serve(json!({"agent": {"yield": true}, "prometheus": {"url": url}})).await?;
+    for _ in 0..2 {
+        cluster.report_lending(&GpuNode::new("gpu-1")).await?;
+    }
+    cluster
+        .set_budget(
+            "agent",
+            json!({"maxDF": 10, "observe": {"histogram": "latency_seconds", "window": "5s"}}),
+        )
+        .await?;
+    cluster.place(&TestPod::agent("agent")).await?;
+    cluster
+        .place(
+            &TestPod::gpu("job")
+                .label("tailgate.dev/yield", "true")
+                .annotate("tailgate.dev/gpu-memory", "9Gi"),
+        )
+        .await?;
+
+    cluster.tailgate(&["pause"]).await?;
+    histogram.lock().bucket = 2;
+    let held = ["get", "events", "--field-selector=reason=Held,involvedObject.name=job", "-o=name"];
+    tokio::time::sleep(Duration::from_secs(8)).await;
+    assert_eq!(cluster.kubectl(&held).await?.trim(), "");
+
+    cluster.tailgate(&["resume"]).await?;
+    assert_says(&cluster.event("job", "Held").await?, &["observed over its budget"]);
+    histogram.lock().bucket = 0;
+    cluster.event("job", "FailedToYield").await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_gpu_takes_no_neighbours_while_a_pod_is_observed_over_its_budget() -> Result<()> {
+    let (mut cluster, prometheus, histogram) = scraped().await?;
     let at = |address| json!({"prometheus": {"url": format!("http://user:secret@{address}/")}});
     cluster.install_and_serve(at(prometheus.address)).await?;
     let observing = |histogram| json!({"maxDF": 10, "observe": {"histogram": histogram, "labels": {"path": "/a\"b"}, "window": "5s"}});

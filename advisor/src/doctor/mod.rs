@@ -6,6 +6,7 @@ mod certificate;
 mod choosing;
 mod controller;
 mod kueue;
+mod lending;
 mod markers;
 mod offline;
 mod pods;
@@ -129,6 +130,7 @@ impl Advisor {
             Check::new("quotas", async { pods::quotas(self, client.clone()?, found.clone()?).await }.await),
             Check::new("kueue", async { kueue::check(self, client.clone()?).await }.await),
             Check::new("choosing", async { choosing::check(self, client.clone()?).await }.await),
+            Check::new("lending", Ok(lending::check(self))).only_warning(),
         ]
     }
 

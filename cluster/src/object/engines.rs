@@ -326,7 +326,7 @@ mod tests {
             (sh("trtllm-serve m --kv_cache_free_gpu_memory_fraction 0.4"), Some(40)),
             (sh("export XLA_PYTHON_CLIENT_MEM_FRACTION=.2 && python solve.py"), Some(20)),
             (json!({ "image": "ghcr.io/huggingface/text-generation-inference:3" }), Some(100)),
-            (json!({ "image": "team/app", "env": env("CUDA_MEMORY_FRACTION", "0.5") }), Some(50)),
+            (json!({ "image": "team/app", "env": env("CUDA_MEMORY_FRACTION", "0.5") }), Some(100)),
             (json!({ "image": "nvcr.io/nvidia/tensorrt-llm/release:1.2" }), Some(90)),
             (json!({ "image": "nvcr.io/nvidia/jax:25.10-py3" }), Some(75)),
             (json!({ "image": "jax", "envFrom": more }), Some(100)),

@@ -118,10 +118,8 @@ pub async fn run(
     }
     if matches!(setup, Setup::Lending) {
         // The server believes a report once it has seen it renewed.
-        for renewed in ["2026-01-01T00:00:00Z", "2026-01-01T00:00:01Z"] {
-            let mut reports = (0..nodes).map(|number| lending_report(&node(number), renewed));
-            sandbox.apply(&reports.join("\n---\n")).await?;
-            tokio::time::sleep(PAUSE).await;
+        for number in (0..nodes).chain(0..nodes) {
+            sandbox.report_lending(&node(number)).await?;
         }
     }
     tokio::time::sleep(PAUSE).await;
@@ -155,16 +153,6 @@ pub async fn run(
         .flat_map(|node| items(&node["tenants"]))
         .filter_map(|pod| pod["speed"].as_f64());
     Ok(Outcome { gpus, held, batch_work: speeds.sum() })
-}
-
-/// What the node's agent would write. It is believed for ten minutes.
-fn lending_report(node: &GpuNode, renewed: &str) -> Value {
-    let gpus = json!([{"uuid": format!("GPU-{}", node.name), "resource": "nvidia.com/gpu"}]);
-    let choosing = json!({"state": "Working", "lends": true, "gpus": gpus});
-    json!({
-        "apiVersion": "tailgate.dev/v1alpha1", "kind": "GpuReport", "metadata": {"name": node.name},
-        "spec": {"renewed": renewed, "validFor": "10m", "choosing": choosing},
-    })
 }
 
 /// Waits until each pod is bound or held, and returns how many are held. A terminal shows the count rise.
