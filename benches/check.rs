@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use serde_json::json;
-use tailgate_sandbox::{GpuNode, TestPod, budget, deployment};
+use serde_json::{Value, json};
+use tailgate_sandbox::{GpuNode, TestPod, budget, deployment, fleet::mixed_servers};
 
 fn main() -> Result<()> {
     for (fleet, replicas) in [("one service", None), ("services of 8 pods", Some(8))] {
@@ -18,10 +18,18 @@ fn main() -> Result<()> {
             "{fleet}: 2,000 pods on 500 nodes in {small:.2?}; ten times both in {large:.2?}; ratio {ratio:.1}"
         );
     }
+    for max_df in [3, 8] {
+        let nodes = ["a", "b"].map(|name| GpuNode { gpus: 8, replicas: 10, ..GpuNode::new(name) }.manifest());
+        let objects = mixed_servers()
+            .map(|pod| pod.0)
+            .chain(nodes)
+            .chain([budget("agent", json!({ "maxDF": max_df }))]);
+        println!("60 mixed servers on two nodes of 8 GPUs, at maxDF {max_df}: {:.2?}", check(objects)?);
+    }
     Ok(())
 }
 
-/// The shortest of three runs, on nodes that the pods fill exactly.
+/// On nodes that the pods fill exactly.
 fn time(nodes: usize, replicas: Option<usize>) -> Result<Duration> {
     let replicas = replicas.unwrap_or(4 * nodes);
     let service = |number| {
@@ -31,8 +39,13 @@ fn time(nodes: usize, replicas: Option<usize>) -> Result<Duration> {
         )
     };
     let objects = (0..nodes).map(|number| GpuNode::new(format!("gpu-{number}")).manifest());
-    let mut objects =
-        objects.chain((0..4 * nodes / replicas).map(service)).chain([budget("agent", json!({ "maxDF": 3 }))]);
+    check(
+        objects.chain((0..4 * nodes / replicas).map(service)).chain([budget("agent", json!({ "maxDF": 3 }))]),
+    )
+}
+
+/// The shortest of three runs.
+fn check(mut objects: impl Iterator<Item = Value>) -> Result<Duration> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, objects.join("\n---\n"))?;
     let run = |_| {

@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::{WatchStreamExt, wait::await_condition, watcher};
 use serde_json::json;
-use tailgate_sandbox::{GpuNode, Kubelet, Replica, Sandbox, TestPod, eventually, node_of};
+use tailgate_sandbox::{
+    GpuNode, Kubelet, Replica, Sandbox, TestPod, eventually, fleet::mixed_servers, node_of,
+};
 
 const TAILGATE: &str = env!("CARGO_BIN_EXE_tailgate");
 const AT_ONCE: usize = 16;
@@ -22,6 +24,10 @@ async fn main() -> Result<()> {
     );
     let (without, with) = (lone_pods(false).await?, lone_pods(true).await?);
     println!("one pod that has room, at the median: bound in {with:.0?}; without tailgate {without:.0?}");
+    let (longest, all) = beside_a_burst().await?;
+    println!(
+        "60 mixed servers on two nodes of 8 GPUs: bound in {all:.1?}; another namespace's pods in at most {longest:.1?}"
+    );
     for _ in 0..3 {
         println!("44 pods that prefer the same nodes, room for 40 on 20: settled in {:.1?}", crowd().await?);
     }
@@ -62,6 +68,41 @@ async fn lone_pods(guarded: bool) -> Result<Duration> {
     bench.sandbox.stop();
     waits.sort();
     Ok(waits[waits.len() / 2])
+}
+
+/// The longest wait of pods that have a node to themselves, while another namespace's burst is planned; and the burst's.
+async fn beside_a_burst() -> Result<(Duration, Duration)> {
+    let bench = Bench::start(1, 64, true).await?;
+    for name in ["big-0", "big-1"] {
+        bench
+            .sandbox
+            .add_node(&GpuNode { gpus: 8, replicas: 10, ..GpuNode::new(name) }.label("pool", "big"))
+            .await?;
+    }
+    bench.sandbox.add_namespace("other").await?;
+    let servers = mixed_servers().map(|pod| pod.spec("nodeSelector", json!({"pool": "big"})));
+    let (started, mut longest) = (Instant::now(), Duration::ZERO);
+    let lone_pods = async {
+        for number in 0..60 {
+            let (name, created) = (format!("lone-{number}"), Instant::now());
+            let pod = TestPod::gpu(&name).namespace("other").annotate("tailgate.dev/gpu-memory", "1Gi");
+            bench.sandbox.create(&pod.only_on("gpu-0")).await?;
+            await_condition(bench.sandbox.pods("other"), &name, |pod: Option<&_>| {
+                pod.and_then(node_of).is_some()
+            })
+            .await?;
+            longest = longest.max(created.elapsed());
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        bound = bench.bind(servers.collect(), 60) => drop(bound?),
+        failed = lone_pods => return failed,
+    }
+    let all = started.elapsed();
+    bench.sandbox.stop();
+    Ok((longest, all))
 }
 
 /// Memory leaves room for two pods on a GPU of four replicas. Settled is 40 bound, and 4 marked as held.

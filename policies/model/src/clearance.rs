@@ -13,9 +13,8 @@ use super::{
 };
 
 impl Predictor {
-    /// As [`Self::worst`], for a crowd that [has one group](Crowd::has_one_group). It has no estimate, and a bound
-    /// within the limit is rough. Which side of the limit it is on does not depend on what is cached.
-    pub fn rough_bound(
+    /// Which side of the limit the answer is on does not depend on what is cached.
+    pub(super) fn clear_only_group(
         &self,
         gpu: &Gpu,
         subject: &Tenant,

@@ -25,6 +25,7 @@ pub use gpu::Gpu;
 pub use prediction::{Latency, Limit, Prediction};
 pub use predictor::Predictor;
 pub use search::{Crowd, Effort, Worst};
+pub use simulation::steps_simulated;
 pub use speed::speed;
 pub use tenant::Tenant;
 pub use workload::Workload;

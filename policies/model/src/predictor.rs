@@ -21,6 +21,8 @@ pub struct Predictor {
     pub(super) runs: Cache<Digest, Run>,
     predictions: Cache<Digest, Prediction>,
     capacities: Cache<Digest, f64>,
+    /// Of a search's groups and envelopes, each for one limit and with its cost in steps.
+    pub(super) rough_bounds: Cache<Digest, (Prediction, u64)>,
     pub(super) searches: Cache<Digest, Found>,
     pub(super) clearances: Cache<Digest, Clearance>,
 }
@@ -57,6 +59,7 @@ impl Default for Predictor {
             runs: Cache::new(CACHED_ANSWERS),
             predictions: Cache::new(CACHED_ANSWERS),
             capacities: Cache::new(CACHED_ANSWERS / 10),
+            rough_bounds: Cache::new(CACHED_ANSWERS),
             searches: Cache::new(CACHED_ANSWERS),
             clearances: Cache::new(CACHED_ANSWERS),
         }

@@ -6,13 +6,15 @@
 use std::collections::HashMap;
 
 use tailgate_api::Name;
-use tailgate_model::Predictor;
+use tailgate_model::{Predictor, steps_simulated};
 use tailgate_verdict::{judge::Judge, rules::Rules};
 
 /// The verdicts that a namespace may have simulated in one step. Each takes some milliseconds.
 const FOR_EACH: usize = 12;
 /// The verdicts that all namespaces together may have simulated in one step.
 const IN_ALL: usize = 96;
+/// A verdict counts once more for each so many steps of simulation. On a big node, one can cost as much as a hundred.
+const STEPS_OF_A_VERDICT: u64 = 400_000;
 
 pub(crate) struct Allowance<'a> {
     pub rules: &'a Rules,
@@ -21,6 +23,8 @@ pub(crate) struct Allowance<'a> {
     spent: Option<HashMap<Name, usize>>,
     for_each: usize,
     in_all: usize,
+    /// Who asked last, and how many steps had been simulated by then.
+    last: Option<(Name, u64)>,
     /// How many questions got no answer.
     pub unanswered: usize,
 }
@@ -37,6 +41,7 @@ impl<'a> Allowance<'a> {
             spent: Some(HashMap::new()),
             for_each: FOR_EACH,
             in_all: IN_ALL,
+            last: None,
             unanswered: 0,
         }
     }
@@ -65,12 +70,19 @@ impl<'a> Allowance<'a> {
     /// A thorough judge for one question, if the namespace has any of its share left.
     pub fn charge(&mut self, namespace: &Name) -> Option<Judge<'a>> {
         if let Some(spent) = &mut self.spent {
+            if let Some((payer, before)) = self.last.take() {
+                *spent.entry(payer).or_default() +=
+                    ((steps_simulated() - before) / STEPS_OF_A_VERDICT) as usize;
+            }
             let has_had_its_share = spent.get(namespace).is_some_and(|&own| own >= self.for_each);
-            if has_had_its_share || spent.values().sum::<usize>() >= self.in_all {
+            if has_had_its_share
+                || spent.values().map(|&own| own.min(self.for_each)).sum::<usize>() >= self.in_all
+            {
                 self.unanswered += 1;
                 return None;
             }
             *spent.entry(namespace.clone()).or_default() += 1;
+            self.last = Some((namespace.clone(), steps_simulated()));
         }
         Some(self.free_of_charge())
     }
@@ -87,5 +99,6 @@ impl<'a> Allowance<'a> {
     /// Gives every namespace its share anew, for the next part of the step.
     pub fn renew(&mut self) {
         self.spent.iter_mut().for_each(HashMap::clear);
+        self.last = None;
     }
 }

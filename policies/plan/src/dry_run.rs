@@ -23,6 +23,8 @@ use crate::{Fate, plan_once};
 
 /// How many of the other nodes in use are looked at, to tell a pod why it is not there.
 const PASSED_OVER: usize = 4;
+/// A node on which the kubelet picks among several GPUs is not looked at if it has more pods than this.
+const MOST_SEARCHED: usize = 12;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -200,7 +202,13 @@ impl<'a> DryRun<'a> {
 
     fn passed_over<'n>(&self, pod: &Pod, nodes: impl Iterator<Item = &'n Name>) -> Option<String> {
         let sites = nodes.take(PASSED_OVER).map(|node| self.site(node));
-        let closed = sites.filter(|site| self.judge.opening(site, pod).breached);
+        // There, to tell whom the pod would harm takes a search for each resident.
+        let is_big = |site: &Site| {
+            site.node.gpus().is_none()
+                && site.node.pools.iter().any(|pool| pool.gpus > 1)
+                && site.residents.len() > MOST_SEARCHED
+        };
+        let closed = sites.filter(|site| !is_big(site) && self.judge.opening(site, pod).breached);
         let verdicts = closed.map(|site| (site, self.judge.assess(site, pod))).collect_vec();
         let judged: Vec<Judged> = verdicts.iter().map(|(site, verdict)| (*site, verdict)).collect();
         let words = Words::new(self.judge, pod);

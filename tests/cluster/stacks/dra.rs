@@ -225,7 +225,7 @@ async fn no_pod_is_steered_onto_a_gpu_that_a_taint_rule_drains() -> Result<()> {
     cluster.apply(&rule.to_string()).await?;
     cluster.add_dra_node(&node, &[slice(&node)]).await?;
     cluster.set_budget("agent", json!({"maxDF": 3})).await?;
-    assert_eq!(cluster.gpu_of(TestPod::agent("agent").from_template("gpu")).await?, "gpu-0");
+    assert_eq!(cluster.gpu_of(TestPod::agent("agent").from_template("gpu")).await?, "dra/gpu-0");
     cluster.create(&TestPod::batch("batch").from_template("gpu")).await?;
     cluster.held("batch").await?;
     assert_eq!(cluster.command(BINARY).args(["explain", "batch"]).output().await?.status.code(), Some(1));

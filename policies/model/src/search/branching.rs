@@ -10,11 +10,12 @@ use itertools::Itertools;
 use tailgate_api::units::Measure;
 
 use super::{
-    Crowd, Effort, Found, digest_of,
+    Crowd, Effort, Figures, Found, digest_of,
     lineup::{Branch, Lineup},
 };
 use crate::{
     Gpu, Latency, Limit, Prediction, Predictor, Tenant,
+    predictor::{question, remember},
     simulation::{Case, Enough, Simulation},
 };
 
@@ -42,44 +43,60 @@ struct Branching<'a> {
     steps: u64,
     /// The worst single group so far, with its bound.
     worst: (Vec<usize>, Prediction),
+    /// Other groups than the worst have been tried.
+    has_several: bool,
     /// The branches that no single group has settled, with their bounds.
     open: Vec<(Branch, Prediction)>,
 }
 
 impl Question<'_> {
-    pub fn answer(&self, effort: Effort) -> Found {
+    pub fn answer(&self, effort: Effort, figures: Figures) -> Found {
+        let Self { predictor, gpu, subject, measure, limit, .. } = *self;
         let mut search = Branching::new(self);
         search.branch_until(QUICK_STEPS);
         if effort == Effort::Thorough {
             search.grow_greedily();
             search.branch_until(THOROUGH_STEPS);
         }
-        let neighbours = self.neighbours(&search.lineup, &search.worst.0).into_iter().cloned().collect_vec();
-        let mut prediction = self.predictor.predict(self.gpu, self.subject, &neighbours, self.measure);
-        if let Some(highest) = search.highest().filter(|_| !search.found_breach()) {
-            let shared = prediction.shared.zip(search.open[highest].1.shared);
-            prediction.shared = shared.map(|(own, open)| Latency { upper: own.upper.max(open.upper), ..own });
+        let (group, rough) = &search.worst;
+        let mut prediction = match figures {
+            Figures::Exact => predictor.predict(gpu, subject, &search.neighbours(group), measure),
+            Figures::Rough => *rough,
+        };
+        // The search decides. By sampling error, the full simulation of a group can fall on the other side of the limit.
+        if limit.allows(&prediction) != limit.allows(rough) {
+            let estimate = prediction.shared.map_or(Duration::MAX, |own| own.estimate);
+            prediction.shared =
+                rough.shared.map(|Latency { upper, .. }| Latency { estimate: estimate.min(upper), upper });
         }
-        let chosen =
-            search.worst.0.iter().map(|&position| digest_of(search.lineup.contexts(position))).collect();
+        if !search.found_breach() {
+            let others =
+                search.open.iter().map(|(_, bound)| bound).chain(search.has_several.then_some(rough));
+            for other in others {
+                let both = prediction.shared.zip(other.shared);
+                prediction.shared =
+                    both.map(|(own, other)| Latency { upper: own.upper.max(other.upper), ..own });
+            }
+        }
+        let chosen = group.iter().map(|&position| digest_of(search.lineup.contexts(position))).collect();
         Found { prediction, chosen, settled: effort == Effort::Thorough || search.undecided().is_none() }
-    }
-
-    fn neighbours<'s>(&'s self, lineup: &Lineup<'s>, group: &[usize]) -> Vec<&'s Tenant> {
-        self.crowd.fixed.iter().chain(group.iter().flat_map(|&position| lineup.contexts(position))).collect()
-    }
-
-    fn bound(&self, lineup: &Lineup<'_>, group: &[usize]) -> (Prediction, u64) {
-        self.predictor.bound(self.gpu, self.subject, &self.neighbours(lineup, group), self.measure)
     }
 }
 
 impl<'a> Branching<'a> {
     fn new(question: &'a Question<'a>) -> Self {
-        let lineup = Lineup::new(question.gpu, &question.crowd.candidates, question.crowd.seats);
+        let lineup = Lineup::new(question.gpu, question.crowd);
         let guess = lineup.fill(&[]);
-        let (bound, steps) = question.bound(&lineup, &guess);
-        let mut search = Self { question, lineup, steps, worst: (guess, bound), open: Vec::new() };
+        let none = Prediction { solo: None, shared: None, throughput: 0.0 };
+        let mut search = Self {
+            question,
+            lineup,
+            steps: 0,
+            worst: (guess.clone(), none),
+            has_several: false,
+            open: Vec::new(),
+        };
+        search.worst.1 = search.bound_group(&guess);
         search.judge(Branch::default());
         search
     }
@@ -123,8 +140,8 @@ impl<'a> Branching<'a> {
     }
 
     fn try_group(&mut self, group: Vec<usize>) -> Duration {
-        let (bound, steps) = self.question.bound(&self.lineup, &group);
-        self.steps += steps;
+        let bound = self.bound_group(&group);
+        self.has_several |= group != self.worst.0;
         if upper_of(&bound) > upper_of(&self.worst.1) {
             self.worst = (group, bound);
         }
@@ -132,27 +149,60 @@ impl<'a> Branching<'a> {
     }
 
     fn judge(&mut self, branch: Branch) {
-        let Question { predictor, gpu, subject, crowd, measure, limit } = *self.question;
-        let Some(baseline) = predictor.baseline(gpu, subject, measure).filter(|_| !self.found_breach())
-        else {
+        if self.found_breach() {
             return;
-        };
-        let solo = baseline.solo();
+        }
         if let Some(group) = self.lineup.single(&branch) {
             self.try_group(group);
             return;
         }
-        let envelope = self.lineup.envelope(&branch);
-        let seats =
-            crowd.fixed.iter().map(slice::from_ref).chain(envelope.iter().map(Vec::as_slice)).collect_vec();
-        let mut simulation = Simulation::new(gpu, subject, &seats, Case::Worst);
-        let capacity = simulation.rough_capacity();
-        let limit_ms = Some(baseline.simulated_limit_ms(limit.ms(solo)));
-        let latency = simulation.latency(measure, capacity, Enough { under_ms: limit_ms, over_ms: limit_ms });
-        let upper = latency.map(|latency| baseline.upper(latency.upper_ms() * ENVELOPE_MARGIN));
-        self.steps += simulation.steps;
-        let shared = upper.map(|upper| Latency { estimate: solo, upper });
-        self.open.push((branch, Prediction { shared, ..self.worst.1 }));
+        let fixed = self.question.crowd.fixed.iter().map(|tenant| vec![tenant.clone()]);
+        let seats = fixed
+            .chain(self.lineup.envelope(&branch))
+            .map(|seat| self.lineup.at_busiest(&seat))
+            .collect_vec();
+        let bound = self.bound(&seats.iter().map(Vec::as_slice).collect_vec(), ENVELOPE_MARGIN);
+        self.open.push((branch, bound));
+    }
+
+    fn neighbours(&self, group: &[usize]) -> Vec<Tenant> {
+        let joining = group.iter().flat_map(|&position| self.lineup.contexts(position));
+        self.question.crowd.fixed.iter().chain(joining).cloned().collect()
+    }
+
+    fn bound_group(&mut self, group: &[usize]) -> Prediction {
+        let (neighbours, limit) = (self.neighbours(group), self.question.limit);
+        let busiest = self.lineup.at_busiest(&neighbours);
+        let mut bound =
+            |tenants: &[Tenant]| self.bound(&tenants.iter().map(slice::from_ref).collect_vec(), 1.0);
+        Some(bound(&busiest)).filter(|bound| limit.allows(bound)).unwrap_or_else(|| bound(&neighbours))
+    }
+
+    /// Simulates until it is clear on which side of the limit the subject is. A seat does the work of all its tenants.
+    fn bound(&mut self, seats: &[&[Tenant]], margin: f64) -> Prediction {
+        let Question { predictor, gpu, subject, measure, limit, .. } = *self.question;
+        let key = limit.added_to(question(gpu, subject, seats.iter().map(|seat| digest_of(seat)), measure));
+        let (bound, steps) = remember(&predictor.rough_bounds, key.and(margin.to_bits()), || {
+            let Some(baseline) = predictor.baseline(gpu, subject, measure) else {
+                return predictor.bound(gpu, subject, &[], measure);
+            };
+            let (solo, mut simulation) = (baseline.solo(), Simulation::new(gpu, subject, seats, Case::Worst));
+            let capacity = simulation.rough_capacity();
+            // A little under the limit, so that rounding cannot leave the question open.
+            let limit_ms = 0.999 * baseline.simulated_limit_ms(limit.ms(solo)) / margin;
+            let latency = simulation.latency(
+                measure,
+                capacity,
+                Enough { under_ms: Some(limit_ms), over_ms: Some(limit_ms) },
+            );
+            let shared = latency.map(|latency| Latency {
+                estimate: solo,
+                upper: baseline.upper(latency.upper_ms() * margin),
+            });
+            (Prediction { solo: Some(solo), shared, throughput: capacity }, simulation.steps)
+        });
+        self.steps += steps;
+        bound
     }
 }
 

@@ -57,13 +57,25 @@ impl Crowd {
             Some(self.candidates.len().min(self.seats)).filter(|&n| n == 0 || n == self.candidates.len())?;
         Some((count, self.fixed.iter().chain(self.candidates[..count].iter().flatten())))
     }
-
-    pub fn has_one_group(&self) -> bool {
-        self.only_group().is_some()
-    }
 }
 
 impl Predictor {
+    /// As [`Self::worst`], for a caller that shows no figure. It has no estimate, and a bound within the limit is rough.
+    pub fn rough_bound(
+        &self,
+        gpu: &Gpu,
+        subject: &Tenant,
+        crowd: &Crowd,
+        measure: Measure,
+        limit: Limit,
+        effort: Effort,
+    ) -> Option<Worst> {
+        if crowd.only_group().is_some() {
+            return self.clear_only_group(gpu, subject, crowd, measure, limit, effort);
+        }
+        Question { predictor: self, gpu, subject, crowd, measure, limit }.remembered(effort, Figures::Rough)
+    }
+
     /// Judges every group that the crowd can form. `None` only for `Effort::Cached`, when it would take work.
     pub fn worst(
         &self,
@@ -83,20 +95,34 @@ impl Predictor {
             };
             return Some(Worst { prediction, chosen: (0..count).collect(), settled: true });
         }
+        Question { predictor: self, gpu, subject, crowd, measure, limit }.remembered(effort, Figures::Exact)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Figures {
+    /// They tell only on which side of the limit the subject is.
+    Rough,
+    Exact,
+}
+
+impl Question<'_> {
+    fn remembered(&self, effort: Effort, figures: Figures) -> Option<Worst> {
+        let Self { predictor: Predictor { searches, .. }, gpu, subject, crowd, measure, limit } = *self;
         let mut digests = crowd.candidates.iter().map(|contexts| Some(digest_of(contexts))).collect_vec();
-        let key = question(gpu, subject, crowd.fixed.iter().map(|tenant| tenant.digest), measure)
+        let key = limit
+            .added_to(question(gpu, subject, crowd.fixed.iter().map(|tenant| tenant.digest), measure))
             .and(Digest::of_all(digests.iter().flatten().copied()))
             .and(crowd.seats as u64)
-            .and(limit.df.map_or(0, |df| df.get().to_bits()))
-            .and(limit.latency.map_or(u128::MAX, |latency| latency.as_nanos()));
-        let found = match self.searches.get(&key) {
+            .and(figures as u8);
+        let found = match searches.get(&key) {
             Some(found) if found.settled || effort != Effort::Thorough => found,
             None if effort == Effort::Cached => return None,
             _ => {
-                let found = Question { predictor: self, gpu, subject, crowd, measure, limit }.answer(effort);
+                let found = self.answer(effort, figures);
                 // A thorough search may have ended meanwhile, and must not be undone.
-                let found = self.searches.get(&key).filter(|other| other.settled).unwrap_or(found);
-                self.searches.insert(key, found.clone());
+                let found = searches.get(&key).filter(|other| other.settled).unwrap_or(found);
+                searches.insert(key, found.clone());
                 found
             }
         };
@@ -104,6 +130,13 @@ impl Predictor {
             |wanted: &Digest| digests.iter_mut().position(|digest| digest.take_if(|d| d == wanted).is_some());
         let chosen = found.chosen.iter().filter_map(take).sorted().collect();
         Some(Worst { prediction: found.prediction, chosen, settled: found.settled })
+    }
+}
+
+impl Limit {
+    fn added_to(self, key: Digest) -> Digest {
+        key.and(self.df.map_or(0, |df| df.get().to_bits()))
+            .and(self.latency.map_or(u128::MAX, |most| most.as_nanos()))
     }
 }
 

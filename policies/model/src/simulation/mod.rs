@@ -34,7 +34,7 @@ mod tally;
 mod watch;
 mod worker;
 
-use std::{ops::Range, ptr, sync::LazyLock};
+use std::{cell::Cell, ops::Range, ptr, sync::LazyLock};
 
 use arrivals::{Arrivals, Paced};
 use contention::Slowdown;
@@ -72,6 +72,21 @@ const MAX_LOAD: f64 = 0.99;
 
 /// The tenants that may be in one context. With several, it stands for the worst of them.
 pub(super) type Seat<'a> = &'a [Tenant];
+
+thread_local! {
+    static STEPS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// The steps that this thread has simulated so far. Unlike a clock, it counts the same on every machine.
+pub fn steps_simulated() -> u64 {
+    STEPS.get()
+}
+
+impl Drop for Simulation<'_> {
+    fn drop(&mut self) {
+        STEPS.set(STEPS.get() + self.steps);
+    }
+}
 
 pub(super) struct Simulation<'a> {
     gpu: &'a Gpu,

@@ -151,13 +151,13 @@ impl PoolCheck<'_> {
             let (predictor, effort) = (self.judge.predictor, self.judge.effort);
             let exact = || predictor.worst(gpu, tenant, crowd, measure, limit, effort);
             let worst = match figures {
-                Figures::IfOver if crowd.has_one_group() => {
+                Figures::IfOver => {
                     predictor.rough_bound(gpu, tenant, crowd, measure, limit, effort).and_then(|rough| {
                         let is_explained = self.judge.explains && !limit.allows(&rough.prediction);
                         if is_explained { exact() } else { Some(rough) }
                     })
                 }
-                _ => exact(),
+                Figures::Always => exact(),
             };
             if worst.is_none() {
                 self.judge.note_miss();

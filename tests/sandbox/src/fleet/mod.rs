@@ -9,14 +9,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 pub use self::picture::svg;
-use crate::{GpuNode, Sandbox, eventually, find, items, node_of, repository};
+use crate::{GpuNode, Sandbox, TestPod, eventually, find, items, node_of, repository};
 
 const REPLICAS: u32 = 10;
 /// For the watches to catch up, before the pods come and after they have settled.
@@ -190,4 +190,15 @@ pub async fn ask(binary: &Path, arguments: &[&str]) -> Result<Value> {
 
 pub fn node(number: usize) -> GpuNode {
     GpuNode { replicas: REPLICAS, ..GpuNode::new(format!("gpu-{number:02}")) }
+}
+
+/// Sixty servers of five classes, each at four rates. The budget `agent` selects them.
+pub fn mixed_servers() -> impl Iterator<Item = TestPod> {
+    let classes =
+        [("fft", 50), ("builtin-search", 25), ("gemm", 7), ("resnet-eager", 7), ("builtin-decode", 2)];
+    iproduct!(classes, 1..=4, 0..3).map(|((class, step), times, replica)| {
+        let pod =
+            TestPod::gpu(&format!("{class}-{times}-{replica}")).class(class, &(step * times).to_string());
+        pod.label("app", "agent").annotate("tailgate.dev/gpu-memory", "4Gi")
+    })
 }
