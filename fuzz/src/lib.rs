@@ -14,6 +14,10 @@ use std::{
     sync::LazyLock,
 };
 
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    libc,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tailgate_api::{
@@ -188,6 +192,10 @@ pub fn pages(input: &[u8]) -> bool {
     let folder = tempfile::tempdir().expect("there is a folder for temporary files");
     let read = |content: &[u8]| {
         fs::write(folder.path().join(&name), content).ok()?;
+        // A page counts only while its writer holds a lock on it.
+        let page = fs::File::options().write(true).open(folder.path().join(&name)).ok()?;
+        let lock = libc::flock { l_type: libc::F_WRLCK as i16, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+        fcntl(&page, FcntlArg::F_OFD_SETLK(&lock)).ok()?;
         Pages::at(folder.path().to_string_lossy()).processes().expect("the folder can be read").pop()
     };
     let (earlier, later) = contents.split_at(contents.len() / 2);

@@ -22,9 +22,9 @@ impl Node {
     /// The device plugin would fail the pod, for a container that asks for several replicas. GKE's does so unless the
     /// node has one GPU under MPS, and NVIDIA's does so under MPS.
     pub fn refuses(&self, pod: &Pod) -> bool {
-        let is_gkes = self.labels.get("cloud.google.com/gke-gpu-sharing-strategy").is_some();
+        let is_gkes = || self.labels.get("cloud.google.com/gke-gpu-sharing-strategy").is_some();
         let takes_one =
-            |pool: &Pool| pool.replicas > 1 && if is_gkes { !pool.mps || pool.gpus > 1 } else { pool.mps };
+            |pool: &Pool| pool.replicas > 1 && if is_gkes() { !pool.mps || pool.gpus > 1 } else { pool.mps };
         let mut several = pod.template.containers.iter().filter(|container| container.replicas > 1);
         several
             .any(|container| self.stack().is_none() && self.pool(&container.resource).is_some_and(takes_one))
