@@ -44,7 +44,8 @@ pub(crate) fn write(
         // While evictions keep failing, each new try would hide their cause.
         let is_hindered =
             queues.judged(progress.queue).is_some_and(|queue| queue.preemption.hindrance.is_some());
-        let making_room = progress.offer().filter(|offer| !offer.victims().is_empty() && !is_hindered);
+        let making_room =
+            progress.offer().filter(|offer| !offer.victims().is_empty() && offer.needs_claim && !is_hindered);
         // An offer of a node that the scheduler has declined before is only another try, so the pod still reads held.
         let note = match progress.usable_offer().filter(|offer| !progress.has_ever_declined(&offer.node)) {
             Some(offer) => with_room(cx, view, progress, offer, allowance),

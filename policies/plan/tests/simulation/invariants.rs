@@ -28,7 +28,9 @@ impl Simulation {
             _ => false,
         });
         let (before, after) = (self.running(node), self.running(node).with(pod));
+        // In a pause no GPU is chosen, and the pod may get any.
         let marks = exception.is_none()
+            && !self.cluster.is_paused
             && !self.judge().broken(&after).is_empty()
             && self.judge().broken(&before).is_empty();
         if marks && is_excused {
