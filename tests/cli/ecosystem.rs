@@ -7,7 +7,7 @@ use tailgate_sandbox::{
     stacks::{dra, hami},
 };
 
-use crate::harness::{budget, node, on, run, with_input};
+use crate::harness::{budget, node, on, run, settings, with_input};
 
 /// The verdicts in the order of their pods' names, and all that is printed.
 fn check(objects: &[Value]) -> (String, String) {
@@ -217,4 +217,15 @@ fn a_taint_rule_drains_the_gpus_that_it_selects() {
         let rule = object("resource.k8s.io/v1", "DeviceTaintRule", "drain", spec);
         assert_eq!(check(&[&cluster[..], &[rule]].concat()).0, verdict, "{selector} {effect}");
     }
+}
+
+#[test]
+fn lending_can_be_tried_on_files_and_doctor_names_a_job_that_cannot_yield() {
+    let job = |value| TestPod::batch("job").label("tailgate.dev/yield", value);
+    let chosen = GpuNode::new("a").label("tailgate.dev/allocation", "Chosen").manifest();
+    let cluster = [chosen, budget("agent", 8), settings(json!({"lending": true})), TestPod::agent("agent").0];
+    assert_eq!(check(&[&cluster[..], &[job("true").0]].concat()).0, "admitted admitted");
+    assert_says(check(&[&cluster[..], &[job("True").0]].concat()).1, &["counts only as a label"]);
+    let doctor = run(&["doctor"], &[node("a"), on("a", job("true"))]);
+    assert_says(doctor.stdout, &["default/job asks to yield, and counts as always busy"]);
 }

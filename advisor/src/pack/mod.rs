@@ -96,7 +96,7 @@ impl Advisor {
         });
         let most_work = candidates.iter().map(|candidate| candidate.batch_work).fold(0.0, f64::max);
         candidates.sort_by(|a, b| a.cost(spare, most_work).total_cmp(&b.cost(spare, most_work)));
-        let mut notes = Vec::from_iter(candidates[0].settle(&planner, pods));
+        let mut notes = Vec::from_iter(candidates[0].settle(&planner, pods).filter(|_| spare == 0));
         let Candidate { shapes, fleet, .. } = &candidates[0];
 
         let (judge, whole) = (planner.judge(), fleet.with_spare(spare));
@@ -165,19 +165,25 @@ impl Candidate<'_> {
             let Strategy { gpus, cost_per_month, .. } = *plan.strategy(name)?;
             Some(Need { what, gpus_without: gpus, cost_per_month_without: cost_per_month })
         };
+        let with_picker = |what, chooses| {
+            let shapes = self.shapes.iter().map(|shape| shape.with_picker(chooses, false)).collect_vec();
+            let other = planner.fill(&shapes.iter().collect_vec(), pods).with_spare(spare);
+            Need { what, gpus_without: other.gpus(), cost_per_month_without: other.cost_per_month() }
+        };
         let mut needs = Vec::from_iter(without(Feature::Sharing, Strategy::UNSHARED));
         let main = self.fleet.shapes()[0].0;
         if self.fleet.sites().any(|site| site.residents.iter().any(|pod| site.yields(pod))) {
-            needs.extend(without(Feature::Yielding, Strategy::TWO_POOLS));
+            // Two pools fill their last nodes apart, so on big nodes one pool without lending may be smaller.
+            let one_pool = with_picker(Feature::Yielding, main.node().gpus().is_some());
+            let ways = without(Feature::Yielding, Strategy::TWO_POOLS).into_iter().chain([one_pool]);
+            needs.extend(ways.min_by_key(|need| need.gpus_without));
         } else if main.gpus() > 1 && main.node().stack().is_none() {
             let chooses = main.node().gpus().is_some();
-            let shapes = self.shapes.iter().map(|shape| shape.with_picker(!chooses, false)).collect_vec();
-            let other = planner.fill(&shapes.iter().collect_vec(), pods).with_spare(spare);
-            let (gpus_without, cost_per_month_without) = (other.gpus(), other.cost_per_month());
+            let other = with_picker(Feature::Choosing, !chooses);
             if chooses {
-                needs.push(Need { what: Feature::Choosing, gpus_without, cost_per_month_without });
-            } else if other.gpus() < plan.gpus.len() {
-                let gpus = counted(other.gpus(), "GPU");
+                needs.push(other);
+            } else if other.gpus_without < plan.gpus.len() {
+                let gpus = counted(other.gpus_without, "GPU");
                 plan.notes
                     .push(format!("If tailgate chose each pod's GPU (agent.chooseGpu), {gpus} would do."));
             }

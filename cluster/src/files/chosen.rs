@@ -13,11 +13,12 @@ use tailgate_verdict::rules::Rules;
 use super::{ReadError, document::Document};
 use crate::object::PodObject;
 
-/// A label says that tailgate chooses the GPU, or that pods can yield there, which implies it.
-pub(super) fn by_label(node: &Node) -> Picker {
-    let lends = node.labels.get(keys::YIELD) == Some("true");
+/// A label says that tailgate chooses the GPU, or that pods can yield there, which implies it. With `agent.yield`
+/// among the settings, they can yield wherever tailgate chooses.
+pub(super) fn by_label(node: &Node, rules: &Rules) -> Picker {
     let chooses =
         node.labels.get(keys::NODE_ALLOCATION).is_some_and(|policy| policy.eq_ignore_ascii_case("chosen"));
+    let lends = node.labels.get(keys::YIELD) == Some("true") || (chooses && rules.settings().lending);
     if lends || chooses { Picker::by_index(&node.pools, lends) } else { Picker::Kubelet }
 }
 

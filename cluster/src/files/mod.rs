@@ -108,7 +108,7 @@ impl Cluster {
             let name = object.metadata.name();
             index.remove_node(name);
             index.apply_node(&object);
-            if let Some(picker) = index.site(name).map(|site| chosen::by_label(&site.node)) {
+            if let Some(picker) = index.site(name).map(|site| chosen::by_label(&site.node, index.rules())) {
                 index.set_picker(name, picker);
             }
         }

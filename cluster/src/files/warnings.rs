@@ -54,6 +54,7 @@ pub(super) fn outside_template<'a>(
     };
     keys::DECLARED
         .into_iter()
+        .chain([keys::YIELD])
         .filter(is_outside)
         .map(move |key| format!("{document}: {key} is ignored; move it to the pod template"))
 }

@@ -250,7 +250,14 @@ impl Engine {
         let flag =
             flag(&flags, words).or_else(|| flag(&flags, &launch.words_in_env).filter(|_| may_have_script));
         let unseen = self.variables.last().filter(|_| launch.has_more_env).map(|name| (*name, ""));
-        let Some((setting, value)) = flag.or(variable).or(unseen) else { return self.by_default(image) };
+        // A variable that the pod does not show may hold any flag.
+        let is_hidden =
+            |pair: &[String]| pair[1].starts_with('$') && !pair[0].starts_with("--") && launch.has_more_env;
+        let hidden =
+            self.flags.first().filter(|_| words.windows(2).skip(2).any(is_hidden)).map(|flag| (*flag, ""));
+        let Some((setting, value)) = flag.or(variable).or(unseen).or(hidden) else {
+            return self.by_default(image);
+        };
         match value.split([';', '&', '|', ')']).next().unwrap_or_default().trim().parse::<f64>() {
             // TensorFlow takes 0 to mean its default.
             Ok(0.0) => self.by_default(image),

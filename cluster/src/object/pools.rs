@@ -48,7 +48,14 @@ pub(super) fn read(
     };
     let allocation = match labels.get(keys::NODE_ALLOCATION) {
         Some(policy) if policy.eq_ignore_ascii_case("distributed") => Allocation::Distributed,
-        Some(_) => Allocation::Packed,
+        Some(policy) => {
+            let is_known = ["packed", "chosen"].iter().any(|known| policy.eq_ignore_ascii_case(known));
+            let unknown = || {
+                format!("the label {}: {policy:?} is not known, and counts as Packed", keys::NODE_ALLOCATION)
+            };
+            warnings.extend((!is_known).then(unknown).map(NodeWarning::Labels));
+            Allocation::Packed
+        }
         None if cloud.packs => described.and_then(|node| node.allocation).unwrap_or(Allocation::Packed),
         None => described.and_then(|node| node.allocation).unwrap_or(settings.allocation),
     };

@@ -193,8 +193,14 @@ impl<'a> DryRun<'a> {
         site.exceptions.extend(exception.map(|exception| (pod.uid.clone(), exception)));
         breaches.retain(|breach| breach.victim.uid != pod.uid && !is_noise);
         let judged = if is_noise { planned } else { &site };
-        let standing = Standing { speed: self.judge.speed(planned, pod), ..self.judge.standing(judged, pod) };
-        let words = Words::new(self.judge, pod).placed(judged, &standing, &breaches);
+        let standing = self.judge.standing(judged, pod);
+        let mut words = Words::new(self.judge, pod).placed(judged, &standing, &breaches);
+        let speed = self.judge.speed(planned, pod);
+        if let Some(speed) = speed.filter(|&speed| standing.speed.is_some_and(|now| now - speed > 0.01)) {
+            words.1 +=
+                &format!("\nWith the pods that come after it, it runs at about {:.0}%.", 100.0 * speed);
+        }
+        let standing = Standing { speed, ..standing };
         let placement = Placement::new(pod, words, Some((&site, &standing)));
         self.world.set_site(site);
         placement

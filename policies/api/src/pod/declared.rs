@@ -89,7 +89,12 @@ impl Declared {
             };
             Some(format!("{key} is ignored; did you mean {}?", keys::DECLARED.into_iter().find(is_meant)?))
         });
-        as_label.chain(misspelt).collect()
+        let yields = labels.get(keys::YIELD).map(String::as_str);
+        let near_yield =
+            yields.map_or(annotations.contains_key(keys::YIELD), |value| !matches!(value, "true" | "false"));
+        let near_yield =
+            near_yield.then(|| format!("{} counts only as a label with the value \"true\"", keys::YIELD));
+        as_label.chain(misspelt).chain(near_yield).collect()
     }
 
     /// Each field from `self`, or from `other` where `self` is silent.

@@ -136,10 +136,16 @@ impl Judge<'_> {
         let before = self.breaches(site, pod);
         let is_new = |breach: &Breach| breach.enforced && !before.iter().any(|known| known.is_same(breach));
         // The victims may have gone for their CPUs or ports, which their replacements would take again at once.
-        let is_cleared = site.claims.iter().filter(outranks).any(|claim| !claim.victims.is_empty());
-        let spoils = (is_cleared && pod.template.asks_to_yield())
-            || claimed.lacks_slots(pod)
-            || self.breaches(&claimed, pod).iter().any(is_new);
+        let could_be_a_victim = |claim: &Claim| {
+            pod.template.asks_to_yield() || pod.template.priority < claim.pod.template.priority
+        };
+        let is_cleared = site
+            .claims
+            .iter()
+            .filter(outranks)
+            .any(|claim| !claim.victims.is_empty() && could_be_a_victim(claim));
+        let spoils =
+            is_cleared || claimed.lacks_slots(pod) || self.breaches(&claimed, pod).iter().any(is_new);
         spoils.then(|| Arc::new(first.pod.pod()))
     }
 }
