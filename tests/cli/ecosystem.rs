@@ -221,7 +221,9 @@ fn a_taint_rule_drains_the_gpus_that_it_selects() {
 
 #[test]
 fn lending_can_be_tried_on_files_and_doctor_names_a_job_that_cannot_yield() {
-    let job = |value| TestPod::batch("job").label("tailgate.dev/yield", value);
+    let job = |value| {
+        TestPod::gpu("job").label("tailgate.dev/yield", value).annotate("tailgate.dev/gpu-memory", "9Gi")
+    };
     let chosen = GpuNode::new("a").label("tailgate.dev/allocation", "Chosen").manifest();
     let cluster = [chosen, budget("agent", 8), settings(json!({"lending": true})), TestPod::agent("agent").0];
     assert_eq!(check(&[&cluster[..], &[job("true").0]].concat()).0, "admitted admitted");
