@@ -10,7 +10,10 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::DeleteParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{Patch, PatchParams},
+};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -84,6 +87,10 @@ async fn cycle(client: &Client) -> Result<()> {
         patch_metadata(client, pod, json!({"labels": {GROUP: group.unwrap_or(new)}})).await?;
         if bind(client, pod, &node).await.is_err() {
             patch_metadata(client, pod, json!({"labels": {GROUP: null}})).await?;
+            let failed = json!({"type": "PodBound", "status": "False", "reason": "BindingError"});
+            let patch = Patch::Strategic(json!({"status": {"conditions": [failed]}}));
+            let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+            pods.patch_status(&pod.name_any(), &PatchParams::default(), &patch).await?;
         }
     }
     Ok(())
