@@ -26,7 +26,9 @@ ALONE: list[str] = []
 SERVER, JOB = [TAILGATE, "run", "--server", "--"], [TAILGATE, "run", "--yield", "--"]
 LIMITED = [TAILGATE, "run", "--yield", "--gpu-memory", "3Gi", "--"]
 if POD := os.environ.get("POD"):
-    GPU = subprocess.check_output(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], text=True).strip()
+    GPU = subprocess.check_output(
+        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], text=True
+    ).strip()
     NODE = tempfile.mkdtemp(dir="/var/tmp")
     SERVER, JOB, LIMITED = ([POD, NODE, GPU, role] for role in ("server", str(40 << 30), str(3 << 30)))
 ENVIRONMENT = {
@@ -59,7 +61,9 @@ class Program:
 
     def reported(self) -> Any:
         pages = {"TAILGATE_PAGES": f"/proc/{self.process.pid}/root/run/tailgate/own"} if POD else {}
-        listed = subprocess.check_output([TAILGATE, "ps", "--over", "500ms", "-o", "json"], env=os.environ | pages)
+        listed = subprocess.check_output(
+            [TAILGATE, "ps", "--over", "500ms", "-o", "json"], env=os.environ | pages
+        )
         return next(row for row in json.loads(listed)["processes"] if row["pid"] == self.process.pid)
 
     def kill(self) -> None:
