@@ -46,7 +46,7 @@ pub async fn nodes(client: &Client) -> kube::Result<BTreeMap<String, ChoosingNod
     }
     let now = if choosing.is_empty() { None } else { report_age::api_server_time(client).await };
     for report in choosing {
-        let is_fresh = report_age::is_fresh(&report, now);
+        let is_fresh = report_age::time_left(&report, now).is_some();
         nodes.entry(report.name_any()).or_default().believed =
             report.spec.choosing.clone().filter(|_| is_fresh);
     }

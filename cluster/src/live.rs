@@ -199,7 +199,7 @@ impl Cluster {
         .await?;
         let now = if reports.is_empty() { None } else { report_age::api_server_time(client).await };
         for report in reports {
-            let (node, is_fresh) = (report.name_any(), report_age::is_fresh(&report, now));
+            let (node, is_fresh) = (report.name_any(), report_age::time_left(&report, now).is_some());
             self.warnings.extend(
                 report.spec.problems.iter().map(|text| format!("node {node}: its agent says: {text}")),
             );

@@ -1,17 +1,19 @@
-//! Whether a node agent's report is fresh, for a command that looks only once.
+//! Whether a node agent's report is fresh, for a command or a replica that sees it for the first time.
 //!
-//! It cannot see a report being renewed, so it takes the report's age from two of the API server's own times.
+//! It has not seen the report being renewed, so it takes the report's age from two of the API server's own times.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Client;
 use tailgate_api::report::GpuReport;
 
-/// Whether the report was written within its lifetime. `now` is the API server's, and `None` where it is unknown.
-pub(crate) fn is_fresh(report: &GpuReport, now: Option<Timestamp>) -> bool {
+/// What is left of the report's lifetime, if anything is. `now` is the API server's, and `None` where it is unknown.
+pub(crate) fn time_left(report: &GpuReport, now: Option<Timestamp>) -> Option<Duration> {
     let writes =
         report.metadata.managed_fields.iter().flatten().filter_map(|fields| Some(fields.time.as_ref()?.0));
-    now.zip(writes.max())
-        .is_some_and(|(now, written)| now.duration_since(written).unsigned_abs() < report.spec.lifetime())
+    let age = now?.duration_since(writes.max()?).unsigned_abs();
+    report.spec.lifetime().checked_sub(age).filter(|left| !left.is_zero())
 }
 
 pub(crate) async fn api_server_time(client: &Client) -> Option<Timestamp> {
@@ -34,10 +36,10 @@ mod tests {
             "spec": {"renewed": "2026-01-01T00:00:00Z", "validFor": "100s"},
         }))?;
         let at = |second| Timestamp::from_second(second).ok();
-        assert!(is_fresh(&report, at(99)));
-        assert!(!is_fresh(&report, at(100)));
-        assert!(!is_fresh(&report, None));
-        assert!(!is_fresh(&GpuReport::new("a", report.spec), at(0)));
+        assert_eq!(time_left(&report, at(99)), Some(Duration::from_secs(1)));
+        assert_eq!(time_left(&report, at(100)), None);
+        assert_eq!(time_left(&report, None), None);
+        assert_eq!(time_left(&GpuReport::new("a", report.spec), at(0)), None);
         Ok(())
     }
 }

@@ -54,6 +54,10 @@ allocation: Distributed
 # Describes nodes whose labels are missing or wrong. For example:
 #   - {matchLabels: {pool: inference}, model: NVIDIA-L4, gpus: 2, memory: 24Gi, allocation: Packed}
 nodes: []
+# What HAMi's own configuration has under these names.
+hami:
+  memoryFactor: 1
+  defaultMemory: 0
 
 # How long a binding's reservation is kept when the pod never arrives on the node.
 reservationTimeout: 45s

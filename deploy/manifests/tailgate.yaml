@@ -46,6 +46,9 @@ data:
       - tailgate
       - kube-system
       workloads: []
+    hami:
+      defaultMemory: 0
+      memoryFactor: 1
     hideOtherNamespaces: true
     lending: false
     markers:
@@ -267,7 +270,7 @@ spec:
         app.kubernetes.io/component: server
         app.kubernetes.io/name: tailgate
       annotations:
-        checksum/tls: "91571d96dc6560397e9d1f977c2724ce6896cc371af9b958b6c383f161e91e2a"
+        checksum/settings: "515737672df321dd7e36368ea3b870de5ffd644cbc2f1e3fdc378d8107f702fa"
     spec:
       serviceAccountName: tailgate
       enableServiceLinks: false

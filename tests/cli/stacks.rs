@@ -7,7 +7,7 @@ use tailgate_sandbox::{
     stacks::{dra, hami, kai},
 };
 
-use crate::harness::{ask, budget, node, on, run, tailgate};
+use crate::harness::{ask, budget, node, on, run, settings, tailgate};
 
 /// Each pod that `check` lists, as `name verdict`, and the whole report.
 fn check(base: &[Value], more: &[Value]) -> (String, Value) {
@@ -216,6 +216,48 @@ fn hami_books_memory_and_cores() {
     let register = &mut cluster[0]["metadata"]["annotations"][hami::REGISTER];
     *register = register.as_str().unwrap().replace("143771", "287542").into();
     assert_eq!(pair(&cluster, json!({"nvidia.com/gpumem": 100_000})), "a admitted, b held");
+}
+
+#[test]
+fn hamis_memory_follows_its_settings_and_its_allocations() {
+    let node = hami::node(&gpus(1, 10));
+    let whole = |name: &str| TestPod::gpu(name).spec("schedulerName", "hami-scheduler");
+    let under = |hami: Value, pods: &[Value]| check(&[node.clone(), settings(json!({"hami": hami}))], pods).0;
+    let in_gib = ["a", "b"].map(|name| TestPod::gpu(name).by_hami(80).0);
+    assert_eq!(under(json!({}), &in_gib), "a admitted, b admitted");
+    assert_eq!(under(json!({"memoryFactor": 1024}), &in_gib), "a admitted, b held");
+    assert_eq!(
+        under(json!({"defaultMemory": 8192}), &[whole("a").0, whole("b").0]),
+        "a admitted, b admitted"
+    );
+
+    // With no settings, a running pod's allocation tells.
+    let given =
+        |pod: TestPod, mib: u32| on("a", pod.annotate(hami::ALLOCATED, &format!("GPU-a-0,NVIDIA,{mib},0:;")));
+    let beside = |running: Value| under(json!({}), &[running, TestPod::gpu("b").by_hami(80_000).0]);
+    assert_eq!(beside(given(TestPod::gpu("a").by_hami(80), 81_920)), "b held");
+    assert_eq!(beside(given(whole("a"), 8192)), "b admitted");
+    assert_eq!(beside(given(whole("a"), 143_771)), "b held");
+
+    let mut scaled = node.clone();
+    let register = &mut scaled["metadata"]["annotations"][hami::REGISTER];
+    *register = register.as_str().unwrap().replace("143771", "287542").into();
+    assert_eq!(check(&[scaled], &[given(whole("a"), 287_542)]).0, "", "it has all that there is");
+}
+
+#[test]
+fn the_pods_of_a_group_share_the_claim_that_was_made_for_it() {
+    let [first, mut claim] = allocated(TestPod::agent("first"), "gpu-0");
+    claim["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "scheduling.k8s.io/v1alpha3", "kind": "PodGroup", "name": "g", "uid": "g"}]);
+    let member = |pod: TestPod| {
+        let mut pod = pod.from_template("gpu").0;
+        pod["status"] = json!({"resourceClaimStatuses": first["status"]["resourceClaimStatuses"]});
+        pod
+    };
+    let cluster = |gpus: GpuNode| [by_dra(&gpus), vec![first.clone(), claim.clone()]].concat();
+    assert_eq!(check(&cluster(gpus(1, 1)), &[member(TestPod::agent("second"))]).0, "second admitted");
+    assert_eq!(check(&cluster(gpus(2, 1)), &[member(TestPod::batch("job"))]).0, "job held");
 }
 
 #[test]

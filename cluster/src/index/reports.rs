@@ -1,7 +1,7 @@
 //! The node agents' reports, and when they go stale.
 //!
-//! A report is believed for its lifetime after it has been *seen* renewed, as a Lease is. So no two machines'
-//! clocks are ever compared.
+//! A report is believed for its lifetime after it has been *seen* renewed, as a Lease is. One that is seen for the
+//! first time has its age by the API server's clock. So no two machines' clocks are ever compared.
 
 use std::{collections::HashMap, time::Instant};
 
@@ -10,14 +10,18 @@ use kube::core::DeserializeGuard;
 use tailgate_api::{
     Name,
     picker::Picker,
-    report::{ChoosingState, Facts, GpuReport, ReportSpec},
+    report::{Facts, GpuReport, ReportSpec},
 };
 
 use super::Index;
+use crate::report_age::time_left;
 
-/// By node.
 #[derive(Default)]
-pub(super) struct Renewals(HashMap<Name, Renewal>);
+pub(super) struct Renewals {
+    by_node: HashMap<Name, Renewal>,
+    /// What the API server's clock showed, and when.
+    clock: Option<(Timestamp, Instant)>,
+}
 
 struct Renewal {
     stamp: Timestamp,
@@ -27,7 +31,7 @@ struct Renewal {
 
 impl Renewals {
     fn lapsed(&self, now: Instant) -> impl Iterator<Item = &Name> {
-        self.0
+        self.by_node
             .iter()
             .filter(move |(_, r)| r.fresh_until.is_some_and(|until| until <= now))
             .map(|(node, _)| node)
@@ -35,23 +39,25 @@ impl Renewals {
 }
 
 impl Index {
+    pub(crate) fn set_api_server_time(&mut self, time: Option<Timestamp>, now: Instant) {
+        self.renewals.clock = time.map(|time| (time, now));
+    }
+
     pub(crate) fn apply_report(&mut self, node: &Name, report: DeserializeGuard<GpuReport>, now: Instant) {
-        let Ok(GpuReport { spec, .. }) = report.0.inspect_err(|bad| {
+        let Ok(report) = report.0.inspect_err(|bad| {
             tracing::warn!(%node, problem = bad.error, "a node agent's report cannot be read");
         }) else {
             return self.remove_report(node);
         };
-        let fresh_until = match self.renewals.0.get(node) {
-            // An upgrade restarts the server with the agent, and believing this only makes pods wait.
-            None if spec.choosing.as_ref().is_some_and(|c| c.state == ChoosingState::Restarting) => {
-                Some(now + spec.lifetime())
-            }
-            // A report that is seen for the first time may be of any age.
-            None => None,
+        let time = self.renewals.clock.and_then(|(time, then)| time.checked_add(now - then).ok());
+        let (left, spec) = (time_left(&report, time), report.spec);
+        let fresh_until = match self.renewals.by_node.get(node) {
+            // A replica that has just started would otherwise find that no node lends, and evict jobs for that.
+            None => left.map(|left| now + left),
             Some(known) if known.stamp == spec.renewed => known.fresh_until,
             Some(_) => Some(now + spec.lifetime()),
         };
-        self.renewals.0.insert(node.clone(), Renewal { stamp: spec.renewed, fresh_until });
+        self.renewals.by_node.insert(node.clone(), Renewal { stamp: spec.renewed, fresh_until });
         self.set_report(node, spec, fresh_until.is_some());
     }
 
@@ -62,7 +68,7 @@ impl Index {
     }
 
     pub(crate) fn remove_report(&mut self, node: &Name) {
-        self.renewals.0.remove(node);
+        self.renewals.by_node.remove(node);
         self.set_picker(node, Picker::Kubelet);
         self.set_facts(node, None);
     }
@@ -74,7 +80,7 @@ impl Index {
     pub(crate) fn expire_reports(&mut self, now: Instant) {
         for node in self.renewals.lapsed(now).cloned().collect::<Vec<_>>() {
             tracing::warn!(%node, "a node agent's report is stale; assuming the worst case");
-            self.renewals.0.entry(node.clone()).and_modify(|renewal| renewal.fresh_until = None);
+            self.renewals.by_node.entry(node.clone()).and_modify(|renewal| renewal.fresh_until = None);
             let facts = self.site(&node).and_then(|site| site.facts.as_deref()).cloned();
             self.set_picker(&node, Picker::Kubelet);
             self.set_facts(&node, facts.map(Facts::stale));
@@ -127,6 +133,17 @@ mod tests {
 
         index.apply_report(&node, report("yesterday", "90s")?, at(900));
         assert_eq!(known(&index), None, "unreadable");
+
+        // A replica starts 60 s after the report was written.
+        let mut written: DeserializeGuard<GpuReport> = report("1999-01-01T00:02:00Z", "90s")?;
+        let fields = from_value(json!([{"time": "1970-01-01T00:00:00Z"}]))?;
+        written.0.iter_mut().for_each(|report| report.metadata.managed_fields.clone_from(&fields));
+        index.set_api_server_time(Timestamp::from_second(50).ok(), at(990));
+        index.apply_report(&node, written, at(1000));
+        index.expire_reports(at(1029));
+        assert_eq!(known(&index), Some((1, 1)), "fresh by the API server's clock");
+        index.expire_reports(at(1030));
+        assert_eq!(known(&index), Some((0, 1)), "for the rest of its lifetime");
         Ok(())
     }
 }

@@ -50,9 +50,16 @@ impl Index {
         &mut self.stacks.dra
     }
 
-    /// Looks up the pod's ResourceClaims, and notices its stack.
+    /// Gives the pod what its request depends on: HAMi's settings, and its ResourceClaims. `fresh` ones are newer than
+    /// those that are known here.
+    pub(crate) fn complete(&self, object: &mut PodObject, fresh: &[ClaimObject]) {
+        object.hami = self.rules.settings().hami;
+        self.stacks.dra.resolve(object, fresh);
+    }
+
+    /// Completes the pod, and notices its stack.
     pub(crate) fn look_up(&mut self, object: &mut PodObject) {
-        self.stacks.dra.resolve(object, &[]);
+        self.complete(object, &[]);
         self.notice_stack(object);
     }
 

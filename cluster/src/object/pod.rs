@@ -10,6 +10,7 @@ use tailgate_api::{
         Constraints, Declared, DeclaredError, Engines, NodeTerm, Owner, Pod, Template, TemplateSpec,
         Toleration,
     },
+    settings::HamiSettings,
 };
 use tailgate_verdict::world::Attempt;
 
@@ -37,6 +38,8 @@ pub struct PodObject {
     /// The pod had a limit under a DeviceClass's own name, which has been renamed to `nvidia.com/gpu` here.
     #[serde(skip)]
     pub(crate) has_class_limit: bool,
+    #[serde(skip)]
+    pub(crate) hami: HamiSettings,
 }
 
 stands_for!(PodObject, k8s_openapi::api::core::v1::Pod);

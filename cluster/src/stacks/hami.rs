@@ -11,6 +11,7 @@ use tailgate_api::{
     picker::{Stack, Steering},
     pod::Container,
     pod::Gpus,
+    settings::HamiSettings,
     units::{Memory, MemoryNeed},
 };
 
@@ -31,7 +32,7 @@ const CORDON: &str = "hami.io/device-cordon";
 pub(crate) const RENAMED: &str = "nvidia.com/vgpu";
 /// The entries of `AVOID` that tailgate has added.
 const AVOIDED: &str = "tailgate.dev/avoided-gpus";
-/// In MiB.
+/// In MiB, unless HAMi's `memoryFactor` is set.
 const MEMORY: &str = "nvidia.com/gpumem";
 const PERCENTAGE: &str = "nvidia.com/gpumem-percentage";
 const CORES: &str = "nvidia.com/gpucores";
@@ -126,20 +127,25 @@ pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
         specs.filter_map(|used| pod.containers().find(|spec| *spec.name() == *used.name)).collect_vec();
     specs.first()?;
 
-    let memory = |spec: &&ContainerSpec| {
-        let amount = spec.count(MEMORY).map(|mib| MemoryNeed::Amount(Memory::from_mib(mib.into())));
-        amount.or(spec.count(PERCENTAGE).map(|percent| MemoryNeed::Share(percent.min(100) as u16 * 100)))
+    let is_current = annotations.get(NODE).zip(pod.node()).is_none_or(|(meant, node)| meant == node);
+    let written = annotations.get(ALLOCATED).filter(|_| is_current && pod.node().is_some());
+    let given = written.and_then(|text| allocation(text, pod));
+    let booked = |spec: &ContainerSpec| {
+        let (_, shares) = given.iter().flatten().find(|(other, _)| other.name() == spec.name())?;
+        shares.iter().filter_map(|share| share.memory).max()
     };
-    // A container that requests no memory gets all.
-    let each: Option<Vec<_>> = specs.iter().map(memory).collect();
-    if let Some(each) = each.as_ref().filter(|each| !each.iter().all_equal()) {
+    let asked = |spec: &&ContainerSpec| requested_memory(spec, booked(spec), pod.hami);
+    request.memory_cap = largest(specs.iter().map(asked));
+    // A container that requests no memory gets all, or a default that only its allocation shows.
+    let each = specs.iter().map(|spec| asked(spec).or(booked(spec).map(MemoryNeed::Amount)));
+    request.gpu_request.memory = largest(each.clone());
+    let each: Option<Vec<_>> = each.collect();
+    if let Some(each) = each.filter(|each| !each.iter().all_equal()) {
         let containers = request.template.containers.iter().filter(|container| *container.resource == *GPU);
         let replicas =
-            containers.zip(each).flat_map(|(container, need)| repeat_n(*need, container.replicas as usize));
+            containers.zip(each).flat_map(|(container, need)| repeat_n(need, container.replicas as usize));
         request.gpu_request.memory_of_each = replicas.take(Gpus::MOST).collect();
     }
-    request.memory_cap = each.and_then(|each| each.into_iter().max_by_key(|need| need.of(TYPICAL)));
-    request.gpu_request.memory = request.memory_cap;
     request.gpu_request.cores =
         specs.iter().filter_map(|spec| spec.count(CORES)).max().map(|cores| cores.min(100));
     request.gpu_request.needs = is_hamis.then(|| MEMORY.into());
@@ -150,9 +156,8 @@ pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
         |key| list(&pod.metadata, key).iter().map(|part| part.to_ascii_uppercase().into()).collect();
     (request.gpu_request.only_products, request.gpu_request.never_products) =
         (products(USE_TYPE), products(AVOID_TYPE));
-    let is_current = annotations.get(NODE).zip(pod.node()).is_none_or(|(meant, node)| meant == node);
-    if let Some(text) = annotations.get(ALLOCATED).filter(|_| is_current && pod.node().is_some()) {
-        let devices = devices(text, pod, &mut request.template.containers);
+    if written.is_some() {
+        let devices = given.and_then(|given| devices(given, pod, &mut request.template.containers));
         let doubt =
             || format!("HAMi's {ALLOCATED} cannot be read, so the pod counts on each GPU of its node");
         request.doubts.extend(devices.is_none().then(doubt));
@@ -166,24 +171,61 @@ pub(crate) fn books_anything(container: &ContainerSpec) -> bool {
     RESOURCES.iter().any(|resource| container.count(resource).is_some())
 }
 
-/// `;` ends a container and `:` a device. From 2.9 the init containers are listed too, first.
-/// One that is at work on a GPU of its own is added to the `tenants`.
-fn devices(text: &str, pod: &PodObject, tenants: &mut Vec<Container>) -> Option<Vec<Name>> {
-    let uuid = |device: &str| Some(device.split_once(',')?.0.trim().into());
-    let of_container = |text: &str| text.split_terminator(':').map(uuid).collect::<Option<Vec<Name>>>();
+/// What a container's limits come to. What HAMi has `booked` for it shows a factor that tailgate was not told of.
+fn requested_memory(
+    spec: &ContainerSpec,
+    booked: Option<Memory>,
+    settings: HamiSettings,
+) -> Option<MemoryNeed> {
+    let amount = |mib: u64| MemoryNeed::Amount(Memory::from_mib(mib).max(booked.unwrap_or_default()));
+    match (spec.count(MEMORY), spec.count(PERCENTAGE)) {
+        (Some(units), _) => Some(amount(u64::from(units) * u64::from(settings.memory_factor.get()))),
+        (None, Some(percent)) => Some(MemoryNeed::Share(percent.min(100) as u16 * 100)),
+        (None, None) => (settings.default_memory > 0).then(|| amount(settings.default_memory.into())),
+    }
+}
+
+/// `None` if any is unknown.
+fn largest(needs: impl Iterator<Item = Option<MemoryNeed>>) -> Option<MemoryNeed> {
+    needs.collect::<Option<Vec<_>>>()?.into_iter().max_by_key(|need| need.of(TYPICAL))
+}
+
+/// What a container has been given of one GPU.
+struct Share {
+    gpu: Name,
+    memory: Option<Memory>,
+}
+
+type Allocation<'a> = Vec<(&'a ContainerSpec, Vec<Share>)>;
+
+/// `;` ends a container, and `:` a share, which is `UUID,type,MiB,cores`. From 2.9 the init containers are listed too,
+/// first.
+fn allocation<'a>(text: &str, pod: &'a PodObject) -> Option<Allocation<'a>> {
+    let share = |text: &str| {
+        let (uuid, rest) = text.split_once(',')?;
+        let mib =
+            rest.split(',').nth(1).and_then(|mib| mib.trim().parse::<u32>().ok()).filter(|&mib| mib > 0);
+        Some(Share { gpu: uuid.trim().into(), memory: mib.map(|mib| Memory::from_mib(mib.into())) })
+    };
+    let of_container = |text: &str| text.split_terminator(':').map(share).collect::<Option<Vec<_>>>();
     let listed: Vec<_> = text.trim().split_terminator(';').map(of_container).collect::<Option<_>>()?;
     let unlisted = pod.containers().count().saturating_sub(listed.len());
-    let names = pod.containers().skip(unlisted.min(pod.spec.init_containers.iter().flatten().count()));
-    let given = names.zip(listed).collect_vec();
+    let specs = pod.containers().skip(unlisted.min(pod.spec.init_containers.iter().flatten().count()));
+    Some(specs.zip(listed).collect())
+}
+
+/// The GPU of each replica. An init container that is at work on a GPU of its own is added to the `tenants`.
+fn devices(given: Allocation, pod: &PodObject, tenants: &mut Vec<Container>) -> Option<Vec<Name>> {
+    let gpus = |shares: &[Share]| shares.iter().map(|share| share.gpu.clone()).collect_vec();
     let each = tenants.iter().map(|container| {
-        let (_, devices) = given.iter().find(|(spec, _)| *spec.name() == *container.name)?;
-        (devices.len() == container.replicas as usize).then(|| devices.clone())
+        let (_, shares) = given.iter().find(|(spec, _)| *spec.name() == *container.name)?;
+        (shares.len() == container.replicas as usize).then(|| gpus(shares))
     });
     let mut all = each.collect::<Option<Vec<_>>>()?.concat();
-    for (init, devices) in given.into_iter().filter(|(spec, _)| !pod.has_finished(spec.name())) {
-        if devices.iter().any(|device| !all.contains(device)) {
-            tenants.push(init.using(GPU, devices.len() as u32));
-            all.extend(devices);
+    for (init, shares) in given.into_iter().filter(|(spec, _)| !pod.has_finished(spec.name())) {
+        if shares.iter().any(|share| !all.contains(&share.gpu)) {
+            tenants.push(init.using(GPU, shares.len() as u32));
+            all.extend(gpus(&shares));
         }
     }
     Some(all)

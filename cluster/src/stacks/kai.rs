@@ -28,6 +28,9 @@ const MEMORY_LIMIT: &str = "CUDA_DEVICE_MEMORY_LIMIT";
 pub(super) const GROUP: &str = "runai-gpu-group";
 /// Where reservation pods run unless KAI is told otherwise, now and in its first releases.
 const RESERVATIONS: [&str; 2] = ["kai-resource-reservation", "runai-reservation"];
+/// A scaling pod names in this label the pod that it stands for.
+const STANDS_FOR: &str = "shared-gpu-pod-name";
+const SCALING: [&str; 1] = ["kai-scale-adjust"];
 
 /// KAI's picker, for a node whose GPUs nothing else divides.
 pub(super) fn picker(node: &Node) -> Option<Picker> {
@@ -83,11 +86,17 @@ pub(super) fn request(pod: &PodObject) -> Option<PodRequest> {
     Some(request)
 }
 
+/// KAI has two kinds of pod that ask for a GPU and do not use it. A reservation pod holds a GPU for its fractions. A
+/// scaling pod shows a node autoscaler that a fraction waits; it has a copy of that pod's steering term, which has to
+/// stay as it is.
+///
 /// Anyone can copy such a pod, so it counts only in a namespace that an administrator has to have made.
-pub(super) fn is_reservation(pod: &PodObject, settings: &Settings) -> bool {
-    let namespace = pod.metadata.namespace();
-    pod.metadata.labels().contains_key(GROUP)
-        && pod.node().is_some()
-        && request(pod).is_none()
-        && (RESERVATIONS.contains(&namespace) || settings.exempt.namespaces.iter().any(|n| **n == *namespace))
+pub(super) fn is_helper(pod: &PodObject, settings: &Settings) -> bool {
+    let (namespace, labels) = (pod.metadata.namespace(), pod.metadata.labels());
+    let is_trusted = |usual: &[&str]| {
+        usual.contains(&namespace) || settings.exempt.namespaces.iter().any(|exempt| **exempt == *namespace)
+    };
+    let is_reservation = labels.contains_key(GROUP) && pod.node().is_some() && is_trusted(&RESERVATIONS);
+    let is_for_scaling = labels.contains_key(STANDS_FOR) && is_trusted(&SCALING);
+    (is_reservation || is_for_scaling) && request(pod).is_none()
 }

@@ -98,9 +98,9 @@ impl PodObject {
         self.has_claims() || self.stack_request().is_some()
     }
 
-    /// Whether the pod holds a GPU only to test it, or to keep it for other pods.
+    /// Whether the pod holds a GPU only to test it, or on behalf of other pods.
     pub fn is_no_tenant(&self, settings: &Settings) -> bool {
-        self.is_operators_validator(settings) || kai::is_reservation(self, settings)
+        self.is_operators_validator(settings) || kai::is_helper(self, settings)
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Feed, Health, RETRY, Watched};
 use crate::{index::Index, object::NodeObject, stacks::dra::DRIVER};
 
 const SLICES: &str = "resourceslices";
-const PLURALS: [&str; 4] = ["deviceclasses", SLICES, "resourceclaimtemplates", "resourceclaims"];
+pub(super) const PLURALS: [&str; 4] = ["deviceclasses", SLICES, "resourceclaimtemplates", "resourceclaims"];
 /// How often a kind that is absent or forbidden is tried again.
 const PROBE: Duration = Duration::from_secs(30);
 
@@ -62,18 +62,6 @@ impl Watched {
     ) -> BoxFuture<'static, ()> {
         let feed = Feed::named(Index::apply_taint_rule::<VERSION>, Index::remove_taint_rule);
         self.follow_if_allowed(name, client, Config::default(), feed)
-    }
-
-    /// Starts a watch once DRA's first lists are complete. Nodes and pods are then read once, and not for each of those.
-    pub(super) fn after_dra(&self, watch: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
-        let mut health = self.health.subscribe();
-        let start = async move {
-            let _ = health
-                .wait_for(|health| PLURALS.iter().all(|k| health.get(k) != Some(&Health::Listing)))
-                .await;
-            watch.await
-        };
-        start.boxed()
     }
 
     fn follow_if_allowed<K>(

@@ -35,9 +35,11 @@ use tokio::sync::watch;
 use crate::{
     index::{Index, Rulebook, key_of},
     object::{NodeObject, PodObject},
+    report_age::api_server_time,
     stacks::dra::ClaimObject,
 };
 
+const SETTINGS: &str = "configmaps";
 const RETRY: Duration = Duration::from_secs(1);
 /// A refusal is likely to last, and may hit every kind at once.
 const RETRY_IF_REFUSED: Duration = Duration::from_secs(3);
@@ -88,7 +90,7 @@ impl Watched {
         if self.read().stacks().is_new_stack(object) {
             self.write(|index| index.notice_stack(object));
         }
-        self.read().stacks().dra().resolve(object, fresh);
+        self.read().complete(object, fresh);
     }
 
     /// Wakes after each write.
@@ -112,7 +114,10 @@ impl Watched {
         let unfinished = Config::default().fields("status.phase!=Succeeded,status.phase!=Failed");
         let pods = Feed::<PodObject> {
             key: |pod| pod.metadata.uid(),
-            apply: |index, _, pod| index.apply_pod(&pod),
+            apply: |index, _, mut pod| {
+                pod.hami = index.rules().settings().hami;
+                index.apply_pod(&pod)
+            },
             remove: |index, uid| index.remove_pod(uid),
             see: Index::count_other_pods,
         };
@@ -199,8 +204,8 @@ impl Watched {
         }
         let mut watches = self.dra_watches(client);
         watches.extend([
-            self.after_dra(self.follow("pods", Api::all(client.clone()), unfinished, pods)),
-            self.after_dra(self.follow(
+            self.after_definitions(self.follow("pods", Api::all(client.clone()), unfinished, pods)),
+            self.after_definitions(self.follow(
                 "nodes",
                 Api::all(client.clone()),
                 Config::default().page_size(200),
@@ -208,17 +213,53 @@ impl Watched {
             )),
             self.follow("gpuledgers", Api::all(client.clone()), Config::default().page_size(100), ledgers),
             self.follow("validatingwebhookconfigurations", Api::all(client.clone()), ours.clone(), webhooks),
-            self.follow("configmaps", Api::namespaced(client.clone(), namespace), ours, settings),
+            self.follow(SETTINGS, Api::namespaced(client.clone(), namespace), ours, settings),
             rules!("degradationbudgets", DegradationBudget, Rulebook::set_budget),
             rules!("gpuprofiles", GpuProfile, Rulebook::set_gpu),
             rules!("workloadprofiles", WorkloadProfile, Rulebook::set_workload),
             rules!("poddisruptionbudgets", PodDisruptionBudget, Rulebook::set_disruption_budget),
-            self.follow("gpureports", Api::all(client.clone()), Config::default().page_size(100), reports),
+            self.with_clock(
+                client,
+                self.follow(
+                    "gpureports",
+                    Api::all(client.clone()),
+                    Config::default().page_size(100),
+                    reports,
+                ),
+            ),
             self.follow("persistentvolumeclaims", Api::all(client.clone()), Config::default(), volume_claims),
             self.follow("persistentvolumes", Api::all(client.clone()), Config::default(), volumes),
             sweep.boxed(),
         ]);
         watches
+    }
+
+    /// Starts a watch once the settings and DRA's objects have been listed, because they say what a node or a pod means.
+    fn after_definitions(&self, watch: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        let mut health = self.health.subscribe();
+        let start = async move {
+            let kinds = dra::PLURALS.iter().chain([&SETTINGS]);
+            let _ = health
+                .wait_for(|health| kinds.clone().all(|kind| health.get(kind) != Some(&Health::Listing)))
+                .await;
+            watch.await
+        };
+        start.boxed()
+    }
+
+    /// Starts a watch once the API server has been asked for the time.
+    fn with_clock(
+        self: &Arc<Self>,
+        client: &Client,
+        watch: BoxFuture<'static, ()>,
+    ) -> BoxFuture<'static, ()> {
+        let (watched, client) = (self.clone(), client.clone());
+        let start = async move {
+            let time = api_server_time(&client).await;
+            watched.write(|index| index.set_api_server_time(time, Instant::now()));
+            watch.await
+        };
+        start.boxed()
     }
 
     /// Feeds one kind to the index, page by page, so that no list is ever held whole.

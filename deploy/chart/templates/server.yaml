@@ -32,8 +32,8 @@ spec:
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-        {{- /* The server follows its settings as they change, but for those of TLS. */}}
-        checksum/tls: {{ list .Values.tls .Values.webhook.clientCA | toJson | sha256sum | quote }}
+        {{- /* The server follows its settings as they change, but for those of TLS, and those by which it has read the pods. */}}
+        checksum/settings: {{ list .Values.tls .Values.webhook.clientCA .Values.hami | toJson | sha256sum | quote }}
     spec:
       {{- include "tailgate.pod" . | nindent 6 }}
       {{- if .Values.hostNetwork }}

@@ -6,7 +6,7 @@
 {{- $exempt := dict
   "namespaces" (prepend .Values.exempt.namespaces .Release.Namespace | uniq)
   "workloads" .Values.exempt.workloads }}
-{{- $settings := pick .Values "mode" "preemption" "placement" "maxBusyPerGpu" "rebalance" "movesPerMinute" "strictestBudget" "namespaceBounds" "profilesMustMatch" "hideOtherNamespaces" "nodes" "allocation" "reservationTimeout" "prometheus" }}
+{{- $settings := pick .Values "mode" "preemption" "placement" "maxBusyPerGpu" "rebalance" "movesPerMinute" "strictestBudget" "namespaceBounds" "profilesMustMatch" "hideOtherNamespaces" "nodes" "allocation" "hami" "reservationTimeout" "prometheus" }}
 {{- /* Release 0.2.0 cannot read a null here. */}}
 {{- if kindIs "invalid" .Values.maxBusyPerGpu }}{{ $_ := unset $settings "maxBusyPerGpu" }}{{ end }}
 {{- $_ := set $settings "lending" (.Values.agent.yield | default false) }}

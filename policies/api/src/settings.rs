@@ -1,6 +1,6 @@
 //! What the administrator decides for the whole cluster. The chart writes it to a ConfigMap.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,7 @@ pub struct Settings {
     pub hide_other_namespaces: bool,
     pub nodes: Vec<NodeDescription>,
     pub allocation: Allocation,
+    pub hami: HamiSettings,
     pub markers: Markers,
     /// When a reservation whose pod is still unbound ends. The API server gives up on a binding after 34 s.
     pub reservation_timeout: Span,
@@ -53,6 +54,7 @@ impl Default for Settings {
             hide_other_namespaces: true,
             nodes: Vec::new(),
             allocation: Allocation::Distributed,
+            hami: HamiSettings::default(),
             markers: Markers::default(),
             reservation_timeout: Span(Duration::from_secs(45)),
             prometheus: Prometheus::default(),
@@ -168,6 +170,22 @@ pub struct NodeDescription {
     pub gpus: Option<u32>,
     pub memory: Option<MemoryNeed>,
     pub allocation: Option<Allocation>,
+}
+
+/// The settings of the same names in HAMi's own configuration, which no pod or node shows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct HamiSettings {
+    /// The MiB in one unit of `nvidia.com/gpumem`.
+    pub memory_factor: NonZeroU32,
+    /// The MiB of a container that requests no memory. With 0 it gets a whole GPU's.
+    pub default_memory: u32,
+}
+
+impl Default for HamiSettings {
+    fn default() -> Self {
+        Self { memory_factor: NonZeroU32::MIN, default_memory: 0 }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -1,10 +1,10 @@
 //! HAMi and KAI, as stand-ins, in one cluster with the stock plugin.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use serde_json::json;
 use tailgate_sandbox::{
-    GpuNode, TestPod, assert_says,
+    GpuNode, TestPod, assert_says, eventually,
     stacks::{hami, kai},
 };
 
@@ -89,6 +89,19 @@ async fn kai_is_steered_to_a_node(cluster: &Cluster) -> Result<()> {
     // KAI would put it beside the batch job, though the node has an empty GPU.
     cluster.create(&TestPod::agent("third").by_kai("0.25").only_on("kai-2")).await?;
     assert_says(cluster.held("third").await?, &["KAI picks one"]);
+    // So the pod that asks an autoscaler for a node must not take that GPU either.
+    cluster.add_namespace(kai::SCALING).await?;
+    let affinity = json!(cluster.pods("default").get("third").await?.spec)["affinity"].clone();
+    cluster.create(&kai::scaling("third", &affinity).only_on("kai-2")).await?;
+    let scaling = eventually("the scheduler turns the scaling pod down", async || {
+        let pod = json!(cluster.pods(kai::SCALING).get("default-third").await?);
+        let message = &pod["status"]["conditions"][0]["message"];
+        ensure!(message.to_string().contains("anti-affinity"), "{message}");
+        Ok(pod)
+    })
+    .await?;
+    assert_eq!(scaling["spec"]["affinity"], affinity);
+    cluster.pods(kai::SCALING).delete("default-third", &Default::default()).await?;
     // Once the batch job's GPU is full, only the empty one is left.
     cluster.place(&TestPod::batch("filler").by_kai("0.5").only_on("kai-2")).await?;
     assert_eq!(cluster.bound("third").await?, "kai-2");

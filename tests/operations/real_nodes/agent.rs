@@ -86,8 +86,9 @@ async fn a_fresh_report_opens_a_node_that_the_worst_case_closes(
     })
     .await?;
     eventually("nor does the server", || async {
-        let words = cluster.marked("batch-1", "admitted").await?;
-        ensure!(words.contains("default/agent-1"), "{words}");
+        let dry_run = ["create", "--dry-run=server", "-o=json", "-f=-"];
+        let pod = cluster.kubectl_with_input(&dry_run, &TestPod::batch("batch-2").0.to_string()).await?;
+        ensure!(pod.contains("default/agent-1"), "{pod}");
         Ok(())
     })
     .await?;
@@ -97,7 +98,7 @@ async fn a_fresh_report_opens_a_node_that_the_worst_case_closes(
     shows(&cluster, BUDGET_REASON, "WithinBudget").await.map(drop)
 }
 
-/// At the usual interval, a first report is believed after 30 s, and a last one goes stale after 100 s.
+/// At the usual interval, a report goes stale after 100 s.
 async fn hurry_the_agent(cluster: &RealCluster) -> Result<()> {
     let arguments = "/spec/template/spec/containers/0/args/-";
     let patch = json!([{"op": "add", "path": arguments, "value": "--interval=300ms"}]).to_string();

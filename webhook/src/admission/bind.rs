@@ -98,7 +98,7 @@ impl Admission {
                 Err(error) => return Err(Answer::failed(format_args!("the pod cannot be read ({error})"))),
             };
         // The API server refuses to bind a pod twice, in its own words.
-        if object.node().is_some() {
+        if object.node().is_some() || object.is_no_tenant(self.server.watched.read().rules().settings()) {
             return Ok(None);
         }
         let claims = match self.server.read_resource_claims(&object).await {

@@ -29,6 +29,9 @@ impl Admission {
         };
         let Some((pod, _)) = object.gpu_pod() else { return self.steer_in_case(object) };
         let rules = self.server.watched.read().rules().clone();
+        if object.is_no_tenant(rules.settings()) {
+            return Answer::allow();
+        }
         if pod.node.is_some() || rules.policy(&pod.template).unguarded {
             return Answer::allow().patched(patch(object, Marks::default()));
         }

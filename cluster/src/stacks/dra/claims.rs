@@ -181,7 +181,8 @@ impl Dra {
         let pinned = selectors.iter().filter(|_| asked.len() == 1).find_map(uuid_in);
         gpu_request.only.extend(pinned.and_then(|uuid| self.name_of_uuid(uuid)));
 
-        if let Some(name) = entry.claim.filter(|_| entry.template.is_none()) {
+        let is_shared = entry.template.is_none() || claim.is_some_and(ClaimObject::is_of_a_group);
+        if let Some(name) = entry.claim.filter(|_| is_shared) {
             gpu_request.holder = Some(Holder::Claim(key(pod.metadata.namespace(), name)));
             let allocation = claim.and_then(|claim| claim.status.allocation.as_ref());
             if let Some(allocation) = allocation.filter(|_| pod.node().is_none()) {

@@ -65,8 +65,9 @@ impl Dra {
     }
 
     pub(crate) fn add_claim(&mut self, mut claim: ClaimObject) {
-        let meta = &mut claim.metadata.0;
-        (meta.labels, meta.annotations, meta.owner_references) = Default::default();
+        let (is_of_a_group, meta) = (claim.is_of_a_group(), &mut claim.metadata.0);
+        (meta.labels, meta.annotations) = Default::default();
+        meta.owner_references.take_if(|_| !is_of_a_group);
         self.claims.insert(key_of(&claim.metadata), claim);
     }
 

@@ -296,6 +296,11 @@ impl ClaimObject {
         Some(fields.flat_map(|field| field.values.iter().flatten()).next().unwrap_or(&result.pool))
     }
 
+    /// Whether it was made from a template for a whole PodGroup, whose pods then share it.
+    pub(super) fn is_of_a_group(&self) -> bool {
+        self.metadata.0.owner_references.iter().flatten().any(|owner| owner.kind == "PodGroup")
+    }
+
     /// The name and the UID of each pod that it is reserved for.
     pub fn consumers(&self) -> impl Iterator<Item = (&Name, &Name)> {
         let consumers = self.status.reserved_for.iter().flatten();

@@ -49,6 +49,8 @@ pub(super) struct PodLoad<'a> {
     pub arrival: Option<Arrival>,
     pub declared: Declared,
     pub profile: Option<&'a Arc<Workload>>,
+    /// The memory that it books with its stack.
+    booked: Option<MemoryNeed>,
     /// Its engines, unless a declaration or the node agent's correction takes their place.
     engines: Option<&'a Engines>,
     /// The memory of one context, as the profile has it.
@@ -116,11 +118,15 @@ impl<'a> PodLoad<'a> {
         let (profile, memory) = (on(setup), measured.and_then(|profile| profile.memory()));
         let counts = |profile: &&Arc<Workload>| rules.matches(profile, &pod.template, node.driver.as_deref());
         let profile = profile.filter(counts);
+        let total = || rules.gpu_memory(pool, setup);
+        // Where a stack gives all of a GPU's memory, it may have been set to count more than there is.
+        let gives_all = node.stack().is_some_and(|stack| stack.gives_all_memory);
+        let booked = pod.template.gpu_request.memory.map(|need| match total().filter(|_| gives_all) {
+            Some(total) if need.of(total) > total => MemoryNeed::Amount(total),
+            _ => need,
+        });
         // The memory of a profile that does not count is still used, where a guess would be less.
-        let guess = || {
-            let total = rules.gpu_memory(pool, setup)?;
-            Some(pod.template.gpu_request.memory.map_or(pool.share_of(total), |need| need.of(total)))
-        };
+        let guess = || total().map(|total| booked.map_or(pool.share_of(total), |need| need.of(total)));
         let memory = memory.filter(|&memory| measured.filter(counts).is_some() || Some(memory) > guess());
         let corrected =
             facts.and_then(|facts| corrected(facts, &policy.declared, profile.map(|p| &**p), pool));
@@ -168,6 +174,7 @@ impl<'a> PodLoad<'a> {
             arrival: None,
             declared,
             profile,
+            booked,
             engines,
             memory,
             enforced_memory,
@@ -222,9 +229,7 @@ impl<'a> PodLoad<'a> {
             _ if self.pod.template.gpu_request.is_loan => Footprint::Declared(MemoryNeed::Share(10_000)),
             (Some(need), _) => self.engines.map_or(Footprint::Declared(need), Footprint::Engines),
             (None, Some(memory)) => Footprint::Profiled(memory.times(self.contexts.len() as u64)),
-            (None, None) => {
-                self.pod.template.gpu_request.memory.map_or(Footprint::Guessed, Footprint::Declared)
-            }
+            (None, None) => self.booked.map_or(Footprint::Guessed, Footprint::Declared),
         }
     }
 

@@ -22,6 +22,7 @@ use crate::{Sandbox, TestPod, node_of};
 
 pub const GROUP: &str = "runai-gpu-group";
 pub const RESERVATIONS: &str = "kai-resource-reservation";
+pub const SCALING: &str = "kai-scale-adjust";
 
 impl TestPod {
     pub fn by_kai(mut self, fraction: &str) -> Self {
@@ -38,6 +39,14 @@ pub fn reservation(node: &str, group: &str) -> TestPod {
         .namespace(RESERVATIONS)
         .label(GROUP, group)
         .spec("nodeName", node)
+}
+
+/// The pod that shows an autoscaler that a fraction waits. It has that pod's affinity.
+pub fn scaling(waiting: &str, affinity: &Value) -> TestPod {
+    TestPod::gpu(&format!("default-{waiting}"))
+        .namespace(SCALING)
+        .label("shared-gpu-pod-name", waiting)
+        .spec("affinity", affinity.clone())
 }
 
 impl Sandbox {
