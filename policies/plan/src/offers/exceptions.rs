@@ -4,6 +4,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use itertools::Itertools;
@@ -22,6 +23,7 @@ use crate::{
     disruption::Victims,
     nodes::{NodeIndex, NodeView},
     offer::OfferKind,
+    openings::Cell,
     pack::{Layout, Verdicts},
     pods::{ByPod, PodIndex, PodView},
     progress::{Progress, unplaced},
@@ -46,7 +48,7 @@ pub(crate) fn make(
     for pod in unplaced(cx, progress) {
         let (id, view) = (progress[pod].queue, &cx.pods[pod]);
         let started = preemptions.entry(view.namespace()).or_insert(0);
-        // A plan that is not final may yet find room for the pod, and a place for one member is of no use to a gang.
+        // A plan that is not final may yet find room for the pod.
         if progress[pod].is_being_planned() || view.gang.is_some() || *started >= MOST_PREEMPTIONS {
             continue;
         }
@@ -66,6 +68,43 @@ pub(crate) fn make(
         let place = Verdicts::new(allowance).least_bad(layout, node, pod, kind.victims());
         give(cx, &mut progress[pod], layout, pod, place, kind);
     }
+    let gangs = cx.pods.keys().filter_map(|pod| Some((cx.pods[pod].gang?, pod))).into_group_map();
+    for members in gangs.into_values().sorted() {
+        seat_gang(cx, progress, layout, &members, queues, allowance);
+    }
+}
+
+/// Once its `maxWait` is over, offers each member of a gang a place where it fits or harms only itself, or offers none.
+/// Nobody is evicted for a gang.
+fn seat_gang(
+    cx: Context,
+    progress: &mut ByPod<Progress>,
+    layout: &mut Layout,
+    members: &[PodIndex],
+    queues: &Queues,
+    allowance: &mut Allowance,
+) -> Option<()> {
+    let is_left_out = |&pod: &PodIndex| {
+        progress[pod].unplaced_since().is_some()
+            && !progress[pod].is_being_planned()
+            && !cx.pods[pod].waiting.has_other_cause()
+    };
+    let queue_of = |pod: &PodIndex| queues.judged(progress[*pod].queue).filter(|_| is_left_out(pod));
+    let queues: Vec<_> = members.iter().map(queue_of).collect::<Option<_>>()?;
+    members
+        .iter()
+        .zip(&queues)
+        .find(|(pod, queue)| queue.openings.cells().any(|(_, cell)| cell.is_bearable(waited(cx, **pod))))?;
+
+    let (mut trial, mut seats) = (layout.clone(), Vec::new());
+    for (&pod, queue) in members.iter().zip(queues) {
+        let (node, kind) = least_bad(cx, &trial, pod, queue, allowance)?;
+        let place = Verdicts::new(allowance).least_bad(&trial, node, pod, &[]);
+        trial.put(pod, place);
+        seats.push((pod, place, kind));
+    }
+    seats.into_iter().for_each(|(pod, place, kind)| give(cx, &mut progress[pod], layout, pod, place, kind));
+    Some(())
 }
 
 /// Asks whether each overlap is a step of a rolling update.
@@ -139,7 +178,7 @@ fn overlap(
     })
 }
 
-/// Finds a node for a budgeted pod that has waited for its `maxWait`.
+/// Finds a node for a budgeted pod that has waited for its `maxWait`. A member of a gang may also have room on one.
 fn least_bad(
     cx: Context,
     layout: &Layout,
@@ -147,19 +186,22 @@ fn least_bad(
     queue: &Queue,
     allowance: &mut Allowance,
 ) -> Option<(NodeIndex, OfferKind)> {
-    let view = Some(&cx.pods[pod]).filter(|view| view.has_budget)?;
-    let waited = view
-        .pod
-        .created
-        .and_then(|created| cx.now.duration_since(created).try_into().ok())
-        .unwrap_or_default();
-    let bearable =
-        queue.openings.cells().filter(|(node, cell)| cell.is_bearable(waited) && layout.admits(*node, pod));
-    let mut nodes = bearable.sorted_by(|a, b| a.1.excess.total_cmp(&b.1.excess)).map(|(node, _)| node);
+    let view = Some(&cx.pods[pod]).filter(|view| view.has_budget || view.gang.is_some())?;
+    let waited = waited(cx, pod);
+    let may_do = |cell: &Cell| cell.is_bearable(waited) || (view.gang.is_some() && cell.has_room());
+    let cells = queue.openings.cells().filter(|(node, cell)| may_do(cell) && layout.admits(*node, pod));
     let mut verdicts = Verdicts::new(allowance);
-    let node =
-        nodes.find(|&node| verdicts.summary(layout, node, pod).is_some_and(|s| s.opening.only_self))?;
-    Some((node, OfferKind::Exception(Exception::Waited)))
+    cells.sorted_by(|a, b| a.1.excess.total_cmp(&b.1.excess)).find_map(|(node, cell)| {
+        let opening = verdicts.summary(layout, node, pod)?.opening;
+        match cell.has_room() {
+            true => opening.open.then_some((node, OfferKind::Room)),
+            false => opening.only_self.then_some((node, OfferKind::Exception(Exception::Waited))),
+        }
+    })
+}
+
+fn waited(cx: Context, pod: PodIndex) -> Duration {
+    cx.pods[pod].pod.created.map(|created| cx.since(created)).unwrap_or_default()
 }
 
 /// The places that the pod's workload holds on a node. Two pods that overlap hold one.

@@ -76,7 +76,10 @@ pub(super) fn search(
     // The pause must not hold up a preemption that only waits for the scheduler's answer, or for its turn.
     let is_in_vain = found.is_none() && (preempts || (reclaims && !rules.settings().preemption));
     queue.preemption.searched_in_vain = is_in_vain.then_some(cx.now);
+    // While the calls fail, each new try would take the node from the pods that are offered it, and none would start.
+    let is_failing = matches!(queue.preemption.hindrance, Some(Hindrance::CallFailed(_)));
     found
+        .filter(|eviction| !is_failing || lower(layout, eviction.node, pod).next().is_none())
         .map(|Eviction { node, victims, .. }| (node, OfferKind::Preemption(Disruption::new(victims, cx.now))))
 }
 

@@ -257,6 +257,22 @@ fn a_gang_gets_room_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_gang_that_would_harm_only_itself_starts_whole_after_its_max_wait() {
+    let rules = rules(&[("agent", json!({ "maxDF": 3, "maxWait": "20s" }))], &json!({}));
+    // Two members on one GPU would harm each other, so three never start.
+    for (members, nodes) in [(2, "n00 n01"), (3, "- - -")] {
+        let mut cluster = Simulation::new(0, Cluster::new(rules.clone(), [(1, 4); 2]));
+        let job =
+            Workload::new("job", "batch", json!({ "class": "gemm8k", "rate": "max", "gpuMemory": "60%" }));
+        cluster.apply([job.times(2)]);
+        cluster.apply([Workload::agent("gang").times(members).ganged()]);
+        assert!(!cluster.nodes_of("gang").contains('n'));
+        cluster.run_for(40);
+        assert_eq!(cluster.nodes_of("gang"), nodes);
+    }
+}
+
+#[test]
 fn a_lone_pod_does_not_wait_for_the_burst_of_others() {
     let mut cluster = cluster(70, json!({}));
     cluster.cluster.workloads =
