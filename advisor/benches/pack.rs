@@ -114,9 +114,9 @@ fn shapes(random: &mut Xoshiro256PlusPlus) {
 }
 
 fn rebalance(random: &mut Xoshiro256PlusPlus) {
-    for workloads in [5, 20, 100] {
-        let advisor = fleet::advisor(&decayed(random, PODS, workloads));
-        timed(&format!("{workloads} workloads, decayed"), || {
+    for (pods, workloads) in [(50, 10), (500, 100), (500, 10), (PODS, 100), (PODS, 5)] {
+        let advisor = fleet::advisor(&decayed(random, pods, workloads));
+        timed(&format!("{pods} pods of {workloads} workloads, decayed"), || {
             let advice = advisor.rebalance(true, None);
             format!("{advice} {} breaches stay; complete: {};", advice.stuck.len(), advice.complete)
         });

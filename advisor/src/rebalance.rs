@@ -1,10 +1,11 @@
 //! The moves that end the breaches and free GPUs, as the controller would find them.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Serialize, Serializer};
 use tailgate_api::{Name, pod::Gpus};
 use tailgate_plan::{Goal, Move, Rebalanced, rebalance};
+use tailgate_verdict::world::{NodeState, World};
 
 use crate::{
     Advisor, counted, in_parallel,
@@ -32,8 +33,9 @@ impl Advisor {
     /// The moves that end breaches, and with `packs` also those that only free GPUs.
     pub fn rebalance(&self, packs: bool, price: Option<Price>) -> Rebalance {
         let goal = Goal { packs, spreads: packs, ..self.goal() };
-        let Rebalanced { moves, unmended, gpus_in_use: (before, after), nodes_in_use, is_complete, .. } =
+        let Rebalanced { moves, unmended, gpus_in_use: (before, after), nodes_in_use, is_complete, nodes } =
             self.moves(&goal);
+        let complete = is_complete && (moves.is_empty() || self.is_at_rest(nodes, &goal));
         Rebalance {
             moves,
             gpus_freed: before.saturating_sub(after),
@@ -42,8 +44,19 @@ impl Advisor {
             gpus_after: after,
             saving_per_month: price.map(|price| price.per_month(before.saturating_sub(after))),
             stuck: unmended.into_iter().map(Stuck::from).collect(),
-            complete: is_complete,
+            complete,
         }
+    }
+
+    /// One plan moves no pod twice. So this searches again, as if the replacements were running.
+    fn is_at_rest(&self, mut nodes: Vec<Arc<NodeState>>, goal: &Goal) -> bool {
+        for node in &mut nodes {
+            let residents = &mut Arc::make_mut(&mut Arc::make_mut(node).site).residents;
+            for pod in residents.iter_mut().filter(|pod| pod.is_replacement()).map(Arc::make_mut) {
+                pod.uid = format!("moved/{}", pod.uid).into();
+            }
+        }
+        rebalance(&self.judge(), &World { nodes, ..self.world.clone() }, goal).moves.is_empty()
     }
 
     pub(crate) fn goal(&self) -> Goal {

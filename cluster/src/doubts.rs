@@ -7,7 +7,7 @@ use tailgate_api::{
     budget::Budget,
     list,
     node::{Node, Pool},
-    pod::{Obstacle, Pod},
+    pod::{Obstacle, Pod, Tie},
     settings::Mode,
 };
 use tailgate_verdict::{caution::cautions, rules::Rules};
@@ -46,6 +46,7 @@ impl Cluster {
             let doubts = cautions
                 .chain(self.unpredicted(pod, &pools))
                 .chain(Self::untolerated(pod, &tainted))
+                .chain(self.follows_nobody(pod))
                 .chain(self.fails_if_evicted(pod));
 
             doubts.map(move |text| format!("{pod}: {text}"))
@@ -82,6 +83,16 @@ impl Cluster {
             .iter()
             .find(|budget| profiles.iter().all(|profile| !profile.has(budget.measure().metric)))?;
         Some(format!("class {class} has no {}, so budget {budget} only keeps it alone", budget.measure()))
+    }
+
+    /// A manifest's pod may have to be near one that the files leave out, or that has no GPU and no node yet.
+    fn follows_nobody(&self, pod: &Pod) -> Option<String> {
+        let has_affinity = pod.dependencies.as_ref().is_some_and(|of| !of.affinity.is_empty());
+        let is_tied = pod.constraints.ties.iter().any(|tie| matches!(tie, Tie::Within(_)));
+        let is_new = pod.node.is_none() && pod.created.is_none();
+        (has_affinity && is_new && !is_tied && !self.pods().any(|other| pod.must_be_near(other))).then(|| {
+            "its required pod affinity is not judged: it selects no GPU pod of the input, and no pod with a node".into()
+        })
     }
 
     fn fails_if_evicted(&self, pod: &Pod) -> Option<String> {

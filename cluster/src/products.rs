@@ -95,7 +95,7 @@ pub(crate) fn mig_memory(profile: &str, gpu: Option<&Product>) -> Option<Memory>
         (20, 19_968),
         (23, 20_992),
         (24, 22_144),
-        (35, 33_280),
+        (35, 33_024),
         (40, 40_192),
         (45, 45_312),
         (47, 46_592),

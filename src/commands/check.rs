@@ -58,18 +58,26 @@ fn check(cluster: &Cluster) -> Report {
     let mut warnings = cluster.warnings.clone();
     warnings.extend(cluster.doubts());
     for workload in cluster.workloads.iter().filter(|workload| workload.must_surge) {
-        let stuck = cluster.surge_pods(workload).find_map(|pod| dry_run.surge_obstacle(&pod));
-        warnings.extend(stuck.map(|nodes| cannot_roll(workload, &nodes)));
+        let stuck = cluster.surge_pods(workload).find_map(|pod| Some((dry_run.surge_obstacle(&pod)?, pod)));
+        let words =
+            |(nodes, pod): (String, _)| cannot_roll(workload, &nodes, dry_run.fits_in_place_of_one(&pod));
+        warnings.extend(stuck.map(words));
     }
     Report { pods, warnings }
 }
 
-fn cannot_roll(ManifestWorkload { kind, name, pod, .. }: &ManifestWorkload, closed_nodes: &str) -> String {
+fn cannot_roll(workload: &ManifestWorkload, closed_nodes: &str, fits_in_place: bool) -> String {
+    let ManifestWorkload { kind, name, pod, .. } = workload;
     let field = if &**kind == "DaemonSet" { "updateStrategy" } else { "strategy" };
+    let remedy = match fits_in_place {
+        true => format!(
+            "This strategy works:\n  {field}: {{type: RollingUpdate, rollingUpdate: {{maxSurge: 0, maxUnavailable: 1}}}}"
+        ),
+        false => "No strategy helps: it would not fit in an old pod's place either.".into(),
+    };
     format!(
         "{kind} {}/{name} could not roll: its update waits for a new pod before it ends an old one, and the new \
-         pod would find no room.{closed_nodes}\nThis strategy works:\n  \
-         {field}: {{type: RollingUpdate, rollingUpdate: {{maxSurge: 0, maxUnavailable: 1}}}}",
+         pod would find no room.{closed_nodes}\n{remedy}",
         pod.namespace()
     )
 }

@@ -55,6 +55,16 @@ fn two_engines_share_a_gpu_only_if_both_would_start() {
             true,
         ),
         (json!({"command": script(r#"A+=(--gpu-memory-utilization 0.2); vllm serve "${A[@]}""#)}), true),
+        (json!({"command": script(r#"A="--gpu-memory-utilization 0.3"; A+=" -q"; vllm serve $A"#)}), true),
+        (
+            json!({"command": script(r#"A="--gpu-memory-utilization 0.3"; A+=" --gpu-memory-utilization 0.9"; vllm serve $A"#)}),
+            false,
+        ),
+        (
+            json!({"command": script("for m in a b; do vllm serve $m --gpu-memory-utilization 0.3 & done")}),
+            false,
+        ),
+        (json!({"command": script("while true; do vllm serve --gpu-memory-utilization 0.3; done &")}), true),
         (json!({"command": ["vllm", "serve"], "env": env("UNUSED", "--gpu-memory-utilization 0.2")}), false),
     ] {
         let (verdicts, words) = check(&[node("a"), deployment(with("llm", container.clone()), 2)]);

@@ -44,13 +44,13 @@ pub fn ask(arguments: &[&str], manifests: &[Value]) -> Value {
     run(&[arguments, &["-o", "json"]].concat(), manifests).json()
 }
 
-/// One H200, shared four ways.
 /// The chart's ConfigMap.
 pub fn settings(values: Value) -> Value {
     let data = json!({ "settings.yaml": values.to_string() });
     json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "tailgate" }, "data": data })
 }
 
+/// One H200, shared four ways.
 pub fn node(name: &str) -> Value {
     GpuNode::new(name).manifest()
 }

@@ -27,6 +27,7 @@ mod run;
 mod stacks;
 mod stale;
 mod tenancy;
+mod ties;
 mod top;
 mod unprofiled;
 

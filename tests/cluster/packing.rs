@@ -76,25 +76,23 @@ async fn a_nomination_is_confined_and_never_outlasts_its_use() -> Result<()> {
         assert_says(refusal.to_string(), &["but its nominatedNodeName"]);
     }
 
-    // Tailgate does not see that a port of one address is taken by a pod that has it on all. With this policy the scheduler keeps a nomination.
+    // Tailgate does not read the anti-affinity of a pod without a GPU. With this policy the scheduler keeps a nomination.
     cluster.kubectl(&["create", "priorityclass", "polite", "--value=0", "--preemption-policy=Never"]).await?;
-    let with_port_on = |address: &str, mut pod: TestPod| {
-        pod.0["spec"]["containers"][0]["ports"] =
-            json!([{ "containerPort": 80, "hostPort": 80, "hostIP": address }]);
-        pod.spec("priorityClassName", "polite")
-    };
-    let with_port = |pod| with_port_on("192.0.2.1", pod);
-    cluster.place(&with_port_on("0.0.0.0", TestPod::cpu("proxy").only_on("gpu-2"))).await?;
-    cluster.create(&with_port(TestPod::batch("batch"))).await?;
-    let words = cluster.explained("batch", "free ports").await?;
+    let shunned = |pod: TestPod| pod.label("noisy", "true").spec("priorityClassName", "polite");
+    let term =
+        json!({"labelSelector": {"matchLabels": {"noisy": "true"}}, "topologyKey": "kubernetes.io/hostname"});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    cluster.place(&TestPod::cpu("proxy").only_on("gpu-2").spec("affinity", affinity)).await?;
+    cluster.create(&shunned(TestPod::batch("batch"))).await?;
+    let words = cluster.explained("batch", "existing pods anti-affinity").await?;
     assert_says(&words, &["held: the scheduler does not take it to gpu-2", "budget default/agent allows 3"]);
     assert_eq!(nominated(&cluster, "batch").await?, None, "an autoscaler would not see it");
     let explained = cluster.command(BINARY).args(["explain", "batch", "-o=json"]).output().await?.stdout;
     assert_eq!(serde_json::from_slice::<Value>(&explained)?["pods"][0]["explanation"], words);
 
     // A pause withdraws tailgate's nominations with every replica dead, and leaves the scheduler's.
-    cluster.create(&with_port(TestPod::batch("other"))).await?;
-    cluster.explained("other", "free ports").await?;
+    cluster.create(&shunned(TestPod::batch("other"))).await?;
+    cluster.explained("other", "existing pods anti-affinity").await?;
     cluster.server = None;
     cluster.kubectl(&["cordon", "gpu-1"]).await?;
     for (name, manager) in [("batch", "tailgate"), ("other", "kube-scheduler")] {

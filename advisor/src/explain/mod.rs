@@ -13,7 +13,10 @@ use itertools::Itertools;
 pub use remedies::{Change, Raised, Remedy};
 use serde::Serialize;
 pub use stakes::{Neighbour, Stake};
-use tailgate_api::{Name, pod::Pod};
+use tailgate_api::{
+    Name,
+    pod::{Obstacle, Pod},
+};
 use tailgate_plan::{DryRun, Placement};
 use tailgate_verdict::{
     caution::cautions,
@@ -123,7 +126,7 @@ impl Advisor {
         let sites = world.sites().filter(|site| pod.node.as_ref().is_none_or(|own| *own == site.node.name));
         let mut judged: Vec<(&Site, Verdict)> = in_parallel(sites, |site| match pod.node {
             Some(_) => (&**site, self.judge().assess_binding(site, pod)),
-            None => (&**site, self.judge().assess(site, pod)),
+            None => (&**site, assess(&self.judge(), world, site, pod)),
         });
         judged.sort_by(|(_, a), (_, b)| {
             let distance = |v: &Verdict| (!v.is_open(), v.obstacle.is_some(), !v.opening.eligible);
@@ -166,6 +169,16 @@ impl Advisor {
             warnings: cautions.iter().map(ToString::to_string).chain(pending).collect(),
         }
     }
+}
+
+/// The verdict on a newcomer, for which the node also needs the CPUs, devices and ports.
+fn assess(judge: &Judge, world: &World, site: &Site, pod: &Pod) -> Verdict {
+    let mut verdict = judge.assess(site, pod);
+    if let Some(resource) = world.node(&site.node.name).and_then(|node| node.lacks(pod)) {
+        verdict.obstacle.get_or_insert(Obstacle::NoResource(resource));
+        verdict.opening.open = false;
+    }
+    verdict
 }
 
 /// The verdict on a pod that runs on the site, or that names it and has yet to be created.

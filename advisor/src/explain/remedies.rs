@@ -19,7 +19,7 @@ use tailgate_verdict::{
     world::World,
 };
 
-use super::what_if::WhatIf;
+use super::{assess, what_if::WhatIf};
 use crate::{Advisor, is_clear, shape};
 
 /// Changes are tried on this many of the nodes that are nearest to open.
@@ -83,7 +83,7 @@ pub fn find<'a>(advisor: &'a Advisor, world: &World, pod: &Pod, judged: &[(&Site
         what_ifs.iter().filter_map(remedy).min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, remedy)| remedy)
     };
     let remedies = [
-        judged.iter().find_map(|(site, _)| uncordon(&advisor.judge(), site, pod)),
+        judged.iter().find_map(|(site, _)| uncordon(&advisor.judge(), world, site, pod)),
         unpin(&advisor.judge(), world, pod),
         what_ifs.iter().find_map(WhatIf::yielding),
         what_ifs.iter().find_map(WhatIf::profile),
@@ -260,14 +260,16 @@ fn destination(judge: &Judge, world: &World, pod: &Pod) -> Option<Name> {
     let newcomer = Pod { node: None, started: false, ..pod.clone() };
     let others = world.sites().filter(|site| site.resident(&pod.uid).is_none() && !site.lacks_slots(pod));
     let mut fullest_first = others.sorted_by_key(|site| std::cmp::Reverse(site.residents.len()));
-    fullest_first.find(|site| is_clear(&judge.assess(site, &newcomer))).map(|site| site.node.name.clone())
+    fullest_first
+        .find(|site| is_clear(&assess(judge, world, site, &newcomer)))
+        .map(|site| site.node.name.clone())
 }
 
-fn uncordon(judge: &Judge, site: &Site, pod: &Pod) -> Option<Remedy> {
+fn uncordon(judge: &Judge, world: &World, site: &Site, pod: &Pod) -> Option<Remedy> {
     let mut node = Node::clone(Some(&site.node).filter(|node| node.is_cordoned() && pod.node.is_none())?);
     node.taints.retain(|taint| !taint.is_cordon());
     let (name, text) = (node.name.clone(), format!("Uncordon {}: then it fits there.", node.name));
-    let is_open = is_clear(&judge.assess(&Site { node: Arc::new(node), ..site.clone() }, pod));
+    let is_open = is_clear(&assess(judge, world, &Site { node: Arc::new(node), ..site.clone() }, pod));
     is_open.then_some(Remedy { change: Change::Uncordon, node: Some(name), text })
 }
 
@@ -278,7 +280,7 @@ fn names_its_node(world: &World, pod: &Pod) -> bool {
 
 /// Lets the scheduler choose where the pod's own spec does not.
 fn unpin(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
-    let Constraints { tolerations, node_selector, node_affinity, ties: _ } = &*pod.constraints;
+    let Constraints { tolerations, node_selector, node_affinity, ties } = &*pod.constraints;
     let pins = [
         (names_its_node(world, pod), "nodeName"),
         (pod.node.is_none() && !node_selector.is_empty(), "nodeSelector"),
@@ -288,10 +290,14 @@ fn unpin(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
         .filter(|pins| !pins.is_empty())?;
     let constraints = match pod.node {
         Some(_) => pod.constraints.clone(),
-        None => Arc::new(Constraints { tolerations: tolerations.clone(), ..Constraints::default() }),
+        None => Arc::new(Constraints {
+            tolerations: tolerations.clone(),
+            ties: ties.clone(),
+            ..Constraints::default()
+        }),
     };
     let free = Pod { node: None, constraints, ..pod.clone() };
-    let node = &world.sites().find(|site| is_clear(&judge.assess(site, &free)))?.node.name;
+    let node = &world.sites().find(|site| is_clear(&assess(judge, world, site, &free)))?.node.name;
     let text = format!("Remove its {pins}: then it fits on {node}.");
     Some(Remedy { change: Change::Unpin, node: Some(node.clone()), text })
 }
@@ -316,8 +322,11 @@ fn one_more_gpu(judge: &Judge, world: &World, pod: &Pod) -> Option<Remedy> {
     let newcomer = Pod { node: None, ..pod.clone() };
     // A pod that names its GPUs, or shares a claim, would not go there.
     let gpu_request = &pod.template.gpu_request;
+    let nodes =
+        world.nodes.iter().filter(|_| gpu_request.resource_claim().is_none() && gpu_request.only.is_empty());
+    let requests = &pod.template.scheduling().requests;
     let mut sites =
-        world.sites().filter(|_| gpu_request.resource_claim().is_none() && gpu_request.only.is_empty());
+        nodes.filter(|node| node.capacity.allocatable.lacks(requests).is_none()).map(|node| &node.site);
     let (node, gpus) = sites.find_map(|site| {
         let most = site.node.pools.iter().map(|pool| pool.gpus).max()?;
         Some((

@@ -1,6 +1,6 @@
 //! What the API server and Kueue add to a pod after it is written: the placement of its RuntimeClass and its flavors.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -10,7 +10,7 @@ use tailgate_api::{
 };
 
 use super::{ReadError, document::Document};
-use crate::object::{PodObject, is_gpu_resource};
+use crate::object::{PodObject, Text, is_gpu_resource};
 
 const KUEUE: &str = "kueue.x-k8s.io";
 const QUEUE: &str = "kueue.x-k8s.io/queue-name";
@@ -18,6 +18,8 @@ const QUEUE: &str = "kueue.x-k8s.io/queue-name";
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Additions {
     runtime_classes: HashMap<String, NodeChoice>,
+    /// What each RuntimeClass adds to its pods' requests.
+    overheads: HashMap<String, Amounts>,
     flavors: HashMap<String, NodeChoice>,
     /// The flavors in which each ClusterQueue has GPUs.
     cluster_queues: HashMap<String, Vec<String>>,
@@ -37,14 +39,27 @@ struct NodeChoice {
 struct Placing {
     #[serde(alias = "scheduling")]
     spec: Option<NodeChoice>,
+    overhead: Option<Overhead>,
 }
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Overhead {
+    pod_fixed: Option<Amounts>,
+}
+
+type Amounts = BTreeMap<String, Text>;
 
 impl Additions {
     pub(super) fn note(&mut self, document: &Document) -> Result<(), ReadError> {
         let (name, spec) = (document.name().to_owned(), &document.value["spec"]);
         let choice = || Ok(document.read::<Placing>()?.spec.unwrap_or_default());
         match (document.group(), document.kind()) {
-            ("node.k8s.io", "RuntimeClass") => drop(self.runtime_classes.insert(name, choice()?)),
+            ("node.k8s.io", "RuntimeClass") => {
+                let overhead = document.read::<Placing>()?.overhead.and_then(|overhead| overhead.pod_fixed);
+                self.overheads.extend(overhead.map(|amounts| (name.clone(), amounts)));
+                self.runtime_classes.insert(name, choice()?);
+            }
             (KUEUE, "ResourceFlavor") => drop(self.flavors.insert(name, choice()?)),
             (KUEUE, "LocalQueue") => {
                 let cluster_queue = spec["clusterQueue"].as_str().unwrap_or_default();
@@ -62,6 +77,11 @@ impl Additions {
             _ => {}
         }
         Ok(())
+    }
+
+    pub(super) fn add_overhead(&self, pod: &mut PodObject) {
+        let of_class = pod.spec.runtime_class_name.as_ref().and_then(|name| self.overheads.get(name));
+        pod.spec.overhead = pod.spec.overhead.take().or(of_class.cloned());
     }
 
     /// `document` is the pod, or the workload that makes it.

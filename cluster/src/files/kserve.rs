@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::document::Document;
+use super::{document::Document, requests};
 
 const GROUP: &str = "serving.kserve.io";
 /// The program of the runtime that KServe ships for a format, where it takes a share of the GPU's memory.
@@ -20,7 +20,9 @@ struct Runtime {
     spec: Value,
 }
 
-pub(super) fn apply_runtimes(documents: &mut [Document]) {
+/// Returns a warning for each service whose GPU may be in a runtime that is missing.
+pub(super) fn apply_runtimes(documents: &mut [Document]) -> Vec<String> {
+    let mut warnings = Vec::new();
     let runtime = |document: &Document| {
         let is_local = document.is(GROUP, "ServingRuntime");
         (is_local || document.is(GROUP, "ClusterServingRuntime")).then(|| Runtime {
@@ -32,7 +34,8 @@ pub(super) fn apply_runtimes(documents: &mut [Document]) {
     let runtimes =
         documents.iter().filter_map(runtime).filter(|it| it.spec["disabled"] != true).collect_vec();
     for service in documents.iter_mut().filter(|document| document.is(GROUP, "InferenceService")) {
-        let namespace = service.identity().1;
+        let (namespace, title) = (service.identity().1, service.to_string());
+        let asks_for_gpu = !requests::within(service).is_empty();
         let Some(predictor) = service.value.pointer_mut("/spec/predictor") else { continue };
         // The older way to write a model names its format in the key.
         let keys = ["model", "huggingface", "tensorflow"];
@@ -46,6 +49,13 @@ pub(super) fn apply_runtimes(documents: &mut [Document]) {
                 .max_by_key(|(it, priority)| (it.namespace.is_some(), *priority))
                 .map(|(it, _)| it),
         };
+        // The runtimes that KServe ships ask for no GPU.
+        let named = predictor[key]["runtime"].as_str().filter(|name| !name.starts_with("kserve-"));
+        warnings.extend(named.filter(|_| chosen.is_none() && !asks_for_gpu).map(|name| {
+            format!(
+                "{title} is skipped: it asks for no GPU itself, and its runtime {name} is not among the files"
+            )
+        }));
         if let Some(Runtime { spec, .. }) = chosen {
             let mut containers = spec["containers"].as_array().into_iter().flatten();
             let container = containers.find(|container| container["name"] == "kserve-container");
@@ -59,6 +69,7 @@ pub(super) fn apply_runtimes(documents: &mut [Document]) {
             fill(&mut predictor[key], &json!({ "args": [program] }), &["args"]);
         }
     }
+    warnings
 }
 
 impl Runtime {

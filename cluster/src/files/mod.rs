@@ -80,7 +80,7 @@ impl Cluster {
             documents.extend(found);
         }
         documents.iter().try_for_each(refuse_misspelt_kind)?;
-        kserve::apply_runtimes(&mut documents);
+        self.warnings.extend(kserve::apply_runtimes(&mut documents));
         let kinds = Kinds::with(&documents)?;
         self.warnings.extend(warnings::among(&documents, &kinds));
         // The scheduler's answers were about the cluster as it is. Only more pods leave them true.

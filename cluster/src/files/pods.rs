@@ -142,6 +142,7 @@ impl Cluster {
             return Err(document.error(&path, format!("{text:?} is not a whole number of GPUs")));
         }
         self.index.look_up(object);
+        self.additions.add_overhead(object);
         self.warnings.extend(object.stack_doubts(self.index.rules()));
         let Some((mut pod, errors)) = object.gpu_pod() else {
             self.warnings.extend(warnings::without_gpu(document, object));

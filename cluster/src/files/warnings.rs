@@ -9,7 +9,7 @@ use super::{
     makes_pods, requests, workload,
 };
 use crate::{
-    object::{Access, PodObject, Uncovered},
+    object::{Access, KUEUE_LABEL, KUEUE_SIZE, PodObject, Uncovered},
     stacks::dra::Claimed,
 };
 
@@ -33,7 +33,20 @@ pub(super) fn among(documents: &[Document], kinds: &Kinds) -> Vec<String> {
         documents.iter().filter(is_ours).duplicates_by(|document| (document.file(), document.identity()));
     let doubled =
         doubled.map(|document| format!("{document} is twice in {}; the later counts", document.file()));
-    skipped.chain(doubled).collect()
+    skipped.chain(doubled).chain(incomplete_gangs(documents)).collect()
+}
+
+/// Kueue starts no pod of a group until all of it exists.
+fn incomplete_gangs(documents: &[Document]) -> impl Iterator<Item = String> {
+    let members = documents.iter().filter(|document| document.is("", "Pod")).filter_map(|pod| {
+        let meta = &pod.value["metadata"];
+        let size = meta["annotations"][KUEUE_SIZE].as_str()?.parse::<usize>().ok()?;
+        pod.value["spec"]["nodeName"].is_null().then_some(())?;
+        Some((pod.identity().1, meta["labels"][KUEUE_LABEL].as_str()?, size))
+    });
+    members.counts().into_iter().sorted().filter(|((.., size), found)| found < size).map(|((namespace, name, size), found)| {
+        format!("the pod group {namespace}/{name} has {size} pods, and only the {found} in the input are judged")
+    })
 }
 
 /// Warns of a custom workload that seems to ask for a GPU outside the fields that were `read`.

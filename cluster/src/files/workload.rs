@@ -7,7 +7,7 @@ use serde_json::Value;
 use tailgate_api::{
     Name,
     node::Node,
-    pod::{Constraints, NodeRequirement, NodeTerm, Owner, Pod, Toleration},
+    pod::{Constraints, Dependencies, NodeRequirement, NodeTerm, Owner, Pod, Toleration},
 };
 
 use super::{ReadError, document::Document};
@@ -29,6 +29,8 @@ pub struct ManifestWorkload {
     pub pod: Pod,
     /// Its rolling update ends no old pod before a new one runs.
     pub must_surge: bool,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
+    claim_templates: Vec<String>,
 }
 
 pub(super) fn is_workload(document: &Document) -> bool {
@@ -59,6 +61,7 @@ struct Spec {
     parallelism: Option<usize>,
     completions: Option<usize>,
     suspend: Option<bool>,
+    volume_claim_templates: Option<Vec<Value>>,
     #[serde(default, alias = "updateStrategy")]
     strategy: Value,
 }
@@ -124,14 +127,23 @@ impl WorkloadObject {
 
 impl ManifestWorkload {
     pub(super) fn new(kind: &str, object: &WorkloadObject, pod: Pod) -> Self {
-        Self { must_surge: object.must_surge(kind), ..Self::of(kind, pod.name.clone(), pod) }
+        let templates = object.spec.volume_claim_templates.iter().flatten();
+        let claim_templates =
+            templates.filter_map(|claim| Some(claim["metadata"]["name"].as_str()?.into())).collect();
+        Self { must_surge: object.must_surge(kind), claim_templates, ..Self::of(kind, pod.name.clone(), pod) }
     }
 
     /// A workload whose replicas are named after `pod`.
     pub(super) fn of(kind: &str, name: Name, pod: Pod) -> Self {
         let owner = Some(Owner { kind: kind.into(), name: name.clone(), revision: Some("manifest".into()) });
         let template = Arc::new(pod.template.edited(|spec| spec.owner = owner));
-        Self { kind: kind.into(), name, must_surge: false, pod: Pod { template, ..pod } }
+        Self {
+            kind: kind.into(),
+            name,
+            must_surge: false,
+            claim_templates: Vec::new(),
+            pod: Pod { template, ..pod },
+        }
     }
 
     /// The pods that `existing` lacks of `count`; `None` if they are more than `most`.
@@ -158,11 +170,23 @@ impl ManifestWorkload {
         let names = names.filter(|name| !existing.iter().any(|pod| *pod.name == **name));
         let replica = |(constraints, name): (_, String)| Pod {
             uid: format!("{}/{}/{name}", self.pod.namespace(), self.kind).into(),
+            dependencies: self.dependencies_of(&name),
             name: name.into(),
             constraints,
             ..self.pod.clone()
         };
         constraints.into_iter().zip(names).map(replica).collect()
+    }
+
+    /// A StatefulSet gives each of its pods claims that are named after the pod.
+    fn dependencies_of(&self, pod: &str) -> Option<Arc<Dependencies>> {
+        self.claim_templates.iter().fold(self.pod.dependencies.clone(), |known, template| {
+            let mut all = known.unwrap_or_default();
+            Arc::make_mut(&mut all)
+                .volume_claims
+                .push(format!("{}/{template}-{pod}", self.pod.namespace()).into());
+            Some(all)
+        })
     }
 
     /// The constraints of the DaemonSet's pod for a node, if the node gets one.

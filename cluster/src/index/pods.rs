@@ -108,6 +108,7 @@ impl Index {
         self.others_waiting.remove(&uid);
         let (known, constraints) = (self.pods.get(&uid), self.tied(&pod));
         pod.uid = known.map_or(uid, |known| known.pod.uid.clone());
+        pod.node = pod.node.map(|node| self.record(&node).map_or(node, |record| record.name.clone()));
         pod.template = self.interner.template(&pod.template);
         pod.constraints = intern(&mut self.interner.constraints, constraints);
         let written = keys::WRITTEN.map(|key| meta.annotations().get(key).map(String::as_str));

@@ -119,10 +119,7 @@ impl Index {
             return Vec::new();
         }
         let nodes = self.nodes_of_pods(pod, terms);
-        let waiting = || {
-            self.waiting()
-                .any(|other| selects(terms, pod, other.pod.namespace(), |key| label_of(&other.pod, key)))
-        };
+        let waiting = || self.waiting().any(|other| pod.must_be_near(&other.pod));
         // A manifest's pod may be near one that the files leave out, and any pod near one that has no node yet.
         if (nodes.is_empty() && pod.created.is_none()) || (pod.node.is_none() && waiting()) {
             return Vec::new();
@@ -150,10 +147,10 @@ impl Index {
     /// The nodes of the pods, with a GPU or without, that all of `pod`'s terms select.
     fn nodes_of_pods(&self, pod: &Pod, terms: &[PodTerm]) -> Vec<&Name> {
         let with_gpu = self.pods.values().map(|tracked| &tracked.pod);
-        let with_gpu =
-            with_gpu.filter(|other| selects(terms, pod, other.namespace(), |key| label_of(other, key)));
-        let without =
-            self.others.nodes_of(|namespace, labels| selects(terms, pod, namespace, |key| labels.get(key)));
+        let with_gpu = with_gpu.filter(|other| terms.iter().all(|term| term.selects_pod(pod, other)));
+        let without = self.others.nodes_of(|namespace, labels| {
+            terms.iter().all(|term| term.selects(pod, namespace, |key| labels.get(key)))
+        });
         with_gpu.filter_map(|other| other.node.as_ref()).chain(without).unique().collect()
     }
 
@@ -167,25 +164,4 @@ impl Index {
             }
         }
     }
-}
-
-fn label_of<'p>(pod: &'p Pod, key: &str) -> Option<&'p str> {
-    pod.template.labels.get(key).map(String::as_str)
-}
-
-/// Whether all of `pod`'s terms select a pod of this namespace with these labels.
-fn selects<'l>(
-    terms: &[PodTerm],
-    pod: &Pod,
-    namespace: &str,
-    label: impl Fn(&str) -> Option<&'l str>,
-) -> bool {
-    terms.iter().all(|term| {
-        let is_in_scope = match term.namespaces.as_deref().unwrap_or_default() {
-            _ if term.namespace_selector.is_some() => true,
-            [] => namespace == pod.namespace(),
-            listed => listed.iter().any(|name| **name == *namespace),
-        };
-        is_in_scope && term.label_selector.as_ref().is_some_and(|selector| selector.selects_by(&label))
-    })
 }

@@ -159,6 +159,9 @@ pub(super) fn add(engines: &mut Engines, image: &str, launch: &Launch) {
     let runs = bounds.tuple_windows().map(|(from, to)| engine.share(&launch.words[from..to], launch, image));
     // A script may start two servers side by side, or choose one of them.
     let runs = match launch.words.iter().any(|word| word == "&") {
+        true if starts.iter().any(|&start| is_in_a_loop(&launch.words, start)) => {
+            vec![(Engines::WHOLE, "at most: a loop starts it several times".into())]
+        }
         true => runs.collect_vec(),
         false => runs.max().into_iter().collect(),
     };
@@ -172,6 +175,13 @@ pub(super) fn add(engines: &mut Engines, image: &str, launch: &Launch) {
     // The sources go into the ledger, which must stay small.
     engines.sources.truncate(4);
     engines.insists |= engine.insists;
+}
+
+/// Whether the command at `start` is put in the background by the body of a shell's loop.
+fn is_in_a_loop(words: &[String], start: usize) -> bool {
+    let is_bound = |word: &&String| *word == "do" || *word == "done";
+    words[..start].iter().rfind(is_bound).is_some_and(|word| word == "do")
+        && words[start..].iter().take_while(|word| *word != "done").any(|word| word == "&")
 }
 
 /// The last of the flags among the words, with the value. Python's parsers also take the start of a flag.

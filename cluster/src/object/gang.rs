@@ -5,10 +5,10 @@ use tailgate_api::pod::Gang;
 
 use super::PodObject;
 
-const KUEUE_LABEL: &str = "kueue.x-k8s.io/pod-group-name";
+pub(crate) const KUEUE_LABEL: &str = "kueue.x-k8s.io/pod-group-name";
 /// KAI gives it to every pod, also to one that is alone in its group.
 const KAI_ANNOTATION: &str = "pod-group-name";
-const KUEUE_SIZE: &str = "kueue.x-k8s.io/pod-group-total-count";
+pub(crate) const KUEUE_SIZE: &str = "kueue.x-k8s.io/pod-group-total-count";
 
 /// Kubernetes 1.35 names the gang with this.
 #[derive(Debug, Clone, Default, Deserialize)]

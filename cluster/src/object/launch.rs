@@ -63,8 +63,8 @@ impl Launch {
             text.split_once("=(").filter(|(name, _)| name.trim_end_matches('+').chars().all(is_in_name));
         let text = array.filter(|_| depth > 0).map_or(text, |(_, first)| first);
         // Inside a shell line, `FLAGS="--a 1"` is one assignment.
-        let is_quoted_flags =
-            depth > 0 && assignment(text).is_some_and(|(_, value)| value.starts_with(['-', '$']));
+        let is_quoted_flags = depth > 0
+            && assignment(text).is_some_and(|(_, value)| value.trim_start().starts_with(['-', '$']));
         if depth < MOST_DEPTH && !is_quoted_flags && text.trim().contains(char::is_whitespace) {
             // A here-document may hold a lone quote.
             let plain = || text.split_whitespace().map(String::from).collect();
@@ -73,7 +73,8 @@ impl Launch {
         }
         let word = self.expand(text.trim().trim_end_matches(';'));
         if let Some((name, value)) = assignment(&word) {
-            self.env.insert(name.into(), value.into());
+            let earlier = name.strip_suffix('+').map(|name| self.expand(&format!("${{{name}:-}}")));
+            self.env.insert(name.trim_end_matches('+').into(), earlier.unwrap_or_default() + value);
         } else if depth < MOST_DEPTH && word.contains(char::is_whitespace) {
             self.add(&word, depth + 1);
         } else if !word.is_empty() {
@@ -105,7 +106,7 @@ impl Launch {
 }
 
 fn assignment(word: &str) -> Option<(&str, &str)> {
-    word.split_once('=').filter(|(name, _)| name.chars().all(is_in_name))
+    word.split_once('=').filter(|(name, _)| name.trim_end_matches('+').chars().all(is_in_name))
 }
 
 fn is_in_name(c: char) -> bool {

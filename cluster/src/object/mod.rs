@@ -24,6 +24,8 @@ mod volume;
 
 pub use access::Access;
 pub(crate) use claims::ClaimUse;
+pub(crate) use gang::{KUEUE_LABEL, KUEUE_SIZE};
+pub(crate) use job::JobObject;
 pub use meta::{Controller, Meta, Version};
 pub(crate) use meta::{Text, last_edit, nullable};
 pub use node::{Hardware, NodeObject, owned_by};
@@ -32,8 +34,7 @@ pub(crate) use pools::Described;
 pub(crate) use requests::ContainerSpec;
 pub use requests::{Uncovered, is_gpu_resource};
 pub use steering::{Token, steering_key, steering_term};
+pub(crate) use volume::{VolumeClaimObject, VolumeObject};
 
 #[cfg(test)]
 mod tests;
-pub(crate) use job::JobObject;
-pub(crate) use volume::{VolumeClaimObject, VolumeObject};

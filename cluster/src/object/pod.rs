@@ -19,7 +19,7 @@ use super::{
     gang::{SchedulingGroup, WorkloadRef},
     meta::{Meta, Text, nullable, plain, stands_for},
     requests::{ContainerSpec, Resources},
-    scheduling::{PodAffinity, PreferredNodes, Terms, Volume},
+    scheduling::{PodAffinity, PreferredNodes, Resized, Terms, Volume},
     steering_key,
 };
 use crate::stacks::{PodRequest, dra::Claimed, is_placement_label};
@@ -68,7 +68,7 @@ pub struct PodSpec {
     pub(super) scheduling_group: Option<SchedulingGroup>,
     pub(super) termination_grace_period_seconds: Option<i64>,
     pub(super) host_network: Option<bool>,
-    pub(super) overhead: Option<BTreeMap<String, Text>>,
+    pub(crate) overhead: Option<BTreeMap<String, Text>>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -120,6 +120,7 @@ pub(super) struct PodStatus {
     phase: Option<String>,
     start_time: Option<IgnoredAny>,
     init_container_statuses: Option<Vec<ContainerStatus>>,
+    pub container_statuses: Option<Vec<Resized>>,
     nominated_node_name: Option<String>,
     conditions: Option<Vec<Condition>>,
     pub resource_claim_statuses: Option<Vec<PodClaim>>,

@@ -54,7 +54,6 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    /// A port on one address is not seen to clash with the same port on all.
     fn on_host(&self, has_host_network: bool) -> Option<Resources> {
         let number = self.host_port.as_ref().or(self.container_port.as_ref().filter(|_| has_host_network));
         let Text(number) = number.filter(|number| number.0 != "0")?;
@@ -63,6 +62,15 @@ impl Port {
         let protocol = self.protocol.as_ref().map_or("TCP", |protocol| &protocol.0);
         Some(Resources::host_port(&format!("{address}{number}/{protocol}")))
     }
+}
+
+/// What a running container has. While it is being shrunk in place, that is more than its spec asks for.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Resized {
+    name: String,
+    allocated_resources: Option<BTreeMap<String, Text>>,
+    resources: Option<super::requests::Resources>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -203,6 +211,13 @@ impl PodObject {
         // The API server copies a limit to a request that is missing.
         let of = |container: &ContainerSpec| {
             let mut resources = other_resources(container.asks());
+            let statuses = self.status.container_statuses.iter().flatten();
+            for status in statuses.filter(|status| status.name == container.name()) {
+                let in_force = status.resources.as_ref().and_then(|resources| resources.requests.as_ref());
+                for amounts in status.allocated_resources.iter().chain(in_force) {
+                    resources.raise_to(&other_resources(amounts.iter()));
+                }
+            }
             let ports = container.ports.iter().flat_map(|ports| &ports.0);
             let ports = ports.filter_map(|port| port.on_host(self.spec.host_network == Some(true)));
             ports.for_each(|port| resources.raise_to(&port));

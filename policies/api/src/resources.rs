@@ -42,7 +42,7 @@ impl Resources {
         self.combine(other, u64::max);
     }
 
-    /// A port of the node, such as `8080/TCP`. It counts as a resource of which every node has one.
+    /// A port of the node, such as `8080/TCP` or `10.0.0.1:8080/TCP`. It counts as a resource of which every node has one.
     pub fn host_port(port: &str) -> Self {
         Self(vec![(format!("{HOST_PORT}{port}").into(), 1000)])
     }
@@ -58,7 +58,9 @@ impl Resources {
             is_device && self.get(PODS).or(self.get("cpu")).is_some()
         };
         let is_short = |(name, amount): &&(Name, u64)| {
+            let is_taken = || self.0.iter().any(|(other, free)| *free == 0 && ports_clash(name, other));
             self.get(name).or_else(|| is_absent(name).then_some(0)).is_some_and(|free| free < *amount)
+                || (name.starts_with(HOST_PORT) && is_taken())
         };
         wanted.0.iter().find(is_short).map(|(name, _)| name)
     }
@@ -93,5 +95,33 @@ impl Resources {
             position
         });
         &mut self.0[position].1
+    }
+}
+
+/// Whether these are the same port, once on all of a node's addresses and once on a single one.
+fn ports_clash(a: &str, b: &str) -> bool {
+    let covers = |all: &str, one: &str| {
+        all.strip_prefix(HOST_PORT)
+            .is_some_and(|port| one.rsplit_once(':').is_some_and(|(_, own)| own == port))
+    };
+    covers(a, b) || covers(b, a)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_on_all_addresses_clashes_with_the_same_on_one() {
+        let clash = |used: &str, wanted: &str| {
+            Resources::default()
+                .less(&Resources::host_port(used))
+                .lacks(&Resources::host_port(wanted))
+                .is_some()
+        };
+        assert!(
+            clash("80/TCP", "10.0.0.1:80/TCP") && clash("::1:80/TCP", "80/TCP") && clash("80/TCP", "80/TCP")
+        );
+        assert!(!clash("10.0.0.2:80/TCP", "10.0.0.1:80/TCP") && !clash("80/TCP", "10.0.0.1:8080/TCP"));
     }
 }

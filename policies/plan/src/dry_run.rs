@@ -19,7 +19,7 @@ use tailgate_verdict::{
     world::{WaitingPod, World},
 };
 
-use crate::{Fate, plan_once};
+use crate::{Fate, followers::Rounds, plan_once};
 
 /// How many of the other nodes in use are looked at, to tell a pod why it is not there.
 const PASSED_OVER: usize = 4;
@@ -110,6 +110,19 @@ impl<'a> DryRun<'a> {
 
     /// Places pods that wait together. They are given oldest first, and their placements are in the same order.
     pub fn place_all(&mut self, waiting: &[WaitingPod]) -> Vec<Placement> {
+        let (mut rounds, mut placements, mut is_stalled) = (Rounds::of(waiting), Vec::new(), false);
+        while !rounds.are_over() {
+            let (positions, pods): (Vec<_>, Vec<_>) =
+                rounds.next(&self.world, is_stalled).into_iter().unzip();
+            let placed = self.place_round(&pods);
+            is_stalled = placed.iter().all(|placement| placement.node.is_none());
+            placements.extend(positions.into_iter().zip(placed));
+        }
+        placements.sort_by_key(|(position, _)| *position);
+        placements.into_iter().map(|(_, placement)| placement).collect()
+    }
+
+    fn place_round(&mut self, waiting: &[WaitingPod]) -> Vec<Placement> {
         let mut placements = self.place_at_once(waiting);
         // Pods that reach a kubelet together may start in any order. Once they run, there may be room for more.
         let mut nodes = placements.iter().filter_map(|placement| placement.node.clone()).collect_vec();
@@ -245,6 +258,18 @@ impl<'a> DryRun<'a> {
         let eligible = verdicts.iter().filter(|(_, verdict)| verdict.opening.eligible);
         let judged: Vec<Judged> = eligible.map(|(site, verdict)| (*site, verdict)).collect();
         Some(Words::new(self.judge, &surge).closed_nodes(&judged, judged.len()))
+    }
+
+    /// Whether a pod like this would find a place once one of its workload's pods has ended.
+    pub fn fits_in_place_of_one(&self, pod: &Pod) -> bool {
+        self.world.sites().any(|site| {
+            let old = site.residents.iter().find(|resident| resident.template.is_sibling(&pod.template));
+            old.is_some_and(|old| {
+                let opening =
+                    self.judge.assess(&site.without(|resident| resident.uid == old.uid), pod).opening;
+                opening.open || opening.only_self
+            })
+        })
     }
 }
 

@@ -22,6 +22,7 @@ mod allowance;
 mod context;
 mod disruption;
 mod dry_run;
+mod followers;
 mod moves;
 mod nodes;
 mod note;

@@ -91,7 +91,7 @@ fn describe(pod: &Explanation) -> String {
     let open =
         brief.iter().filter(|node| node.open && Some(&node.name) != pod.node.as_ref()).map(|node| &node.name);
     let open = open.collect_vec();
-    parts.extend((!open.is_empty()).then(|| format!("Also open: {}.", list(&open))));
+    parts.extend((!open.is_empty() && pod.node.is_some()).then(|| format!("Also open: {}.", list(&open))));
     parts.extend(pod.warnings.iter().map(|warning| format!("warning: {warning}")));
     if !pod.suggestions.is_empty() {
         let lines = pod.suggestions.iter().map(|suggestion| &suggestion.text).join("\n  - ");

@@ -5,51 +5,72 @@ use std::sync::Arc;
 use tailgate_cluster::index::{Cursor, Index, NodeId};
 use tailgate_verdict::{judge::Opening, site::Site};
 
+/// Hundreds of workloads each have one of these, for thousands of nodes. So a node takes one byte.
 #[derive(Default)]
 pub struct NodeAnswers {
     cursor: Cursor,
-    /// The answer of each node, or `None` while it is stale.
-    cells: Vec<Option<Opening>>,
-    /// The nodes that need an answer. Each workload lists nearly every node here, so an ID takes half a [`NodeId`].
-    stale: Vec<u32>,
+    /// The different answers that there have been.
+    distinct: Vec<Opening>,
+    /// For each node that has been judged, the position of its answer in `distinct`, or `OUTDATED`.
+    cells: Vec<u8>,
+    outdated: Vec<NodeId>,
+    /// The number of nodes. Those past the end of `cells` have never been judged.
+    nodes: usize,
 }
+
+/// No position is this high: an `Opening` has eight flags, and some exclude each other.
+const OUTDATED: u8 = u8::MAX;
 
 impl NodeAnswers {
     /// Forgets the answers that no longer hold, and shows each to `forgotten`.
     pub fn sync(&mut self, index: &Index, mut forgotten: impl FnMut(NodeId, Opening)) {
-        let known = self.cells.len();
-        let mut forget = |id: NodeId| {
-            if let Some(answer) = self.cells.get_mut(id).and_then(Option::take) {
-                forgotten(id, answer);
-                self.stale.push(id as u32);
-            }
-        };
         match index.changed_since(self.cursor) {
-            Some(changed) => changed.for_each(&mut forget),
-            None => (0..known).rev().for_each(&mut forget),
+            Some(changed) => {
+                for id in changed {
+                    let Some(answer) = self.get(id) else { continue };
+                    forgotten(id, answer);
+                    self.cells[id] = OUTDATED;
+                    self.outdated.push(id);
+                }
+            }
+            None => {
+                self.iter().for_each(|(id, answer)| forgotten(id, answer));
+                *self = Self::default();
+            }
         }
-        self.cells.resize(index.records().len(), None);
-        self.stale.extend((known as u32..self.cells.len() as u32).rev());
-        self.cursor = index.cursor();
+        (self.cursor, self.nodes) = (index.cursor(), index.records().len());
     }
 
     /// Up to `most` nodes that need an answer, for [`NodeAnswers::answer`] in this order.
     pub fn stale(&self, index: &Index, most: usize) -> Vec<Option<Arc<Site>>> {
-        self.stale.iter().rev().take(most).map(|&id| index.records()[id as NodeId].site().cloned()).collect()
+        let ids = self.outdated.iter().rev().copied().chain(self.cells.len()..self.nodes);
+        ids.take(most).map(|id| index.records()[id].site().cloned()).collect()
     }
 
     /// Records the answer for the next stale node.
     pub fn answer(&mut self, answer: Opening) {
-        if let Some(id) = self.stale.pop() {
-            self.cells[id as NodeId] = Some(answer);
+        let position = self.distinct.iter().position(|known| *known == answer).unwrap_or_else(|| {
+            self.distinct.push(answer);
+            self.distinct.len() - 1
+        });
+        match self.outdated.pop() {
+            Some(id) => self.cells[id] = position as u8,
+            None => self.cells.push(position as u8),
+        }
+        if self.outdated.is_empty() {
+            self.outdated.shrink_to_fit();
         }
     }
 
     pub fn is_complete(&self) -> bool {
-        self.stale.is_empty()
+        self.outdated.is_empty() && self.cells.len() == self.nodes
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, Opening)> + Clone {
-        self.cells.iter().enumerate().filter_map(|(id, cell)| Some((id, (*cell)?)))
+        (0..self.cells.len()).filter_map(|id| Some((id, self.get(id)?)))
+    }
+
+    fn get(&self, id: NodeId) -> Option<Opening> {
+        self.distinct.get(usize::from(*self.cells.get(id)?)).copied()
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Deserialize;
 
-use super::{NodeTerm, Obstacle};
+use super::{NodeTerm, Obstacle, Pod};
 use crate::{Name, budget::Selector, node::Node};
 
 /// What a pod's spec says of other objects. The index looks them up, and gives the pod its [`Tie`]s.
@@ -26,6 +26,31 @@ pub struct PodTerm {
     pub namespaces: Option<Vec<Name>>,
     pub namespace_selector: Option<Selector>,
     pub topology_key: Name,
+}
+
+impl PodTerm {
+    /// Whether this term of `owner` selects a pod of this namespace with these labels.
+    pub fn selects<'l>(&self, owner: &Pod, namespace: &str, label: impl Fn(&str) -> Option<&'l str>) -> bool {
+        let is_in_scope = match self.namespaces.as_deref().unwrap_or_default() {
+            _ if self.namespace_selector.is_some() => true,
+            [] => namespace == owner.namespace(),
+            listed => listed.iter().any(|name| **name == *namespace),
+        };
+        is_in_scope && self.label_selector.as_ref().is_some_and(|selector| selector.selects_by(label))
+    }
+
+    pub fn selects_pod(&self, owner: &Pod, other: &Pod) -> bool {
+        self.selects(owner, other.namespace(), |key| other.template.labels.get(key).map(String::as_str))
+    }
+}
+
+impl Pod {
+    /// Whether it has a required affinity, and the other pod meets all its terms.
+    pub fn must_be_near(&self, other: &Self) -> bool {
+        self.dependencies.as_deref().is_some_and(|Dependencies { affinity, .. }| {
+            !affinity.is_empty() && affinity.iter().all(|term| term.selects_pod(self, other))
+        })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

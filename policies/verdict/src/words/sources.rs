@@ -56,8 +56,12 @@ impl Words<'_> {
         };
         let full =
             nodes.iter().filter(|(_, verdict)| verdict.obstacle.as_ref().is_some_and(Obstacle::is_full));
-        let names = full.filter(|(site, _)| is_degraded(site)).map(|(site, _)| &site.node.name).collect_vec();
-        (!names.is_empty())
-            .then(|| format!("On {}, GPUs are unhealthy or the device plugin is down.", list(&names)))
+        let sites = full.map(|(site, _)| *site).filter(|site| is_degraded(site)).collect_vec();
+        let why = match sites.iter().any(|site| site.node.stack().is_some()) {
+            true => "GPUs are unhealthy, cordoned or tainted",
+            false => "GPUs are unhealthy or the device plugin is down",
+        };
+        let names = sites.iter().map(|site| &site.node.name).collect_vec();
+        (!names.is_empty()).then(|| format!("On {}, {why}.", list(&names)))
     }
 }
