@@ -1,11 +1,10 @@
 //! The moves that end the breaches and free GPUs, as the controller would find them.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use serde::{Serialize, Serializer};
 use tailgate_api::{Name, pod::Gpus};
-use tailgate_plan::{Goal, Move, Rebalanced, rebalance};
-use tailgate_verdict::world::{NodeState, World};
+use tailgate_plan::{Goal, Move, Rebalanced, settle};
 
 use crate::{
     Advisor, counted, in_parallel,
@@ -33,9 +32,8 @@ impl Advisor {
     /// The moves that end breaches, and with `packs` also those that only free GPUs.
     pub fn rebalance(&self, packs: bool, price: Option<Price>) -> Rebalance {
         let goal = Goal { packs, spreads: packs, ..self.goal() };
-        let Rebalanced { moves, unmended, gpus_in_use: (before, after), nodes_in_use, is_complete, nodes } =
+        let Rebalanced { moves, unmended, gpus_in_use: (before, after), nodes_in_use, is_complete, .. } =
             self.moves(&goal);
-        let complete = is_complete && (moves.is_empty() || self.is_at_rest(nodes, &goal));
         Rebalance {
             moves,
             gpus_freed: before.saturating_sub(after),
@@ -44,19 +42,8 @@ impl Advisor {
             gpus_after: after,
             saving_per_month: price.map(|price| price.per_month(before.saturating_sub(after))),
             stuck: unmended.into_iter().map(Stuck::from).collect(),
-            complete,
+            complete: is_complete,
         }
-    }
-
-    /// One plan moves no pod twice. So this searches again, as if the replacements were running.
-    fn is_at_rest(&self, mut nodes: Vec<Arc<NodeState>>, goal: &Goal) -> bool {
-        for node in &mut nodes {
-            let residents = &mut Arc::make_mut(&mut Arc::make_mut(node).site).residents;
-            for pod in residents.iter_mut().filter(|pod| pod.is_replacement()).map(Arc::make_mut) {
-                pod.uid = format!("moved/{}", pod.uid).into();
-            }
-        }
-        rebalance(&self.judge(), &World { nodes, ..self.world.clone() }, goal).moves.is_empty()
     }
 
     pub(crate) fn goal(&self) -> Goal {
@@ -72,7 +59,7 @@ impl Advisor {
     pub(crate) fn moves(&self, goal: &Goal) -> Rebalanced {
         // The search has one thread, so its first predictions are made here, on every core, and cached.
         in_parallel(&self.world.nodes, |node| drop(self.judge().broken(&node.site)));
-        rebalance(&self.judge(), &self.world, goal)
+        settle(&self.judge(), &self.world, goal)
     }
 }
 

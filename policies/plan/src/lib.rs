@@ -46,7 +46,7 @@ pub use action::{Action, EvictionCall, MoveEvent, Outcome, Purpose};
 pub use dry_run::{DryRun, Placement};
 pub use moves::{
     Goal, Move, MoveEnd, MoveFailure, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness, Rebalanced,
-    Unmended, rebalance,
+    Unmended, rebalance, settle,
 };
 pub use once::{Fate, Planned, plan_once};
 pub use planner::{Planner, Step};

@@ -58,9 +58,8 @@ fn describe(advice: &Rebalance) -> String {
         (!advice.moves.is_empty())
             .then(|| output::table(&["MOVE", "FROM", "TO", "WHY"], advice.moves.iter().map(row))),
         (!advice.stuck.is_empty()).then(|| advice.stuck.iter().join("\n")),
-        (!advice.complete).then(|| {
-            "After these moves it may find more: one search is bounded, and moves no pod twice.".into()
-        }),
+        (!advice.complete)
+            .then(|| "The search stopped at its limit. After these moves it may find more.".into()),
     ];
     parts.iter().flatten().join("\n\n")
 }

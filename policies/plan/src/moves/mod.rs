@@ -12,6 +12,7 @@ mod mend;
 mod mover;
 mod pins;
 mod replacements;
+mod settle;
 mod spread;
 pub(crate) mod step;
 mod under_way;
@@ -29,6 +30,7 @@ pub use goal::Goal;
 pub use mend::Unmended;
 pub(crate) use mover::Mover;
 pub(crate) use replacements::{MoveClaims, Replacements};
+pub use settle::settle;
 pub use step::Move;
 pub use under_way::{MoveEnd, MoveFailure, MoveNeed, MoveRate, MoveSigns, MoveUnderWay, Readiness};
 
@@ -64,13 +66,20 @@ pub fn rebalance(judge: &Judge, world: &World, goal: &Goal) -> Rebalanced {
             break unmended;
         }
     };
-    let after = draft.in_use();
-    Rebalanced {
-        unmended,
-        nodes: draft.views.iter().map(|view| view.state.clone()).collect(),
-        gpus_in_use: (before.0, after.0),
-        nodes_in_use: (before.1, after.1),
-        is_complete: draft.is_complete(),
-        moves: draft.moves,
+    draft.finish(before, unmended)
+}
+
+impl Draft<'_> {
+    /// `before` is what was [in use](Self::in_use) at the start.
+    fn finish(self, before: (usize, usize), unmended: Vec<Unmended>) -> Rebalanced {
+        let after = self.in_use();
+        Rebalanced {
+            unmended,
+            nodes: self.views.iter().map(|view| view.state.clone()).collect(),
+            gpus_in_use: (before.0, after.0),
+            nodes_in_use: (before.1, after.1),
+            is_complete: self.is_complete(),
+            moves: self.moves,
+        }
     }
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rand::RngExt;
 use serde_json::json;
-use tailgate_plan::{Fate, Goal, plan_once, rebalance};
+use tailgate_api::pod::Pod;
+use tailgate_plan::{Fate, Goal, plan_once, rebalance, settle};
 use tailgate_verdict::world::{NodeState, WaitingPod, World};
 
 use crate::{
@@ -21,7 +23,7 @@ fn cluster(nodes: impl IntoIterator<Item = (u32, u32)>) -> Simulation {
 fn loads(simulation: &Simulation) -> Vec<usize> {
     let on_node = simulation.cluster.nodes.iter().flat_map(|node| {
         let (pods, gpus) = (simulation.cluster.on(&node.node.name), node.node.pools[0].gpus as usize);
-        let gpu = |(number, pod): (usize, &Arc<tailgate_api::pod::Pod>)| {
+        let gpu = |(number, pod): (usize, &Arc<Pod>)| {
             pod.template.gpus().map_or(number % gpus, |gpus| gpus.indexes()[0].into())
         };
         pods.enumerate().map(gpu).counts().into_values()
@@ -119,4 +121,42 @@ fn advice_spreads_what_is_stacked_past_the_limit_and_then_rests() {
     let advice = advise(nodes);
     assert_eq!((advice.moves.len(), advice.gpus_in_use), (3, (1, 4)));
     assert_eq!(advise(advice.nodes).moves, []);
+}
+
+#[test]
+fn advice_that_is_followed_finds_nothing_more() {
+    let mut simulation = cluster([(1, 5); 20]);
+    let goal = Goal { packs: true, ..Goal::default() };
+    let (mut at_rest, mut beyond_one_search) = (0, 0);
+    for _ in 0..20 {
+        // Only memory limits these pods, of which each node has two.
+        let mut nodes = Vec::new();
+        for (number, node) in simulation.cluster.nodes.iter().enumerate() {
+            let pod = |replica| {
+                let percent = [6, 11, 19, 28, 37, 48][simulation.random.random_range(0..6)];
+                let workload =
+                    Workload::new(&format!("w{percent}"), "w", json!({ "gpuMemory": format!("{percent}%") }));
+                Pod {
+                    node: Some(node.node.name.clone()),
+                    ..workload.pod(format!("p{number}-{replica}").into())
+                }
+            };
+            let site = (0..2).map(pod).fold(node.site(&[]), |site, pod| site.with(&pod));
+            nodes.push(Arc::new(NodeState::new(Arc::new(site))));
+        }
+        let (judge, world) =
+            (simulation.judge(), World::new(simulation.cluster.rules.clone(), nodes, Vec::new()));
+        let mut advice = settle(&judge, &world, &goal);
+        assert!(advice.moves.iter().map(|step| &step.pod.uid).all_unique());
+        beyond_one_search += usize::from(advice.gpus_in_use < rebalance(&judge, &world, &goal).gpus_in_use);
+        for site in advice.nodes.iter_mut().map(|node| Arc::make_mut(&mut Arc::make_mut(node).site)) {
+            assert!(judge.broken(site).is_empty());
+            site.residents.iter_mut().map(Arc::make_mut).for_each(|pod| pod.uid = pod.name.clone());
+        }
+        let followed = World { nodes: advice.nodes, ..world };
+        assert_eq!(followed.sites().map(|site| site.residents.len()).sum::<usize>(), 40);
+        assert_eq!(rebalance(&judge, &followed, &goal).moves.is_empty(), advice.is_complete);
+        at_rest += usize::from(advice.is_complete);
+    }
+    assert!(at_rest >= 18 && beyond_one_search > 0, "{at_rest} {beyond_one_search}");
 }
