@@ -15,7 +15,7 @@ use serde_json::Value;
 use tailgate_sandbox::GpuNode;
 
 use super::history::{Event, Seen};
-use super::workload::{Kind, lends, nodes};
+use super::workload::{lends, nodes};
 use super::{Random, TAILGATE};
 
 /// An edited budget counts from this long after the edit, or after the API server is back.
@@ -37,6 +37,9 @@ pub struct Replay {
     pub bindings: usize,
     /// The bindings to a GPU that had a tenant.
     pub shared: usize,
+    /// The bindings of servers and yielding jobs to a node that lends, and those of them that got no role.
+    pub to_lend: usize,
+    pub without_role: Vec<String>,
     pub breaches: Vec<String>,
 }
 
@@ -70,8 +73,14 @@ impl Checker {
             gpus[0].push(pod);
             replay.bindings += 1;
             replay.shared += usize::from(gpus[0].len() > 1);
+            if lends(node) && pod.kind.wants_role() {
+                replay.to_lend += 1;
+                replay
+                    .without_role
+                    .extend((!pod.has_role).then(|| format!("{at}: {} on {}", pod.name, node.name)));
+            }
             if let Some(harm) = self.harm(node, &gpus[0], *at, 1.0) {
-                let names: Vec<_> = gpus[0].iter().map(|tenant| &tenant.name).collect();
+                let names: Vec<_> = gpus[0].iter().map(|tenant| (&tenant.name, tenant.has_role)).collect();
                 replay.breaches.push(format!("{at}: {} joined {names:?} on {}: {harm}", pod.name, node.name));
             }
         }
@@ -100,21 +109,31 @@ impl Checker {
         if tenants.len() == 1 {
             return None;
         }
-        let mut kinds: Vec<_> = tenants.iter().map(|tenant| tenant.kind).collect();
-        kinds.sort_by_key(|kind| (kind.class, kind.rate, kind.yields()));
-        kinds.iter().enumerate().find_map(|(index, kind)| {
-            let in_force = |limit: &&Limit| limit.app == kind.app && limit.from <= at && at <= limit.until;
+        let mut tenants = tenants.to_vec();
+        tenants.sort_by_key(|tenant| (tenant.kind.class, tenant.kind.rate, tenant.kind.yields()));
+        tenants.iter().find_map(|victim| {
+            let app = victim.kind.app;
+            let in_force = |limit: &&Limit| limit.app == app && limit.from <= at && at <= limit.until;
             let max_df = self.limits.iter().filter(in_force).map(|limit| limit.max_df).max()?;
-            // A pod that was bound on a stale report has no role, so one that waits is not stuck for want of yielding.
-            let df = self.upper_dfs(&node.model, &kinds, lends(node) && margin == 1.0)[index];
-            (df * margin > max_df.into())
-                .then(|| format!("{} at DF {df:.1}, with a budget of {max_df}", kind.app))
+            let df = self.upper_df(node, &tenants, victim);
+            (df * margin > max_df.into()).then(|| format!("{app} at DF {df:.1}, with a budget of {max_df}"))
         })
     }
 
-    fn upper_dfs(&self, model: &str, mix: &[&Kind], is_lent: bool) -> Vec<f64> {
-        let option = |kind: &Kind| if is_lent && kind.yields() { ",yield" } else { "" };
-        let mix = mix.iter().map(|kind| format!("{}@{}{}", kind.class, kind.rate, option(kind))).collect();
+    fn upper_df(&self, node: &GpuNode, tenants: &[&Seen], victim: &Seen) -> f64 {
+        let stops = |job: &Seen| lends(node) && victim.has_role && job.kind.yields() && job.has_role;
+        // To `predict`, every server signals. One that does not wakes no job, and so would count for too much.
+        let is_silent = |other: &Seen| other.kind.wants_role() && !other.kind.yields() && !other.has_role;
+        let has_job = tenants.iter().any(|job| stops(job));
+        let tenants: Vec<_> = tenants.iter().filter(|other| !(has_job && is_silent(other))).collect();
+        let written = |tenant: &&&Seen| {
+            format!("{}@{}{}", tenant.kind.class, tenant.kind.rate, if stops(tenant) { ",yield" } else { "" })
+        };
+        let position = tenants.iter().position(|tenant| tenant.uid == victim.uid).expect("it is among them");
+        self.upper_dfs(&node.model, tenants.iter().map(written).collect())[position]
+    }
+
+    fn upper_dfs(&self, model: &str, mix: Vec<String>) -> Vec<f64> {
         let predict = |mix: &Vec<String>| {
             let arguments = ["predict", "-o", "json", "--gpu", model];
             let output = Command::new(TAILGATE).args(arguments).args(mix).output().expect("tailgate runs");

@@ -1,13 +1,14 @@
-//! Every change to every test pod, in the order in which etcd took them.
+//! Every change to every test pod, in the order in which etcd took them, and the roles that the pods were bound in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{WatchEvent, WatchParams};
+use kube::api::{DynamicObject, WatchEvent, WatchParams};
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use tailgate_sandbox::{Process, Sandbox, node_of};
@@ -26,6 +27,8 @@ pub struct Seen {
     pub tied_to: Option<String>,
     pub has_scheduler: bool,
     pub terminating: bool,
+    /// It is bound with tailgate's library. A replica that has no fresh report of the node binds it without.
+    pub has_role: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -41,11 +44,14 @@ struct Record {
     events: Vec<Event>,
     bindings: usize,
     preempted: usize,
+    /// By node and UID, whether any entry in the ledger had a role.
+    roles: HashMap<(String, String), bool>,
 }
 
 pub struct History {
     record: Arc<Mutex<Record>>,
     watch: JoinHandle<()>,
+    ledger_watch: JoinHandle<()>,
     _witness: Process,
 }
 
@@ -57,7 +63,8 @@ impl History {
         let record = Arc::<Mutex<Record>>::default();
         let following = follow(pods, version, record.clone());
         let watch = tokio::spawn(async { eprintln!("the history ended: {:?}", following.await) });
-        Ok(Self { record, watch, _witness: witness })
+        let ledger_watch = tokio::spawn(follow_roles(sandbox.ledgers(), record.clone()));
+        Ok(Self { record, watch, ledger_watch, _witness: witness })
     }
 
     pub fn pods(&self) -> Vec<Seen> {
@@ -77,13 +84,21 @@ impl History {
         if self.watch.is_finished() {
             bail!("the history has a gap");
         }
-        Ok(self.record.lock().events.clone())
+        let record = self.record.lock();
+        let mut events = record.events.clone();
+        for Event::Bound(pod, _) | Event::Left(pod) in &mut events {
+            let entry = (pod.node.clone().unwrap_or_default(), pod.uid.clone());
+            // Without an entry to tell, the checker asks the most of the pod.
+            pod.has_role = record.roles.get(&entry) != Some(&false);
+        }
+        Ok(events)
     }
 }
 
 impl Drop for History {
     fn drop(&mut self) {
         self.watch.abort();
+        self.ledger_watch.abort();
     }
 }
 
@@ -104,6 +119,17 @@ async fn follow(pods: Api<Pod>, mut version: String, record: Arc<Mutex<Record>>)
     }
 }
 
+async fn follow_roles(ledgers: Api<DynamicObject>, record: Arc<Mutex<Record>>) {
+    let mut ledgers = watcher(ledgers, Default::default()).default_backoff().applied_objects().boxed();
+    while let Some(ledger) = ledgers.next().await {
+        let Ok(ledger) = ledger else { continue };
+        for entry in ledger.data["spec"]["tenants"].as_array().into_iter().flatten() {
+            let key = (ledger.name_any(), entry["uid"].as_str().unwrap_or_default().into());
+            *record.lock().roles.entry(key).or_default() |= !entry["inputs"]["role"].is_null();
+        }
+    }
+}
+
 impl Record {
     fn note(&mut self, pod: &Pod, deleted: bool) {
         let app = pod.labels().get("app").map(String::as_str);
@@ -119,6 +145,7 @@ impl Record {
                 .as_ref()
                 .is_some_and(|spec| spec.scheduler_name.as_deref() != Some(RECKLESS_SCHEDULER)),
             terminating: pod.metadata.deletion_timestamp.is_some(),
+            has_role: false,
         };
         let status = pod.status.clone().unwrap_or_default();
         let condition =

@@ -65,6 +65,10 @@ async fn no_budget_is_broken_no_pod_is_stuck_and_nothing_leaks() -> Result<()> {
     let replay = checker.replay(&driver.history.events()?);
     let (bound, shared, seconds) = (replay.bindings, replay.shared, started.elapsed().as_secs());
     println!("seed {seed}: {bound} bindings in {seconds} s, {shared} to a GPU in use; {:?}", driver.tally);
+    println!(
+        "of {} that could lend or borrow, these got no role: {:#?}",
+        replay.to_lend, replay.without_role
+    );
     assert_eq!(replay.breaches, Vec::<String>::new());
     assert!(shared * 10 > bound, "too few pods met for the run to mean anything");
     drop(driver);

@@ -33,6 +33,10 @@ impl Kind {
         self.app == YIELDING
     }
 
+    pub fn wants_role(&self) -> bool {
+        self.yields() || self.max_dfs.iter().any(|&max_df| max_df > 1)
+    }
+
     pub fn pod(&self, name: &str) -> TestPod {
         let pod = TestPod::gpu(name).label("app", self.app).class(self.class, self.rate);
         let pod = if self.yields() { pod.label("tailgate.dev/yield", "true") } else { pod };

@@ -69,7 +69,7 @@ impl GpuNode {
 }
 
 impl Sandbox {
-    /// Writes the report of an agent that lends the node's GPUs. A server believes it once it has seen it renewed.
+    /// Writes the report of an agent that lends the node's GPUs.
     pub async fn report_lending(&self, node: &GpuNode) -> Result<()> {
         let gpu = |index| json!({"uuid": format!("GPU-{}-{index}", node.name), "resource": "nvidia.com/gpu"});
         let choosing =

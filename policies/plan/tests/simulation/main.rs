@@ -11,6 +11,7 @@
 
 mod cluster;
 mod fleets;
+mod gangs;
 mod history;
 mod invariants;
 mod lending;
