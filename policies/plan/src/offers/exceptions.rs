@@ -200,8 +200,10 @@ fn least_bad(
     })
 }
 
+/// A pod's time of creation is by the API server's clock, which may be ahead of ours.
 fn waited(cx: Context, pod: PodIndex) -> Duration {
-    cx.pods[pod].pod.created.map(|created| cx.since(created)).unwrap_or_default()
+    let created = cx.pods[pod].pod.created;
+    created.and_then(|created| cx.now.duration_since(created).try_into().ok()).unwrap_or_default()
 }
 
 /// The places that the pod's workload holds on a node. Two pods that overlap hold one.
