@@ -18,6 +18,8 @@ use crate::{
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// A server that has died refuses connections for up to this long before the kubelet says so.
+const STATUS_LAG: Duration = Duration::from_secs(10);
 /// The kubelet has tried a mount this often after about 15 s. What it needs, such as a Secret, is then missing.
 const MOUNT_ATTEMPTS: i32 = 6;
 
@@ -73,6 +75,12 @@ impl WorkloadCopy {
         ends.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, name, how)| (name, how))
     }
 
+    async fn until_a_container_has_ended(&self) {
+        while self.job.pod().await.ok().flatten().is_some_and(|pod| self.ended_container(&pod).is_none()) {
+            sleep(CHECK_EVERY).await;
+        }
+    }
+
     async fn last_warning(&self, pod: &Pod) -> Option<Event> {
         let about =
             ListParams::default().fields(&format!("involvedObject.name={},type=Warning", pod.name_any()));
@@ -95,7 +103,10 @@ impl WorkloadCopy {
             }
             (Some(trouble), _) => trouble.to_string(),
             (None, Err(ExperimentError::Worker(whose, why))) if whose == class => why.clone(),
-            (None, Err(error @ ExperimentError::Silent(..))) => error.to_string(),
+            (None, Err(error @ ExperimentError::Silent(..))) => {
+                tokio::time::timeout(STATUS_LAG, self.until_a_container_has_ended()).await.ok();
+                error.to_string()
+            }
             _ => return None,
         };
         let mut lines = Tail::default();
