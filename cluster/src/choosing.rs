@@ -44,7 +44,7 @@ pub async fn nodes(client: &Client) -> kube::Result<BTreeMap<String, ChoosingNod
         Err(kube::Error::Api(status)) if status.code == 404 => {}
         other => other?,
     }
-    let now = if choosing.is_empty() { None } else { report_age::api_server_time(client).await };
+    let now = if choosing.is_empty() { None } else { report_age::api_server_time(client).await? };
     for report in choosing {
         let is_fresh = report_age::time_left(&report, now).is_some();
         nodes.entry(report.name_any()).or_default().believed =

@@ -197,7 +197,8 @@ impl Cluster {
             )),
         })
         .await?;
-        let now = if reports.is_empty() { None } else { report_age::api_server_time(client).await };
+        let now = if reports.is_empty() { Ok(None) } else { report_age::api_server_time(client).await };
+        let now = now.map_err(|error| LiveError::new("time", error))?;
         for report in reports {
             let (node, is_fresh) = (report.name_any(), report_age::time_left(&report, now).is_some());
             self.warnings.extend(

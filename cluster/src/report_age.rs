@@ -16,11 +16,12 @@ pub(crate) fn time_left(report: &GpuReport, now: Option<Timestamp>) -> Option<Du
     report.spec.lifetime().checked_sub(age).filter(|left| !left.is_zero())
 }
 
-pub(crate) async fn api_server_time(client: &Client) -> Option<Timestamp> {
-    let request = kube::core::Request::new("/apis").get("tailgate.dev", &Default::default()).ok()?;
-    let response = client.send(request.map(Into::into)).await.ok()?;
-    let date = response.headers().get("date")?.to_str().ok()?;
-    Some(jiff::fmt::rfc2822::parse(date).ok()?.timestamp())
+/// `None` where its answer has no date, as behind some proxies.
+pub(crate) async fn api_server_time(client: &Client) -> kube::Result<Option<Timestamp>> {
+    let request = kube::core::Request::new("/apis").get("tailgate.dev", &Default::default());
+    let response = client.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into)).await?;
+    let date = response.headers().get("date").and_then(|date| date.to_str().ok());
+    Ok(date.and_then(|date| Some(jiff::fmt::rfc2822::parse(date).ok()?.timestamp())))
 }
 
 #[cfg(test)]

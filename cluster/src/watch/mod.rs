@@ -247,7 +247,7 @@ impl Watched {
         start.boxed()
     }
 
-    /// Starts a watch once the API server has been asked for the time.
+    /// Starts a watch once the API server has told the time.
     fn with_clock(
         self: &Arc<Self>,
         client: &Client,
@@ -255,7 +255,12 @@ impl Watched {
     ) -> BoxFuture<'static, ()> {
         let (watched, client) = (self.clone(), client.clone());
         let start = async move {
-            let time = api_server_time(&client).await;
+            let time = loop {
+                match api_server_time(&client).await {
+                    Ok(time) => break time,
+                    Err(_) => tokio::time::sleep(RETRY).await,
+                }
+            };
             watched.write(|index| index.set_api_server_time(time, Instant::now()));
             watch.await
         };
