@@ -3,7 +3,6 @@
 //! While replicas die, any one request may fail. The driver shrugs that off: the history tells what
 //! really happened.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -17,6 +16,7 @@ use tokio::time::sleep;
 
 use super::checker::{LAG, Limit};
 use super::history::History;
+use super::waits::Waits;
 use super::workload::{KINDS, Kind, RECKLESS_SCHEDULER, SECOND_SCHEDULER, lends, nodes};
 use super::{Random, TAILGATE};
 use crate::{CLUSTER_ROLE, revoke, set_rules};
@@ -25,8 +25,10 @@ const REPLICAS: usize = 3;
 /// Most GPUs have a tenant, so most newcomers must be judged against one.
 const RUNNING: usize = 50;
 const MOST_WAITING: usize = 40;
-/// How long a pod may wait while a node stays empty. A reservation that another webhook has refused lasts 45 s.
-const LONGEST_NEEDLESS_WAIT: Duration = Duration::from_secs(75);
+/// The replica that was killed may have held the lease.
+const TAKEOVER: Duration = Duration::from_secs(6);
+/// A scheduler's watches back off while the API server is away.
+const RECONNECTING: Duration = Duration::from_secs(30);
 const STALLED: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Default)]
@@ -50,6 +52,7 @@ pub struct Driver<'a> {
     limits: Vec<Limit>,
     random: Random,
     replicas: Vec<Replica>,
+    waits: Waits,
     _kubelet: Kubelet,
 }
 
@@ -72,7 +75,17 @@ impl<'a> Driver<'a> {
         }
         let replicas = try_join_all((0..REPLICAS).map(|_| sandbox.serve(TAILGATE))).await?;
         let (tally, random) = (Tally::default(), Random::seed_from_u64(seed));
-        Ok(Self { history, tally, sandbox, nodes, limits, random, replicas, _kubelet: kubelet })
+        Ok(Self {
+            history,
+            tally,
+            sandbox,
+            nodes,
+            limits,
+            random,
+            replicas,
+            waits: Waits::new(),
+            _kubelet: kubelet,
+        })
     }
 
     pub fn limits(&self) -> &[Limit] {
@@ -84,13 +97,13 @@ impl<'a> Driver<'a> {
         let due = |done: usize, per_run: usize, most_apart: usize| {
             (done + 1) * most_apart.min(bindings / per_run + 1)
         };
-        let (mut progress, mut idle) = ((0, Instant::now()), HashMap::new());
+        let mut progress = (0, Instant::now());
         while progress.0 < bindings {
             join_all(
                 self.nodes.iter().filter(|node| lends(node)).map(|node| self.sandbox.report_lending(node)),
             )
             .await;
-            self.bound_waits(&mut idle)?;
+            self.waits.check(&self.nodes, &self.history.pods())?;
             let bound = self.history.bindings();
             if bound / 1000 > progress.0 / 1000 {
                 println!("{:.0}: {bound} bindings", Timestamp::now());
@@ -129,33 +142,8 @@ impl<'a> Driver<'a> {
             sleep(Duration::from_millis(50)).await;
         }
         self.tally.preempted = self.history.preempted();
+        self.tally.longest_needless_wait = self.waits.longest;
         self.forget_races().await
-    }
-
-    /// `idle` has, by name, since when each node has been empty, and since when each pod that would fit on any has waited.
-    fn bound_waits(&mut self, idle: &mut HashMap<String, Instant>) -> Result<()> {
-        let (pods, before) = (self.history.pods(), std::mem::take(idle));
-        let empty = self
-            .nodes
-            .iter()
-            .map(|node| &node.name)
-            .filter(|&name| pods.iter().all(|pod| pod.node.as_ref() != Some(name)));
-        let waiting =
-            pods.iter().filter(|pod| pod.node.is_none() && pod.tied_to.is_none() && pod.has_scheduler);
-        let mut longest = |names: &mut dyn Iterator<Item = &String>| {
-            let times = names.map(|name| {
-                let since = before.get(name).copied().unwrap_or_else(Instant::now);
-                idle.insert(name.clone(), since);
-                (since.elapsed(), name.clone())
-            });
-            times.max().unwrap_or_default()
-        };
-        let ((empty_for, node), (waited, pod)) =
-            (longest(&mut { empty }), longest(&mut waiting.map(|pod| &pod.name)));
-        let needless = empty_for.min(waited);
-        self.tally.longest_needless_wait = self.tally.longest_needless_wait.max(needless);
-        ensure!(needless < LONGEST_NEEDLESS_WAIT, "{pod} has waited for {needless:?} while {node} was empty");
-        Ok(())
     }
 
     /// Ends running pods until every waiting pod has had its turn.
@@ -210,7 +198,8 @@ impl<'a> Driver<'a> {
     /// No scheduler will take a pod that a failed request has left over from a race.
     async fn forget_races(&self) -> Result<()> {
         let left_over = format!("spec.schedulerName={RECKLESS_SCHEDULER},spec.nodeName=");
-        self.sandbox.kubectl(&["delete", "pods", "--field-selector", &left_over]).await.map(drop)
+        let delete = ["delete", "pods", "--field-selector", &left_over];
+        eventually("they are deleted", || self.sandbox.kubectl(&delete)).await.map(drop)
     }
 
     /// Deletes or completes running pods, until `keep` are left.
@@ -235,6 +224,7 @@ impl<'a> Driver<'a> {
         self.burst().await;
         self.replicas.swap_remove(self.random.random_range(0..REPLICAS));
         self.replicas.push(self.sandbox.start_replica(TAILGATE).await?);
+        self.waits.excuse(TAKEOVER);
         self.tally.replicas_killed += 1;
         Ok(())
     }
@@ -251,6 +241,7 @@ impl<'a> Driver<'a> {
             ensure!(!replica.log().contains("panicked"), "a replica crashed:\n{}", replica.log());
             *replica = self.sandbox.start_replica(TAILGATE).await?;
         }
+        self.waits.excuse(RECONNECTING);
         self.tally.api_server_restarts += 1;
         Ok(())
     }
@@ -280,6 +271,7 @@ impl<'a> Driver<'a> {
         self.burst().await;
         sleep(Duration::from_secs(1)).await;
         eventually("they are restored", || set_rules(self.sandbox, role, &rules)).await?;
+        self.waits.excuse(Duration::ZERO);
         self.tally.rights_lost += 1;
         Ok(())
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DynamicObject, WatchEvent, WatchParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, WatchEvent, WatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
@@ -29,6 +30,8 @@ pub struct Seen {
     pub terminating: bool,
     /// It is bound with tailgate's library. A replica that has no fresh report of the node binds it without.
     pub has_role: bool,
+    /// What its conditions say of why it waits.
+    pub waits_for: String,
 }
 
 #[derive(Clone, Debug)]
@@ -58,12 +61,14 @@ pub struct History {
 impl History {
     pub async fn start(sandbox: &Sandbox) -> Result<Self> {
         let (witness, client) = sandbox.add_witness().await?;
-        let pods = Api::<Pod>::namespaced(client, "default");
+        let pods = Api::<Pod>::namespaced(client.clone(), "default");
         let version = pods.list(&Default::default()).await?.metadata.resource_version.unwrap_or_default();
         let record = Arc::<Mutex<Record>>::default();
         let following = follow(pods, version, record.clone());
         let watch = tokio::spawn(async { eprintln!("the history ended: {:?}", following.await) });
-        let ledger_watch = tokio::spawn(follow_roles(sandbox.ledgers(), record.clone()));
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("tailgate.dev", "v1alpha1", "GpuLedger"));
+        let ledgers = Api::all_with(client, &kind);
+        let ledger_watch = tokio::spawn(follow_roles(ledgers, record.clone()));
         Ok(Self { record, watch, ledger_watch, _witness: witness })
     }
 
@@ -134,6 +139,7 @@ impl Record {
     fn note(&mut self, pod: &Pod, deleted: bool) {
         let app = pod.labels().get("app").map(String::as_str);
         let Some(kind) = KINDS.iter().find(|kind| Some(kind.app) == app) else { return };
+        let status = pod.status.clone().unwrap_or_default();
         let seen = Seen {
             uid: pod.uid().unwrap_or_default(),
             name: pod.name_any(),
@@ -146,8 +152,8 @@ impl Record {
                 .is_some_and(|spec| spec.scheduler_name.as_deref() != Some(RECKLESS_SCHEDULER)),
             terminating: pod.metadata.deletion_timestamp.is_some(),
             has_role: false,
+            waits_for: status.conditions.iter().flatten().filter_map(|own| own.message.as_ref()).join(" "),
         };
-        let status = pod.status.clone().unwrap_or_default();
         let condition =
             |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         if deleted || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {

@@ -6,6 +6,7 @@
 mod checker;
 mod driver;
 mod history;
+mod waits;
 mod workload;
 
 use std::collections::BTreeSet;
@@ -30,9 +31,16 @@ fn setting(name: &str, default: u64) -> Result<u64> {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_budget_is_broken_no_pod_is_stuck_and_nothing_leaks() -> Result<()> {
-    let (bindings, seed) = (setting("CHURN_BINDINGS", 200)?, setting("CHURN_SEED", 1)?);
     let sandbox = Sandbox::start().await?;
-    let mut driver = Driver::start(&sandbox, seed).await?;
+    // The cause comes before the sandbox's logs, which are long.
+    churn(&sandbox).await.inspect_err(|error| eprintln!("{error:#}"))?;
+    sandbox.stop();
+    Ok(())
+}
+
+async fn churn(sandbox: &Sandbox) -> Result<()> {
+    let (bindings, seed) = (setting("CHURN_BINDINGS", 200)?, setting("CHURN_SEED", 1)?);
+    let mut driver = Driver::start(sandbox, seed).await?;
     let _second = sandbox.add_scheduler(workload::SECOND_SCHEDULER)?;
     let random = Mutex::new(Random::seed_from_u64(seed));
     let refuse_some = move |request: &Value| {
@@ -51,9 +59,9 @@ async fn no_budget_is_broken_no_pod_is_stuck_and_nothing_leaks() -> Result<()> {
         Ok(())
     })
     .await?;
-    ledgers_match_the_pods(&sandbox, &driver).await?;
+    ledgers_match_the_pods(sandbox, &driver).await?;
     driver.run_the_rest().await?;
-    ledgers_match_the_pods(&sandbox, &driver).await?;
+    ledgers_match_the_pods(sandbox, &driver).await?;
     eventually("no marker is left", || async {
         let markers: Vec<_> =
             sandbox.markers().await?.into_iter().map(|marker| marker.metadata.name).collect();
@@ -71,8 +79,6 @@ async fn no_budget_is_broken_no_pod_is_stuck_and_nothing_leaks() -> Result<()> {
     );
     assert_eq!(replay.breaches, Vec::<String>::new());
     assert!(shared * 10 > bound, "too few pods met for the run to mean anything");
-    drop(driver);
-    sandbox.stop();
     Ok(())
 }
 

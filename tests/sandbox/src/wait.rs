@@ -33,7 +33,10 @@ where
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     }
-    Err(last.context(format!("waited {limit:?} until {what}")))
+    let error = last.context(format!("waited {limit:?} until {what}"));
+    // A test's own error comes only after the sandbox's logs, where a shortened report would lose it.
+    eprintln!("{error:#}");
+    Err(error)
 }
 
 /// Fails as soon as `check` does, within `period`.
