@@ -61,13 +61,13 @@ captures! {
     built_in_workloads_on_an_h100: "h100-builtins", 0.07, 0.25, 0.9, 0.02, 0.1;
     ladders_of_up_to_ten_tenants: "h100-ladders", 0.065, 0.2, 0.95, 0.02, 0.2;
     servers_that_stream_and_batch: "h100-pytorch", 0.08, 0.2, 0.95, 0.02, 0.2;
-    public_servers_beside_a_trainer: "h200-servers", 0.08, 0.3, 0.93, 0.11, 0.16;
-    public_speech_servers: "h200-speech", 0.11, 0.3, 0.9, 0.05, 0.1;
-    public_servers_on_an_unsteady_host: "h200-stacks", 0.15, 0.6, 0.68, 0.42, 0.1;
+    public_servers_beside_a_trainer: "h200-servers", 0.08, 0.25, 0.95, 0.07, 0.19;
+    public_speech_servers: "h200-speech", 0.09, 0.22, 0.95, 0.03, 0.14;
+    public_servers_on_an_unsteady_host: "h200-stacks", 0.18, 0.6, 0.63, 0.42, 0.1;
     built_in_workloads_under_mps_2: "h200-mps2", 0.06, 0.3, 0.95, 0.0, 0.12;
     built_in_workloads_under_mps_4: "h200-mps4", 0.06, 0.2, 0.95, 0.0, 0.15;
     servers_under_mps_2: "h200-mps2-servers", 0.1, 0.25, 0.97, 0.0, 0.2;
-    servers_under_mps_4: "h200-mps4-servers", 0.1, 0.25, 0.97, 0.0, 0.32;
+    servers_under_mps_4: "h200-mps4-servers", 0.07, 0.2, 0.97, 0.0, 0.22;
     public_servers_beside_jobs_that_yield: "h200-yielding-1", 0.14, 0.35, 0.95, 0.0, 0.16;
     bursts_beside_jobs_that_yield: "h200-yielding-2", 0.19, 0.35, 0.65, 0.0, 0.1;
     more_servers_beside_jobs_that_yield: "h200-yielding-3", 0.145, 0.2, 0.95, 0.0, 0.1;

@@ -975,6 +975,15 @@ spec:
                     maximum: 1.0
                     minimum: 0.0
                     type: number
+                  hostGrowth:
+                    description: |-
+                      What each further request adds to the host time of a pass, where that is more than `growth`, as it is when
+                      threads wait for one interpreter lock.
+                    format: double
+                    maximum: 4.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
                   joinSingly:
                     description: >-
                       New requests join a stream's batch one by one, each with a first pass of its
@@ -986,6 +995,15 @@ spec:
                     maximum: 1024.0
                     minimum: 1.0
                     type: integer
+                  workGrowth:
+                    description: |-
+                      What each further request adds to the GPU work of a pass, where that is more than `growth`. A launch-bound
+                      pass hides it, as far as it has time for launching.
+                    format: double
+                    maximum: 1.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
                 required:
                 - growth
                 - width

@@ -46,13 +46,19 @@ impl<'a> Draft<'a> {
     ) -> Vec<f64> {
         let (subject, probe) = (self.at(rate), Tenant::busy());
         let seats = vec![slice::from_ref(&probe); probes];
-        let mut latencies_ms = Simulation::new(self.gpu, &subject, &seats, Case::Likely).replay(
-            &[(&subject, arrivals_ms)],
-            0,
-            metric,
-        );
+        let mut latencies_ms = Simulation::new(self.gpu, &subject, &seats, Case::Likely)
+            .replay(&[(&subject, arrivals_ms)], 0, metric)
+            .latencies_ms;
         latencies_ms.sort_unstable_by(f64::total_cmp);
         latencies_ms
+    }
+
+    /// The GPU work of a mean request when they arrive at these times, as a share of the work of one by itself.
+    pub fn work_left_by_batching(&self, rate: Rate, arrivals_ms: &[f64]) -> f64 {
+        let subject = self.at(rate);
+        let simulation = Simulation::new(self.gpu, &subject, &[], Case::Likely);
+        let work_ms = simulation.replay(&[(&subject, arrivals_ms)], 0, Metric::Response).work_ms;
+        work_ms / arrivals_ms.len() as f64 / self.workload.work_ms()
     }
 
     fn at(&self, rate: Rate) -> Tenant {
@@ -86,7 +92,8 @@ impl Predictor {
         let recorded = paced.map(|one| (&one.tenant, &one.arrivals_ms[..])).collect_vec();
         let seats = neighbours.iter().map(|one| slice::from_ref(&one.tenant)).collect_vec();
         let simulation = Simulation::new(gpu, &subject.tenant, &seats, Case::Likely);
-        let draws = (0..DRAWS).flat_map(|seed| simulation.replay(&recorded, seed, measure.metric));
+        let draws =
+            (0..DRAWS).flat_map(|seed| simulation.replay(&recorded, seed, measure.metric).latencies_ms);
         let latencies_ms = draws.sorted_unstable_by(f64::total_cmp).collect_vec();
         let rank = measure.percentile.fraction() * latencies_ms.len() as f64;
         Some(baseline.corrected(*latencies_ms.get(rank as usize)?))

@@ -115,7 +115,8 @@ impl Usage {
         };
         let (pass_ms, work_ms) = (mean(&|_, ms| ms), mean(&Pass::work_in));
         let service_ms = spec.busy_share.map_or(pass_ms, |share| pass_ms.max(work_ms / share));
-        let launching_ms = mean(&|pass, ms| pass.launch_share * (ms - pass.work_in(ms)));
+        let timer_ms = spec.batch_timer_ms.unwrap_or(0.0);
+        let launching_ms = mean(&|pass, ms| pass.launch_share * (ms - pass.work_in(ms) - timer_ms).max(0.0));
         let turns = mean(&|pass, ms| {
             let (work_ms, segments) = (pass.work_in(ms), pass.segments_in(ms));
             let longest_ms = work_ms * pass.longest_share.max(1.0 / segments);

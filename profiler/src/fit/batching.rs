@@ -1,6 +1,7 @@
 //! Finds out how a server handles several requests at once, by replaying its paced runs through candidate servers.
 //!
-//! A pool of threads is a batch whose growth is near 1: its requests save no work, but wait for their turns together.
+//! A pool of threads is a batch whose growth is 1: its requests save no work, but wait for their turns together. Under
+//! one interpreter lock they also slow each other, and its host time grows faster still.
 
 use itertools::Itertools;
 use tailgate_api::profile::{Batching, Histogram, WorkloadProfileSpec};
@@ -11,6 +12,7 @@ use crate::stats::{best, round};
 
 const GROWTHS: [f64; 16] =
     [0.0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0];
+const HOST_GROWTHS: [f64; 3] = [1.2, 1.5, 1.8];
 const HOST_SHARES: [f64; 10] = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
 /// On a shared GPU, requests that are served together save whole rounds. So each kind of batching must bring the
 /// misfit down to this share to be believed.
@@ -49,51 +51,103 @@ pub fn fit(
     host_ms: f64,
     draft: impl Fn(Intake) -> Option<WorkloadProfileSpec>,
 ) -> Intake {
-    let misfit = |intake: &Intake| {
-        let draft = draft(*intake).and_then(|spec| Draft::new(gpu, &spec).ok());
-        draft.map_or(f64::INFINITY, |draft| replay::misfit(runs, &draft))
-    };
-    let overheads = |intake: Intake| {
-        HOST_SHARES
-            .map(|share| Intake { overhead_ms: round(share * (host_ms - intake.timer_ms), 3), ..intake })
-    };
-    let Some(serial) = best(overheads(Intake::default()), misfit) else { return Intake::default() };
-
-    // Beyond the most that were ever in flight, a width is a guess.
-    let widest = runs.iter().map(|run| run.most_in_flight).max().unwrap_or(1).clamp(2, 1024);
-    let powers = (0..10).flat_map(|power| [2 << power, 3 << power]).filter(|&width| width < widest);
-    let widths = powers.chain([widest]).sorted().rev().collect_vec();
-    // Width and growth trade off against each other, so they are searched together.
-    let search = |widths: &[u32], join_singly, from: Intake| {
-        let grid = widths.iter().cartesian_product(GROWTHS);
-        let grid = grid.map(|(&width, growth)| Intake {
-            batching: Some(Batching { width, growth, join_singly }),
-            ..from
-        });
-        best(grid, misfit).and_then(|(intake, _)| best(overheads(intake), misfit))
-    };
-    let batcher = |join_singly, from: Intake| {
-        let (first, _) =
-            search(&[widest], join_singly, Intake { overhead_ms: (host_ms - from.timer_ms) / 2.0, ..from })?;
-        search(&widths, join_singly, first)
-    };
-    let better = |known: (Intake, f64), other: Option<(Intake, f64)>, margin: f64| {
-        other.filter(|other| other.1 < margin * known.1).unwrap_or(known)
-    };
+    let search = Search { gpu, runs, host_ms, draft: &draft };
+    let Some(serial) = search.closest(search.overheads(Intake::default())) else { return Intake::default() };
     let margin = if runs.iter().any(|run| run.probes > 0) { BETTER } else { CLEARLY_BETTER };
-    let none = (Intake::default(), f64::INFINITY);
-    let found = if runs.iter().any(Replay::streams) {
-        let singly = batcher(true, Intake::default()).unwrap_or(none);
-        let apart = better(singly, batcher(false, Intake::default()), margin);
-        better(apart, batcher(false, Intake { prefill_with_decode: true, ..Intake::default() }), BETTER)
-    } else {
-        let at_once = batcher(false, Intake::default()).unwrap_or(none);
-        let timers =
-            HOST_SHARES[1..].iter().map(|share| Intake { timer_ms: round(share * host_ms, 3), ..at_once.0 });
-        let timed = best(timers.flat_map(overheads), misfit);
-        better(at_once, timed.and_then(|(timed, _)| search(&widths, false, timed)), BETTER)
-    };
-    better(serial, Some(found), margin).0
+    let found = if runs.iter().any(Replay::streams) { search.streamer(margin) } else { search.batcher() };
+    let Some(found) = found else { return serial.0 };
+    let found = search.with_work_growth(found.0).unwrap_or(found);
+    let is_refuted = replay::refute_serial(runs, serial.0.overhead_ms);
+    if is_refuted { found.0 } else { better(serial, Some(found), margin).0 }
+}
+
+/// An intake, and its misfit.
+type Found = (Intake, f64);
+
+fn better(known: Found, other: Option<Found>, margin: f64) -> Found {
+    other.filter(|other| other.1 < margin * known.1).unwrap_or(known)
+}
+
+struct Search<'a> {
+    gpu: &'a Gpu,
+    runs: &'a [Replay],
+    host_ms: f64,
+    draft: &'a dyn Fn(Intake) -> Option<WorkloadProfileSpec>,
+}
+
+impl Search<'_> {
+    fn streamer(&self, margin: f64) -> Option<Found> {
+        let singly = self.batches(true, Intake::default())?;
+        let apart = better(singly, self.batches(false, Intake::default()), margin);
+        Some(better(
+            apart,
+            self.batches(false, Intake { prefill_with_decode: true, ..Intake::default() }),
+            BETTER,
+        ))
+    }
+
+    fn batcher(&self) -> Option<Found> {
+        let at_once = self.batches(false, Intake::default())?;
+        let timed = |share: &f64| Intake { timer_ms: round(share * self.host_ms, 3), ..at_once.0 };
+        let timed = self.closest(HOST_SHARES[1..].iter().map(timed).flat_map(|own| self.overheads(own)));
+        Some(better(at_once, timed.and_then(|(timed, _)| self.sized(&self.widths(), timed)), BETTER))
+    }
+
+    fn batches(&self, join_singly: bool, from: Intake) -> Option<Found> {
+        let (batching, widths) = (Some(Batching { join_singly, ..Batching::SERIAL }), self.widths());
+        let (first, _) =
+            self.sized(&widths[..1], Intake { batching, overhead_ms: self.host_ms / 2.0, ..from })?;
+        self.sized(&widths, first)
+    }
+
+    /// The latency alone does not show how the GPU work grows, for as long as launching hides it. The utilisation does.
+    fn with_work_growth(&self, from: Intake) -> Option<Found> {
+        let batching = from.batching?;
+        let more = GROWTHS.into_iter().filter(|&growth| growth > batching.growth).map(Some);
+        let with = |work_growth| Intake { batching: Some(Batching { work_growth, ..batching }), ..from };
+        let misfit = |intake: &Intake| self.draft(intake).map(|draft| replay::work_misfit(self.runs, &draft));
+        let (intake, _) =
+            best([None].into_iter().chain(more).map(with), |own| misfit(own).unwrap_or(f64::INFINITY))?;
+        intake.batching?.work_growth.and_then(|_| self.sized(&self.widths(), intake))
+    }
+
+    /// Width and growth trade off against each other, so they are searched together.
+    fn sized(&self, widths: &[u32], from: Intake) -> Option<Found> {
+        let known = from.batching?;
+        let among = |growths: &[(f64, Option<f64>)]| {
+            let grid = widths.iter().cartesian_product(growths).map(|(&width, &(growth, host_growth))| {
+                Intake { batching: Some(Batching { width, growth, host_growth, ..known }), ..from }
+            });
+            self.closest(self.overheads(self.closest(grid)?.0))
+        };
+        let even = among(&GROWTHS.map(|growth| (growth, None)))?;
+        let is_pool = even.0.batching?.growth == 1.0;
+        Some(better(
+            even,
+            is_pool.then(|| among(&HOST_GROWTHS.map(|own| (1.0, Some(own))))).flatten(),
+            BETTER,
+        ))
+    }
+
+    /// The widest comes first. Beyond the most that were ever in flight, a width is a guess.
+    fn widths(&self) -> Vec<u32> {
+        let widest = self.runs.iter().map(|run| run.most_in_flight).max().unwrap_or(1).clamp(2, 1024);
+        let powers = (0..10).flat_map(|power| [2 << power, 3 << power]).filter(|&width| width < widest);
+        powers.chain([widest]).sorted().rev().collect()
+    }
+
+    fn overheads(&self, intake: Intake) -> [Intake; HOST_SHARES.len()] {
+        let most_ms = self.host_ms - intake.timer_ms;
+        HOST_SHARES.map(|share| Intake { overhead_ms: round(share * most_ms, 3), ..intake })
+    }
+
+    fn closest(&self, intakes: impl IntoIterator<Item = Intake>) -> Option<Found> {
+        best(intakes, |own| self.draft(own).map_or(f64::INFINITY, |draft| replay::misfit(self.runs, &draft)))
+    }
+
+    fn draft(&self, intake: &Intake) -> Option<Draft<'_>> {
+        Draft::new(self.gpu, &(self.draft)(*intake)?).ok()
+    }
 }
 
 /// Makes sure that the profile keeps up with every load that the workload did.
@@ -106,6 +160,9 @@ pub fn keep_up(gpu: &Gpu, spec: &mut WorkloadProfileSpec) {
             return;
         }
         match &mut spec.batching {
+            Some(Batching { host_growth: host_growth @ Some(_), .. }) => {
+                *host_growth = host_growth.map(|own| round(own * 0.95, 2)).filter(|&own| own > 1.0);
+            }
             Some(batching) if batching.growth * f64::from(batching.width) > 1.0 => {
                 batching.growth = round(batching.growth * 0.95 - 0.0005, 4).max(0.0);
             }

@@ -11,7 +11,7 @@
 //! | Launch-bound code | Runs beside one and three probes, and CUDA events | `syncs`, `pass` |
 //! | Syncs with no work | The empty turns that a probe saw | `syncs` |
 //! | Wake-up after a pause | Paced solo runs | `service` |
-//! | A server's batching, and a stream's | Paced runs, replayed through candidate servers | `batching`, `replay` |
+//! | A server's batching, and a stream's | Paced runs, replayed through candidate servers, and the GPU's utilisation in them | `batching`, `replay` |
 //! | A batch command | The probe, in windows of 200 ms, and the GPU's utilisation alone | `batch`, `phases` |
 //! | The power limit | The GPU's clock in the solo runs | `base` |
 //! | Contention under MPS | Runs beside antagonists | `contention` |

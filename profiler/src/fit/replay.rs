@@ -8,7 +8,7 @@ use tailgate_api::units::{Class, Metric, Rate};
 use tailgate_model::calibration::Draft;
 
 use crate::{
-    capture::{Capture, Kind, Request, Tenant},
+    capture::{Capture, Kind, Request, Run, Tenant},
     stats::{Sorted, mean},
 };
 
@@ -26,16 +26,25 @@ pub struct Replay {
     weight: f64,
     arrivals_ms: Vec<f64>,
     measured: Vec<(Metric, Sorted)>,
+    /// From each answer to the next, where that one was already awaited.
+    gaps_ms: Vec<f64>,
+    /// The GPU's busy time for each request, as a share of that of requests sent one by one.
+    work_left: Option<f64>,
 }
 
 impl Replay {
     /// The paced runs of a class, alone and beside probes.
     pub fn all(capture: &Capture, class: &Class, named: &[Rate]) -> Vec<Self> {
         let runs = capture.runs_of(Kind::Solo).chain(capture.runs_of(Kind::Turns));
-        let tenants = runs.flat_map(|run| run.tenants.iter().map(|tenant| (tenant, run.tenants.len() - 1)));
-        let paced =
-            tenants.filter(|(t, _)| t.class == *class && t.rate() != Rate::MAX && !t.requests.is_empty());
-        paced.map(|(tenant, probes)| Self::of(tenant, probes, named.contains(&tenant.rate()))).collect()
+        let tenants = runs.flat_map(|run| run.tenants.iter().map(move |tenant| (run, tenant)));
+        let own = tenants.filter(|(_, tenant)| tenant.class == *class && !tenant.requests.is_empty());
+        let (singly, paced): (Vec<_>, Vec<_>) = own.partition(|(_, tenant)| tenant.rate() == Rate::MAX);
+        let single_ms = singly.iter().find_map(|(run, _)| busy_per_request_ms(run));
+        let replay = |(run, tenant): (&Run, &Tenant)| Self {
+            work_left: busy_per_request_ms(run).zip(single_ms).map(|(ms, single_ms)| ms / single_ms),
+            ..Self::of(tenant, run.tenants.len() - 1, named.contains(&tenant.rate()))
+        };
+        paced.into_iter().map(replay).collect()
     }
 
     fn of(tenant: &Tenant, probes: usize, named: bool) -> Self {
@@ -52,6 +61,11 @@ impl Replay {
             weight: if named { NAMED_WEIGHT } else { 1.0 },
             arrivals_ms: requests.iter().map(|request| request.arrival_ms - first_ms).collect(),
             measured: metrics.map(|metric| (metric, latencies(metric))).collect(),
+            gaps_ms: (requests.iter().sorted_by(|a, b| a.end_ms.total_cmp(&b.end_ms)).tuple_windows())
+                .filter(|(one, next)| next.start_ms < one.end_ms)
+                .map(|(one, next)| next.end_ms - one.end_ms)
+                .collect(),
+            work_left: None,
         }
     }
 
@@ -74,6 +88,38 @@ pub fn misfit(runs: &[Replay], draft: &Draft<'_>) -> f64 {
     let loss: f64 = runs.iter().map(|run| run.weight * run.loss(draft)).sum();
     let weight: f64 = runs.iter().map(|run| run.weight).sum();
     USUAL_ERROR * (loss / weight.max(1.0)).exp_m1().sqrt()
+}
+
+/// Whether many answers of a run followed each other sooner than one worker could give them, behind this overhead.
+///
+/// Alone, a pool of threads is no quicker than such a worker, and only this tells the two apart.
+pub fn refute_serial(runs: &[Replay], overhead_ms: f64) -> bool {
+    const FEWEST: usize = 10;
+    let quickest_ms = runs.iter().map(|run| run.measured[0].1.quantile(0.02)).fold(f64::INFINITY, f64::min);
+    runs.iter().any(|run| {
+        let sooner = run.gaps_ms.iter().filter(|&&gap_ms| gap_ms < (quickest_ms - overhead_ms) / 2.0).count();
+        sooner >= FEWEST && 5 * sooner >= run.gaps_ms.len()
+    })
+}
+
+/// How far the GPU work of a draft is from the utilisation in the solo runs.
+pub fn work_misfit(runs: &[Replay], draft: &Draft<'_>) -> f64 {
+    let error = |run: &Replay| {
+        Some((run.work_left? / draft.work_left_by_batching(run.rate, &run.arrivals_ms)).ln().abs())
+    };
+    mean(runs.iter().filter_map(error))
+}
+
+/// By the GPU's utilisation in a solo run, where that is high enough for whole percents to tell.
+fn busy_per_request_ms(run: &Run) -> Option<f64> {
+    const LEAST_PERCENT: f64 = 5.0;
+    /// A sample tells of the time before it.
+    const LAG_MS: f64 = 200.0;
+    let [solo] = &run.tenants[..] else { return None };
+    let (from_ms, to_ms) = (solo.requests.first()?.arrival_ms, solo.requests.last()?.end_ms);
+    let within = run.samples.iter().filter(|sample| (from_ms + LAG_MS..to_ms).contains(&sample.at_ms));
+    let percent = mean(within.filter_map(|sample| sample.utilisation_percent));
+    (percent >= LEAST_PERCENT).then(|| percent / 100.0 * (to_ms - from_ms) / solo.requests.len() as f64)
 }
 
 fn most_in_flight(requests: &[Request]) -> u32 {

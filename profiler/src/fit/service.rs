@@ -98,7 +98,8 @@ fn samples(solo: &Tenant) -> Vec<Sample> {
     let mut samples = Vec::new();
     let mut free_ms = f64::NEG_INFINITY;
     for (index, request) in solo.requests.iter().enumerate() {
-        if request.start_ms >= free_ms - 0.01 {
+        // The first may have queued behind requests of the warm-up, which are not recorded.
+        if request.start_ms >= free_ms - 0.01 && (index > 0 || !solo.overlaps()) {
             let done_ms = request.tokens_ms.first().unwrap_or(&request.end_ms);
             let service_ms = (done_ms - request.arrival_ms.max(free_ms)).max(0.0);
             let pause_ms = (request.arrival_ms - free_ms).max(0.0);

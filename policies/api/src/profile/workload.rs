@@ -209,9 +209,24 @@ pub struct Batching {
     /// What each further request adds to a pass, as a share of the pass.
     #[schemars(range(min = 0, max = 1))]
     pub growth: f64,
+    /// What each further request adds to the GPU work of a pass, where that is more than `growth`. A launch-bound
+    /// pass hides it, as far as it has time for launching.
+    #[serde(rename = "workGrowth", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 1))]
+    pub work_growth: Option<f64>,
+    /// What each further request adds to the host time of a pass, where that is more than `growth`, as it is when
+    /// threads wait for one interpreter lock.
+    #[serde(rename = "hostGrowth", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 4))]
+    pub host_growth: Option<f64>,
     /// New requests join a stream's batch one by one, each with a first pass of its own.
     #[serde(rename = "joinSingly", default, skip_serializing_if = "std::ops::Not::not")]
     pub join_singly: bool,
+}
+
+impl Batching {
+    pub const SERIAL: Self =
+        Self { width: 1, growth: 0.0, work_growth: None, host_growth: None, join_singly: false };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

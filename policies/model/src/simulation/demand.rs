@@ -40,6 +40,23 @@ pub(super) struct PassShape {
     pub segments: f64,
 }
 
+impl PassShape {
+    /// The pass for this many requests at once.
+    #[inline]
+    pub fn for_batch(self, requests: u32, batching: &Batching, launch_share: f64) -> Self {
+        if requests == 1 {
+            return self;
+        }
+        let size = |growth: Option<f64>| {
+            1.0 + growth.map_or(batching.growth, |own| own.max(batching.growth)) * f64::from(requests - 1)
+        };
+        let work_ms = self.work_ms * size(batching.work_growth);
+        let hidden_ms = work_ms - self.work_ms * size(None);
+        let host_ms = self.host_ms * size(batching.host_growth) - hidden_ms;
+        Self { work_ms, host_ms: host_ms.max(self.host_ms * (1.0 - launch_share)), ..self }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Passes {
     pub shapes: Table<PassShape>,
@@ -62,7 +79,6 @@ pub(super) struct Demand {
     pub service_ms: f64,
 }
 
-const SERIAL: Batching = Batching { width: 1, growth: 0.0, join_singly: false };
 const ALWAYS_AWAKE: WakeUp = WakeUp { extra_ms: 0.0, half_after_ms: 1.0, launch_share: 0.0 };
 
 impl Demand {
@@ -75,7 +91,7 @@ impl Demand {
         };
         let passes = |pass, timer_ms| Passes::of(pass, tenant.rate, doubt(pass), scale, timer_ms);
         let spec = &workload.spec;
-        let batching = spec.batching.unwrap_or(SERIAL);
+        let batching = spec.batching.unwrap_or(Batching::SERIAL);
         let timer_ms = spec.batch_timer_ms.filter(|_| batching.width > 1).unwrap_or(0.0);
         let (wake_up, doubt) = (spec.wake_up.unwrap_or(ALWAYS_AWAKE), doubt(&spec.request));
         let busy_share = spec.busy_share.filter(|_| spec.batch && case == Case::Likely);
@@ -111,7 +127,7 @@ impl Demand {
         Self {
             request: Passes { shapes: Table::only(shape), longest_share: 0.0, launch_share: 0.0 },
             stream: None,
-            batching: SERIAL,
+            batching: Batching::SERIAL,
             timer_ms: 0.0,
             prefill_with_decode: false,
             overhead_ms: 0.0,

@@ -120,6 +120,12 @@ impl Estimate {
     }
 }
 
+/// What the subject saw and did in a replay.
+pub(super) struct Replayed {
+    pub latencies_ms: Vec<f64>,
+    pub work_ms: f64,
+}
+
 /// A simulation stops as soon as it is plain that the latency is under the one, or over the other.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Enough {
@@ -233,8 +239,8 @@ impl<'a> Simulation<'a> {
         latest
     }
 
-    /// The subject's latencies, when these tenants' requests arrive at these times. The subject is the first of them.
-    pub fn replay(&self, recorded: &[(&Tenant, &[f64])], seed: u64, metric: Metric) -> Vec<f64> {
+    /// Plays these tenants' requests at the times at which they arrived. The subject is the first of them.
+    pub fn replay(&self, recorded: &[(&Tenant, &[f64])], seed: u64, metric: Metric) -> Replayed {
         let mut log = Log { metric, ..Log::default() };
         let mut scheduler = self.scheduler();
         // A subject that was shrunk runs on another clock, and sees only the average of its neighbours.
@@ -251,7 +257,10 @@ impl<'a> Simulation<'a> {
         while scheduler.subject().queue.answered < requests && log.steps < 100 * STRETCH_STEPS {
             scheduler.step(&mut log);
         }
-        log.latencies_ms.iter().map(|ms| ms * self.shrink).collect()
+        Replayed {
+            latencies_ms: log.latencies_ms.iter().map(|ms| ms * self.shrink).collect(),
+            work_ms: scheduler.subject().worked_ms * self.shrink,
+        }
     }
 
     fn scheduler(&self) -> Scheduler<'_> {

@@ -23,6 +23,8 @@ const LOST_PHASE: f64 = 0.5;
 pub(super) struct Worker<'a> {
     pub demand: &'a Demand,
     pub queue: Queue,
+    /// The GPU work of all passes so far.
+    pub worked_ms: f64,
     random: Random,
     /// How far its clock is ahead of the GPU's.
     ahead_ms: f64,
@@ -61,8 +63,15 @@ struct Segment {
 impl<'a> Worker<'a> {
     pub fn new(demand: &'a Demand, arrivals: Arrivals, seed: u64) -> Self {
         let (queue, random) = (Queue::new(arrivals), Random::seed_from_u64(seed));
-        let mut worker =
-            Self { demand, queue, random, ahead_ms: 0.0, pass: Pass::default(), segment: Segment::default() };
+        let mut worker = Self {
+            demand,
+            queue,
+            worked_ms: 0.0,
+            random,
+            ahead_ms: 0.0,
+            pass: Pass::default(),
+            segment: Segment::default(),
+        };
         worker.start_pass(0.0);
         worker
     }
@@ -157,9 +166,13 @@ impl<'a> Worker<'a> {
         let pause_ms =
             if matches!(self.queue.arrivals, Arrivals::Paced(_)) { job.start_ms - now_ms } else { 0.0 };
 
-        let shape = passes.shapes.draw(&mut self.random);
-        let size = 1.0 + demand.batching.growth * f64::from(job.requests - 1);
-        let (work_ms, mut host_ms) = (shape.work_ms * size, shape.host_ms * size);
+        let shape = passes.shapes.draw(&mut self.random).for_batch(
+            job.requests,
+            &demand.batching,
+            passes.launch_share,
+        );
+        let (work_ms, mut host_ms) = (shape.work_ms, shape.host_ms);
+        self.worked_ms += work_ms;
         let (mut segments, mut longest_ms) = (1, work_ms);
         if shape.segments > 1.0 {
             segments = (shape.segments + self.random.random::<f64>()) as u32;

@@ -166,3 +166,15 @@ fn at_the_power_limit_a_servers_work_takes_longer_as_far_as_its_neighbours_fill_
     assert_near(ratio(&mix("fft@10")), 1.0, 0.02);
     assert_near(ratio(&busy(1)), 1.2, 0.05);
 }
+
+#[test]
+fn gpu_work_that_a_batch_hides_in_its_launching_counts_beside_others() {
+    let server = |work_growth: f64| {
+        let batching = json!({"width": 4, "growth": 0, "workGrowth": work_growth});
+        let fields = json!({"request.workMs": {"base": 2}, "request.launchShare": 1, "batching": batching});
+        at(&invented("10", fields), 250)
+    };
+    let [sharing, own] = [0.0, 1.0].map(|work_growth| p99(&server(work_growth), &busy(2)));
+    assert_eq!(sharing.solo, own.solo);
+    assert!(estimate_ms(own) > 1.5 * estimate_ms(sharing), "{own:?} {sharing:?}");
+}

@@ -1,5 +1,7 @@
 //! Workloads that no capture has, played by hand on a GPU with round numbers.
 
+mod batching;
+
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tailgate_api::{
@@ -54,6 +56,15 @@ fn back_to_back(services_ms: impl IntoIterator<Item = f64>) -> Run {
     Run::new(Kind::Solo, 3.0, vec![workload(Rate::MAX, rows.collect())])
 }
 
+fn arrivals_ms(rate: f64) -> Vec<f64> {
+    let (mut random, mut now_ms) = (Xoshiro256PlusPlus::seed_from_u64(1), 0.0);
+    let arrive = |_| {
+        now_ms += random.sample::<f64, _>(rand_distr::Exp1) * 1e3 / rate;
+        now_ms
+    };
+    (0..600).map(arrive).collect()
+}
+
 /// A server that answers up to `width` waiting requests together, in 5 ms and `each_ms` for each after the first.
 fn server(rate: f64, width: usize, each_ms: f64) -> Run {
     timed_server(rate, width, each_ms, 0.0)
@@ -61,13 +72,7 @@ fn server(rate: f64, width: usize, each_ms: f64) -> Run {
 
 /// The same, with each batch held open for `timer_ms` first.
 fn timed_server(rate: f64, width: usize, each_ms: f64, timer_ms: f64) -> Run {
-    let (mut random, mut now_ms) = (Xoshiro256PlusPlus::seed_from_u64(1), 0.0);
-    let mut arrive = |_| {
-        now_ms += random.sample::<f64, _>(rand_distr::Exp1) * 1e3 / rate;
-        now_ms
-    };
-    let arrivals_ms = (0..600).map(&mut arrive).collect_vec();
-    let (mut rows, mut free_ms) = (Vec::new(), 0.0);
+    let (arrivals_ms, mut rows, mut free_ms) = (arrivals_ms(rate), Vec::new(), 0.0);
     while let waiting @ [first_ms, ..] = &arrivals_ms[rows.len()..] {
         let start_ms = first_ms.max(free_ms) + timer_ms;
         let batch = waiting.iter().take(width).take_while(|&&ms| ms <= start_ms).collect_vec();
@@ -91,11 +96,6 @@ fn fitted(runs: impl IntoIterator<Item = Run>) -> Profiles {
 
 fn spec(runs: impl IntoIterator<Item = Run>) -> WorkloadProfileSpec {
     fitted(runs).workloads.remove(0).spec
-}
-
-fn fitted_server(rates: &[f64], width: usize, each_ms: f64) -> Profiles {
-    let solos = rates.iter().map(|&rate| server(rate, width, each_ms));
-    fitted(solos.chain([turns(vec![vec![QUANTUM_MS, QUANTUM_MS, 1.0]; 50])]))
 }
 
 #[test]
@@ -133,32 +133,6 @@ fn regular_syncs_are_not_taken_for_launching_however_much_host_time_lies_between
 }
 
 #[test]
-fn a_server_that_batches_is_found_out_and_keeps_up_where_it_did() {
-    let profiles = fitted_server(&[20.0, 200.0, 800.0], 8, 0.5);
-    let batching = profiles.workloads[0].spec.batching.unwrap();
-    assert_eq!((batching.width, batching.growth), (8, 0.1));
-
-    let (catalog, model) = (profiles.catalog(), &profiles.gpu.spec.setup);
-    let workload = catalog.workload(&"mine".parse().unwrap(), model).unwrap();
-    let tenant = tailgate_model::Tenant::profiled(workload.clone(), workload.default_rate(), Burst::POISSON);
-    assert_eq!(workload.default_rate().per_second(), Some(800.0));
-    assert!(
-        Predictor::default()
-            .predict(catalog.gpu(model).unwrap(), &tenant, &[], Measure::default())
-            .solo
-            .is_some()
-    );
-}
-
-#[test]
-fn a_serial_server_is_not_and_a_load_that_it_fell_behind_at_is_no_default() {
-    let profiles = fitted_server(&[20.0, 120.0, 400.0], 1, 0.0);
-    let spec = &profiles.workloads[0].spec;
-    assert_eq!((spec.batching, spec.solo[0].rate.per_second()), (None, Some(120.0)));
-    assert_eq!(profiles.notes, ["mine@400 fell behind even alone, so that rate is not its default"]);
-}
-
-#[test]
 fn a_batch_command_is_seen_through_the_probe_and_keeps_its_record() {
     let mut job = workload(Rate::MAX, Vec::new());
     (job.batch, job.memory, job.image) = (true, Some(Memory::from_mib(900)), Some("train:1".into()));
@@ -166,14 +140,6 @@ fn a_batch_command_is_seen_through_the_probe_and_keeps_its_record() {
     assert!(spec.batch && (spec.request.service_ms.mean() - 4.5).abs() < 0.05, "{spec:?}");
     assert_eq!(spec.memory, Some(Memory::from_mib(900)));
     assert_eq!((spec.source.image.as_deref(), spec.source.driver.as_deref()), (Some("train:1"), Some("580")));
-}
-
-#[test]
-fn a_batch_that_closes_on_a_timer_is_found_out() {
-    let solos = [10.0, 60.0, 200.0].map(|rate| timed_server(rate, 64, 0.0, 10.0));
-    let profiles = fitted(solos.into_iter().chain([turns(vec![vec![QUANTUM_MS, QUANTUM_MS, 1.0]; 50])]));
-    let timer_ms = profiles.workloads[0].spec.batch_timer_ms;
-    assert!(timer_ms.is_some_and(|ms| (8.0..=10.0).contains(&ms)), "{timer_ms:?}");
 }
 
 #[test]
