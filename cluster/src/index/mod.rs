@@ -3,6 +3,7 @@
 //! Each GPU node has a [`Site`], which is replaced whenever anything on that node changes, and a place in a
 //! log of changes. Readers keep a [`Cursor`] into the log, so one pod's event costs them work for one node.
 
+mod markers;
 mod nodes;
 mod offenders;
 mod others;
@@ -22,8 +23,9 @@ use std::{
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::ResourceExt;
+pub use markers::Marker;
 pub use nodes::{Ledger, Record, site_by_ledger};
-pub use pods::{Marker, Notes, Tracked, UncoveredPod};
+pub use pods::{Notes, Tracked, UncoveredPod};
 pub use rulebook::{BudgetRecord, Rulebook};
 use tailgate_api::Name;
 use tailgate_verdict::{rules::Rules, site::Site};

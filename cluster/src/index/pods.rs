@@ -1,4 +1,4 @@
-//! The pods that the index keeps: GPU pods, markers, and next to nothing of the rest.
+//! The pods that the index keeps: GPU pods, and next to nothing of the rest.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -55,15 +55,6 @@ impl Notes {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Marker {
-    pub uid: Name,
-    pub name: Name,
-    pub version: Version,
-    /// The keys that it closes its node to.
-    pub keys: BTreeSet<Name>,
-}
-
 #[derive(Debug, Clone)]
 pub struct UncoveredPod {
     pub namespace: Name,
@@ -79,7 +70,7 @@ impl Index {
             return false;
         }
         self.notice_stack(object);
-        self.apply_marker(object) || self.apply_claimant(object) || self.track(object)
+        self.apply_marker(object, None) || self.apply_claimant(object) || self.track(object)
     }
 
     /// Adds or updates a pod. If it has ResourceClaims, they must have been looked up.
@@ -193,9 +184,7 @@ impl Index {
         self.claimants.remove(uid);
         let was_other = self.others_waiting.remove(uid) | self.uncovered.remove(uid).is_some();
         if !was_other && !self.pods.contains_key(uid) {
-            let marked =
-                self.markers.iter().find(|(_, marker)| *marker.uid == *uid).map(|(node, _)| node.clone());
-            marked.inspect(|node| self.remove_marker(node));
+            self.remove_markers(|marker| *marker.uid == *uid);
         }
         self.untrack(uid);
     }
@@ -210,33 +199,6 @@ impl Index {
             self.records[id].departed.push(pod.uid.clone());
             self.rebuild(id);
         }
-    }
-
-    /// Takes a marker from the watch, or from the answer to a write. Returns whether the pod is one.
-    pub fn apply_marker(&mut self, object: &PodObject) -> bool {
-        let meta = &object.metadata;
-        let Some(node) = object.node().filter(|_| object.is_marker(&self.namespace)) else { return false };
-        let version = Version::of(&meta.0);
-        if self.markers.get(node).is_none_or(|known| known.version < version) {
-            self.spared.set_marker(node, object);
-            let keys = meta.labels().keys().filter_map(|label| label.strip_prefix(keys::CLOSED));
-            let keys = keys.map(|key| intern(&mut self.interner.keys, key.into())).collect();
-            self.markers
-                .insert(node.into(), Marker { uid: meta.uid(), name: meta.name().into(), version, keys });
-            self.id(node).inspect(|&id| self.log_change(id));
-        }
-        true
-    }
-
-    pub fn remove_marker(&mut self, node: &str) {
-        self.markers.remove(node);
-        self.spared.remove_marker(node);
-        self.id(node).inspect(|&id| self.log_change(id));
-    }
-
-    /// By node.
-    pub fn markers(&self) -> &HashMap<Name, Marker> {
-        &self.markers
     }
 
     pub fn pod(&self, uid: &str) -> Option<&Tracked> {
@@ -291,7 +253,7 @@ pub(super) struct Interner {
     scheduling: HashSet<Arc<Scheduling>>,
     pub constraints: HashSet<Arc<Constraints>>,
     controllers: HashSet<Arc<Controller>>,
-    keys: HashSet<Name>,
+    pub keys: HashSet<Name>,
 }
 
 impl Interner {

@@ -177,6 +177,9 @@ impl Watched {
                 if watched.read().has_lapsed_reports(Instant::now()) {
                     watched.write(|index| index.expire_reports(Instant::now()));
                 }
+                if watched.read().has_overdue_markers(Instant::now()) {
+                    watched.write(|index| index.forget_overdue_markers(Instant::now()));
+                }
                 if watched.read().has_outdated_bounds() {
                     watched.write(Index::renew_rules);
                 }

@@ -1,6 +1,6 @@
 //! Creates, relabels and deletes a node's marker.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Instant};
 
 use kube::{
     Api,
@@ -70,9 +70,6 @@ pub async fn set(server: &Server, node_name: &str, keys: &BTreeSet<Name>) -> kub
         Err(error) if status_of(&error) == Some(404) => None,
         written => written?,
     };
-    server.watched.write(|index| match marker {
-        Some(marker) => drop(index.apply_marker(&marker)),
-        None => index.remove_marker(node_name),
-    });
+    server.watched.write(|index| index.marker_written(node_name, marker.as_ref(), Instant::now()));
     Ok(Outcome::Done)
 }
