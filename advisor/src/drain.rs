@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
-use tailgate_api::{Name, pod::Pod};
+use tailgate_api::{
+    Name,
+    pod::{Pod, Tie},
+};
 use tailgate_plan::{DryRun, Placement};
 use tailgate_verdict::{words::Ruling, world::WaitingPod};
 
@@ -19,6 +22,8 @@ pub struct Drained {
     pub placement: Placement,
     /// Otherwise a person has to create it again.
     pub has_controller: bool,
+    /// One of its volume claims was not read, and that volume may be out of the new node's reach.
+    pub has_unknown_volume: bool,
 }
 
 impl Drained {
@@ -56,6 +61,7 @@ impl Advisor {
             from: node.name().clone(),
             placement,
             has_controller: pod.template.owner.is_some(),
+            has_unknown_volume: pod.constraints.ties.contains(&Tie::UnknownVolume),
         });
         drained.collect()
     }

@@ -82,7 +82,7 @@ impl Cluster {
         if cluster.pods().any(|pod| pod.template.owner.as_ref().is_some_and(|owner| &*owner.kind == "Job")) {
             let _ = each(Api::all(client.clone()), |job| cluster.note_job(&job)).await;
         }
-        cluster.index.set_ties(cluster.index.outdated_ties());
+        cluster.index.renew_ties();
         cluster.index.recall_former_models();
         cluster.index.drop_ended_reservations(Timestamp::now());
         cluster.index.renew_rules();

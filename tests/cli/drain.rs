@@ -42,3 +42,11 @@ fn pods_that_wait_for_a_node_are_placed_before_it_goes() {
     let advice = ask(&["advise", "drain", "gpu-2"], &manifests);
     assert_eq!((&advice["fits"], items(&advice["pods"]).len()), (&json!(false), 1));
 }
+
+#[test]
+fn a_volume_that_the_input_leaves_out_is_pointed_out() {
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let manifests =
+        [node("gpu-1"), node("gpu-2"), on("gpu-1", TestPod::batch("job").spec("volumes", volumes))];
+    assert_says(run(&["advise", "drain", "gpu-1"], &manifests).ok(), &["may not follow: default/job."]);
+}

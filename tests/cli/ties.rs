@@ -45,6 +45,23 @@ fn a_pod_follows_the_waiting_pod_that_it_has_to_be_near() {
 }
 
 #[test]
+fn a_running_pods_anti_affinity_keeps_out_the_pods_that_it_selects() {
+    let term =
+        json!({"labelSelector": {"matchLabels": {"app": "job"}}, "topologyKey": "kubernetes.io/hostname"});
+    let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    for resident in [TestPod::cpu("database"), TestPod::agent("agent")] {
+        let place = |resident: TestPod, app| {
+            let resident = on("a", resident.spec("affinity", apart.clone()));
+            let placed = check(&[node("a"), resident, TestPod::batch("new").label("app", app).0]).0;
+            placed.rsplit(", ").next().unwrap().to_owned()
+        };
+        assert_eq!(place(resident.clone(), "job"), "new -");
+        assert_eq!(place(resident.clone(), "other"), "new a");
+        assert_eq!(place(resident.namespace("elsewhere"), "job"), "new a");
+    }
+}
+
+#[test]
 fn a_stateful_sets_pod_goes_to_its_volume() {
     let mut set = deployment(TestPod::batch("db"), 1);
     (set["kind"], set["spec"]["volumeClaimTemplates"]) =

@@ -58,6 +58,19 @@ async fn no_pod_is_sent_or_moved_where_the_scheduler_would_refuse_it() -> Result
         cluster.kubectl(&["delete", "deployment", "agent", "--cascade=foreground"]).await?;
     }
 
+    let term =
+        json!({"labelSelector": {"matchLabels": {"app": "agent"}}, "topologyKey": "kubernetes.io/hostname"});
+    let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    cluster.place(&TestPod::cpu("shy").spec("affinity", apart).only_on("gpu-2")).await?;
+    cluster.create(&agent()).await?;
+    eventually("it is told of the other pod's term", || async {
+        let why = cluster.held("agent").await?;
+        ensure!(why.contains("gpu-2: ruled out by an affinity or anti-affinity"), "{why}");
+        Ok(())
+    })
+    .await?;
+    cluster.delete("agent").await?;
+
     // Two gangs of two, and memory for three of their pods.
     cluster.add_node(&tailgate_sandbox::GpuNode::new("gpu-3")).await?;
     for (name, gang) in [("a-1", "a"), ("b-1", "b"), ("a-2", "a"), ("b-2", "b")] {

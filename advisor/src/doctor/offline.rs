@@ -57,7 +57,7 @@ pub(super) fn profiles(advisor: &Advisor) -> Vec<Finding> {
                 .map(|meant| format!("Did you mean {meant}? If not: "));
             findings.push(Finding::new(
                 format!(
-                    "Class {class} has no profile for {setup}, so {} counts as always busy there.",
+                    "Class {class} has no profile for {setup}, so it counts as always busy there, in {}.",
                     list(workloads)
                 ),
                 format!(

@@ -96,7 +96,7 @@ impl Cluster {
         self.index.publish_rules();
         self.add_nodes(&documents)?;
         self.add_pods(&documents, &kinds, &Scalers::among(&documents, demand)?)?;
-        self.index.set_ties(self.index.outdated_ties());
+        self.index.renew_ties();
         self.index.renew_rules();
         Ok(self)
     }

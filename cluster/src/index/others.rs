@@ -7,7 +7,7 @@ use std::{
 };
 
 use kube::runtime::watcher::Event;
-use tailgate_api::{Name, node::NodeLabels, resources::Resources};
+use tailgate_api::{Name, node::NodeLabels, pod::PodTerm, resources::Resources};
 
 use super::{Index, pods::intern};
 use crate::object::PodObject;
@@ -32,11 +32,12 @@ struct Other {
     list: u8,
 }
 
-/// What a GPU pod's affinity can select a pod by.
+/// What a GPU pod's affinity can select a pod by, and which pods it keeps away itself.
 #[derive(PartialEq, Eq, Hash)]
 struct Labelled {
     namespace: Box<str>,
     labels: NodeLabels,
+    anti_affinity: Box<[PodTerm]>,
 }
 
 impl Others {
@@ -50,6 +51,15 @@ impl Others {
         let matching: HashSet<_> = matching.map(Arc::as_ptr).collect();
         let pods = self.pods.values().take(if matching.is_empty() { 0 } else { usize::MAX });
         pods.filter(move |pod| matching.contains(&Arc::as_ptr(&pod.labels))).map(|pod| &pod.node)
+    }
+
+    /// Each required anti-affinity term against other pods, with the namespace and the node of the pod that has it.
+    pub fn anti_affinities(&self) -> impl Iterator<Item = (&str, &PodTerm, &Name)> {
+        let is_any = self.labels.iter().any(|of| !of.anti_affinity.is_empty());
+        let pods = self.pods.values().take(if is_any { usize::MAX } else { 0 });
+        pods.flat_map(|Other { node, labels, .. }| {
+            labels.anti_affinity.iter().map(move |term| (&*labels.namespace, term, node))
+        })
     }
 
     pub fn sweep(&mut self) {
@@ -66,6 +76,7 @@ impl Others {
         let labels = Labelled {
             namespace: object.metadata.namespace().into(),
             labels: object.metadata.labels().into(),
+            anti_affinity: object.dependencies().unwrap_or_default().anti_affinity.into(),
         };
         let labels = intern(&mut self.labels, Arc::new(labels));
         if let Some(known) = self.pods.get_mut(&key).filter(|known| Arc::ptr_eq(&known.requests, &requests)) {

@@ -1,17 +1,18 @@
-//! Looks up what a pod's [`Dependencies`] tie it to, by the scheduler's rules.
+//! Looks up what a pod's [`Dependencies`], and the anti-affinity of other pods, tie it to, by the scheduler's rules.
 //!
 //! Where something is not known, such as a namespace's labels, no node is ruled out for it. The scheduler then has the
 //! last word, as it has for a spread constraint.
 
 use std::{
     collections::{BTreeSet, HashMap},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    slice,
     sync::Arc,
 };
 
 use itertools::Itertools;
 use tailgate_api::{
     Labels, Name,
-    budget::Selector,
     node::{HOSTNAME, NodeLabels},
     pod::{Constraints, Dependencies, Domains, NodeTerm, Pod, PodTerm, Tie},
 };
@@ -27,6 +28,23 @@ pub(super) struct Anchors {
     volumes: HashMap<Name, Arc<[NodeTerm]>>,
     /// By name, the zone, the region and the like of the nodes that have no GPU.
     topology: HashMap<Name, NodeLabels>,
+    /// As of the last renewal.
+    bans: Vec<Ban>,
+}
+
+/// An anti-affinity term of bound pods of one namespace, and where it keeps out the pods that it selects.
+#[derive(PartialEq)]
+struct Ban {
+    namespace: Name,
+    term: PodTerm,
+    tie: Tie,
+}
+
+/// What has changed since the ties were last looked up.
+pub(crate) struct Renewal {
+    bans: Vec<Ban>,
+    /// By UID.
+    ties: Vec<(Name, Vec<Tie>)>,
 }
 
 /// The ties of the affinities that have been looked up, since replicas have the same.
@@ -63,27 +81,35 @@ impl Index {
     /// The constraints of a pod that the watch has shown. A waiting pod is looked up at once, since it is planned within
     /// a moment. Any other keeps its ties until they are [renewed](Self::outdated_ties).
     pub(super) fn tied(&self, pod: &Pod) -> Arc<Constraints> {
-        let Some(dependencies) = &pod.dependencies else { return pod.constraints.clone() };
         let ties = match self.pods.get(&pod.uid) {
             Some(known) => known.pod.constraints.ties.clone(),
-            None if pod.node.is_none() => self.ties(pod, dependencies, &mut Found::new()),
+            None if pod.node.is_none() => self.ties(pod, &self.anchors.bans, &mut Found::new()),
             None => Vec::new(),
         };
-        Arc::new(Constraints { ties, ..Constraints::clone(&pod.constraints) })
+        match ties == pod.constraints.ties {
+            true => pod.constraints.clone(),
+            false => Arc::new(Constraints { ties, ..Constraints::clone(&pod.constraints) }),
+        }
     }
 
-    /// By UID, the new ties of the pods whose ties have changed.
-    pub(crate) fn outdated_ties(&self) -> Vec<(Name, Vec<Tie>)> {
-        let mut found = Found::new();
+    /// `None` if nothing has changed.
+    pub(crate) fn outdated_ties(&self) -> Option<Renewal> {
+        let (bans, mut found) = (self.bans(), Found::new());
         let changed = self.pods.values().map(|tracked| &tracked.pod).filter_map(|pod| {
-            let ties = self.ties(pod, pod.dependencies.as_ref()?, &mut found);
+            let ties = self.ties(pod, &bans, &mut found);
             (ties != pod.constraints.ties).then(|| (pod.uid.clone(), ties))
         });
-        changed.collect()
+        let ties = changed.collect_vec();
+        (!ties.is_empty() || bans != self.anchors.bans).then_some(Renewal { bans, ties })
     }
 
-    pub(crate) fn set_ties(&mut self, changed: Vec<(Name, Vec<Tie>)>) {
-        for (uid, ties) in changed {
+    pub(crate) fn renew_ties(&mut self) {
+        self.outdated_ties().into_iter().for_each(|renewal| self.set_ties(renewal));
+    }
+
+    pub(crate) fn set_ties(&mut self, Renewal { bans, ties }: Renewal) {
+        self.anchors.bans = bans;
+        for (uid, ties) in ties {
             let Some(tracked) = self.pods.get_mut(&uid) else { continue };
             let constraints = Arc::new(Constraints { ties, ..Constraints::clone(&tracked.pod.constraints) });
             Arc::make_mut(&mut tracked.pod).constraints = intern(&mut self.interner.constraints, constraints);
@@ -99,18 +125,40 @@ impl Index {
         }
     }
 
-    fn ties<'p>(&self, pod: &'p Pod, dependencies: &'p Dependencies, found: &mut Found<'p>) -> Vec<Tie> {
-        let Dependencies { volume_claims, affinity, anti_affinity } = dependencies;
+    /// In an order that does not change while the pods do not.
+    fn bans(&self) -> Vec<Ban> {
+        let with_gpu = self.pods.values().map(|tracked| &tracked.pod).flat_map(|pod| {
+            let terms = pod.dependencies.iter().flat_map(|own| &own.anti_affinity);
+            terms.filter_map(|term| Some((pod.namespace(), term, pod.node.as_ref()?)))
+        });
+        let all = with_gpu.chain(self.others.anti_affinities());
+        let nodes = all.map(|(namespace, term, node)| ((namespace, term), node)).into_group_map();
+        let bans = nodes.into_iter().filter_map(|((namespace, term), nodes)| {
+            Some(Ban { tie: self.apart(term, &nodes)?, namespace: namespace.into(), term: term.clone() })
+        });
+        let order = BuildHasherDefault::<DefaultHasher>::new();
+        bans.sorted_by_cached_key(|ban| order.hash_one((&ban.namespace, &ban.term))).collect()
+    }
+
+    fn ties<'p>(&self, pod: &'p Pod, bans: &[Ban], found: &mut Found<'p>) -> Vec<Tie> {
+        let banning = bans.iter().filter(|ban| ban.term.selects_pod(&ban.namespace, pod));
+        let of_others = banning.map(|ban| ban.tie.clone());
+        let Some(Dependencies { volume_claims, affinity, anti_affinity }) = pod.dependencies.as_deref()
+        else {
+            return of_others.collect();
+        };
         let of_volumes = volume_claims.iter().filter_map(|claim| match self.anchors.claims.get(claim) {
             Some(volume) => Some(Tie::Volume(self.anchors.volumes.get(volume.as_ref()?)?.clone())),
             None => Some(Tie::UnknownVolume),
         });
         let key = (pod.namespace(), &affinity[..], &anti_affinity[..], pod.created.is_some());
         let of_pods = found.entry(key).or_insert_with(|| {
-            let apart = anti_affinity.iter().filter_map(|term| self.apart(pod, term));
+            let apart = anti_affinity
+                .iter()
+                .filter_map(|term| self.apart(term, &self.nodes_of_pods(pod, slice::from_ref(term))));
             self.near(pod, affinity).into_iter().chain(apart).collect()
         });
-        of_volumes.chain(of_pods.iter().cloned()).collect()
+        of_volumes.chain(of_pods.iter().cloned()).chain(of_others).collect()
     }
 
     /// The scheduler counts the pods that match all the terms.
@@ -133,23 +181,21 @@ impl Index {
         terms.iter().filter_map(domains).collect()
     }
 
-    fn apart(&self, pod: &Pod, term: &PodTerm) -> Option<Tie> {
-        if term.namespace_selector.as_ref().is_some_and(|selector| *selector != Selector::default()) {
-            return None;
-        }
-        let nodes = self.nodes_of_pods(pod, std::slice::from_ref(term));
+    /// Keeps a pod out of the term's domains that have one of these nodes.
+    fn apart(&self, term: &PodTerm, nodes: &[&Name]) -> Option<Tie> {
         let values: BTreeSet<Name> =
             nodes.iter().filter_map(|node| Some(self.domain(node, &term.topology_key)??.into())).collect();
-        (!values.is_empty())
+        (!values.is_empty() && !term.needs_namespace_labels())
             .then(|| Tie::Outside(Domains { key: term.topology_key.clone(), values: values.into() }))
     }
 
     /// The nodes of the pods, with a GPU or without, that all of `pod`'s terms select.
     fn nodes_of_pods(&self, pod: &Pod, terms: &[PodTerm]) -> Vec<&Name> {
         let with_gpu = self.pods.values().map(|tracked| &tracked.pod);
-        let with_gpu = with_gpu.filter(|other| terms.iter().all(|term| term.selects_pod(pod, other)));
+        let with_gpu =
+            with_gpu.filter(|other| terms.iter().all(|term| term.selects_pod(pod.namespace(), other)));
         let without = self.others.nodes_of(|namespace, labels| {
-            terms.iter().all(|term| term.selects(pod, namespace, |key| labels.get(key)))
+            terms.iter().all(|term| term.selects(pod.namespace(), namespace, |key| labels.get(key)))
         });
         with_gpu.filter_map(|other| other.node.as_ref()).chain(without).unique().collect()
     }

@@ -168,7 +168,7 @@ impl PodObject {
         scheduling
     }
 
-    pub(super) fn dependencies(&self) -> Option<Dependencies> {
+    pub(crate) fn dependencies(&self) -> Option<Dependencies> {
         let namespace = self.metadata.namespace();
         let claims = self
             .spec

@@ -184,7 +184,7 @@ impl Watched {
                     watched.write(Index::renew_rules);
                 }
                 let ties = watched.read().outdated_ties();
-                if !ties.is_empty() {
+                if let Some(ties) = ties {
                     watched.write(|index| index.set_ties(ties));
                 }
                 if second == 30 {

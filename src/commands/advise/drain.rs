@@ -66,10 +66,13 @@ fn describe(nodes: &str, pods: &[Drained]) -> String {
     for (names, why) in output::alike(unfit.iter().map(|pod| (name(pod), &pod.placement.explanation))) {
         parts.push(format!("{names}\n  {}", why.replace(ASK_EXPLAIN, "").replace('\n', "\n  ")));
     }
-    let bare = pods.iter().filter(|pod| !pod.has_controller).map(name).collect_vec();
-    parts.extend(
-        (!bare.is_empty()).then(|| format!("No controller would create these again: {}.", list(&bare))),
-    );
+    let caveat = |text: &str, holds: fn(&&Drained) -> bool| {
+        let names = pods.iter().filter(holds).map(name).collect_vec();
+        (!names.is_empty()).then(|| format!("{text}: {}.", list(&names)))
+    };
+    parts.extend(caveat("No controller would create these again", |pod| !pod.has_controller));
+    let unknown = "These have a volume claim that was not read, so their volumes may not follow";
+    parts.extend(caveat(unknown, |pod| pod.has_unknown_volume));
     parts.push(match unfit.len() {
         0 => format!("{nodes} can go: every pod has a place within its limits."),
         count => format!(

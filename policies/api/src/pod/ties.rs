@@ -29,18 +29,23 @@ pub struct PodTerm {
 }
 
 impl PodTerm {
-    /// Whether this term of `owner` selects a pod of this namespace with these labels.
-    pub fn selects<'l>(&self, owner: &Pod, namespace: &str, label: impl Fn(&str) -> Option<&'l str>) -> bool {
+    /// Whether this term, of a pod in the namespace `own`, selects a pod of that namespace with these labels.
+    pub fn selects<'l>(&self, own: &str, namespace: &str, label: impl Fn(&str) -> Option<&'l str>) -> bool {
         let is_in_scope = match self.namespaces.as_deref().unwrap_or_default() {
             _ if self.namespace_selector.is_some() => true,
-            [] => namespace == owner.namespace(),
+            [] => namespace == own,
             listed => listed.iter().any(|name| **name == *namespace),
         };
         is_in_scope && self.label_selector.as_ref().is_some_and(|selector| selector.selects_by(label))
     }
 
-    pub fn selects_pod(&self, owner: &Pod, other: &Pod) -> bool {
-        self.selects(owner, other.namespace(), |key| other.template.labels.get(key).map(String::as_str))
+    /// Whether that depends on the labels of namespaces, which tailgate does not read.
+    pub fn needs_namespace_labels(&self) -> bool {
+        self.namespace_selector.as_ref().is_some_and(|selector| *selector != Selector::default())
+    }
+
+    pub fn selects_pod(&self, own: &str, other: &Pod) -> bool {
+        self.selects(own, other.namespace(), |key| other.template.labels.get(key).map(String::as_str))
     }
 }
 
@@ -48,7 +53,7 @@ impl Pod {
     /// Whether it has a required affinity, and the other pod meets all its terms.
     pub fn must_be_near(&self, other: &Self) -> bool {
         self.dependencies.as_deref().is_some_and(|Dependencies { affinity, .. }| {
-            !affinity.is_empty() && affinity.iter().all(|term| term.selects_pod(self, other))
+            !affinity.is_empty() && affinity.iter().all(|term| term.selects_pod(self.namespace(), other))
         })
     }
 }

@@ -69,6 +69,8 @@ impl Judge<'_> {
                 }
             }
         }
+        // A job that yields waits for as long as its servers are busy, so it has a speed and no latency.
+        standing.forecast.take_if(|_| matches!(self.rules.role_on(site, pod), Ok(Role::Job { .. })));
         standing.neighbours = standing.neighbours.into_iter().unique_by(|pod| pod.uid.clone()).collect();
         standing
     }

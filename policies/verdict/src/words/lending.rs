@@ -68,8 +68,9 @@ impl Words<'_> {
             Ok(Role::Job { .. }) | Err(NoRole::NotAsked) => None,
             Err(_) if self.is_hidden(server.namespace()) => Some(format!("Nothing yields to {name}.")),
             Err(why) => Some(format!(
-                "Nothing yields to {name}, because {why}; so {} counts as always busy.",
-                list(&jobs)
+                "Nothing yields to {name}, because {why}; so {} {} as always busy.",
+                list(&jobs),
+                if jobs.len() == 1 { "counts" } else { "count" }
             )),
         }
     }

@@ -23,7 +23,7 @@ impl Words<'_> {
                 Obstacle::NoResource(port) if port.starts_with(HOST_PORT) => format!("its {port} is taken."),
                 Obstacle::Volume => "ruled out by the pod's volume node affinity.".into(),
                 Obstacle::PodAffinity => {
-                    "ruled out by the pod's affinity or anti-affinity for other pods.".into()
+                    "ruled out by an affinity or anti-affinity between this pod and others.".into()
                 }
                 Obstacle::NoResource(resource) => format!("not enough {resource}."),
                 Obstacle::NodeSelector => "ruled out by the pod's nodeSelector.".into(),
