@@ -10,6 +10,7 @@
 //! history, with its log. `HISTORIES=n` runs more.
 
 mod cluster;
+mod evictions;
 mod fleets;
 mod gangs;
 mod history;
