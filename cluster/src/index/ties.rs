@@ -5,7 +5,6 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     slice,
     sync::Arc,
 };
@@ -19,6 +18,9 @@ use tailgate_api::{
 
 use super::{Index, pods::intern};
 use crate::object::{VolumeClaimObject, VolumeObject};
+
+/// Each ban is held against every pod. A namespace's further ones are left to the scheduler.
+const MOST_BANS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Anchors {
@@ -41,7 +43,7 @@ struct Ban {
 }
 
 /// What has changed since the ties were last looked up.
-pub(crate) struct Renewal {
+pub(crate) struct NewTies {
     bans: Vec<Ban>,
     /// By UID.
     ties: Vec<(Name, Vec<Tie>)>,
@@ -93,21 +95,21 @@ impl Index {
     }
 
     /// `None` if nothing has changed.
-    pub(crate) fn outdated_ties(&self) -> Option<Renewal> {
+    pub(crate) fn outdated_ties(&self) -> Option<NewTies> {
         let (bans, mut found) = (self.bans(), Found::new());
         let changed = self.pods.values().map(|tracked| &tracked.pod).filter_map(|pod| {
             let ties = self.ties(pod, &bans, &mut found);
             (ties != pod.constraints.ties).then(|| (pod.uid.clone(), ties))
         });
         let ties = changed.collect_vec();
-        (!ties.is_empty() || bans != self.anchors.bans).then_some(Renewal { bans, ties })
+        (!ties.is_empty() || bans != self.anchors.bans).then_some(NewTies { bans, ties })
     }
 
     pub(crate) fn renew_ties(&mut self) {
-        self.outdated_ties().into_iter().for_each(|renewal| self.set_ties(renewal));
+        self.outdated_ties().into_iter().for_each(|ties| self.set_ties(ties));
     }
 
-    pub(crate) fn set_ties(&mut self, Renewal { bans, ties }: Renewal) {
+    pub(crate) fn set_ties(&mut self, NewTies { bans, ties }: NewTies) {
         self.anchors.bans = bans;
         for (uid, ties) in ties {
             let Some(tracked) = self.pods.get_mut(&uid) else { continue };
@@ -125,7 +127,6 @@ impl Index {
         }
     }
 
-    /// In an order that does not change while the pods do not.
     fn bans(&self) -> Vec<Ban> {
         let with_gpu = self.pods.values().map(|tracked| &tracked.pod).flat_map(|pod| {
             let terms = pod.dependencies.iter().flat_map(|own| &own.anti_affinity);
@@ -133,11 +134,13 @@ impl Index {
         });
         let all = with_gpu.chain(self.others.anti_affinities());
         let nodes = all.map(|(namespace, term, node)| ((namespace, term), node)).into_group_map();
-        let bans = nodes.into_iter().filter_map(|((namespace, term), nodes)| {
+        let bans = nodes.into_iter().sorted().filter_map(|((namespace, term), nodes)| {
             Some(Ban { tie: self.apart(term, &nodes)?, namespace: namespace.into(), term: term.clone() })
         });
-        let order = BuildHasherDefault::<DefaultHasher>::new();
-        bans.sorted_by_cached_key(|ban| order.hash_one((&ban.namespace, &ban.term))).collect()
+        bans.chunk_by(|ban| ban.namespace.clone())
+            .into_iter()
+            .flat_map(|(_, own)| own.take(MOST_BANS))
+            .collect()
     }
 
     fn ties<'p>(&self, pod: &'p Pod, bans: &[Ban], found: &mut Found<'p>) -> Vec<Tie> {

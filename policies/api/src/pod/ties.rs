@@ -18,7 +18,7 @@ pub struct Dependencies {
 }
 
 /// A required term of a pod affinity or anti-affinity.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PodTerm {
     pub label_selector: Option<Selector>,
