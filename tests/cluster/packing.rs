@@ -76,11 +76,14 @@ async fn a_nomination_is_confined_and_never_outlasts_its_use() -> Result<()> {
         assert_says(refusal.to_string(), &["but its nominatedNodeName"]);
     }
 
-    // Tailgate does not read the anti-affinity of a pod without a GPU. With this policy the scheduler keeps a nomination.
+    // Tailgate does not read the labels of namespaces. With this policy the scheduler keeps a nomination.
     cluster.kubectl(&["create", "priorityclass", "polite", "--value=0", "--preemption-policy=Never"]).await?;
     let shunned = |pod: TestPod| pod.label("noisy", "true").spec("priorityClassName", "polite");
-    let term =
-        json!({"labelSelector": {"matchLabels": {"noisy": "true"}}, "topologyKey": "kubernetes.io/hostname"});
+    let term = json!({
+        "labelSelector": {"matchLabels": {"noisy": "true"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "default"}},
+        "topologyKey": "kubernetes.io/hostname",
+    });
     let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
     cluster.place(&TestPod::cpu("proxy").only_on("gpu-2").spec("affinity", affinity)).await?;
     cluster.create(&shunned(TestPod::batch("batch"))).await?;
