@@ -1,5 +1,5 @@
 # Public serving and training stacks, with random weights. They need transformers[serving], sentence-transformers,
-# flask, waitress, mosec, lightning, torchvision, litserve, timm, jax and optax. Run prepare.py in this folder first.
+# flask, waitress, aiohttp, mosec, lightning, torchvision, litserve, timm, jax and optax. Run prepare.py in this folder first.
 class: eager
 command: >-
   transformers serve models/chat --continuous-batching --no-cb-use-cuda-graph --cb-max-memory-percent 0.05
@@ -40,3 +40,9 @@ command: [python3, replay.py]
 ---
 class: mixer
 command: [env, XLA_PYTHON_CLIENT_PREALLOCATE=false, python3, mixer.py]
+---
+class: tagger
+command: [python3, tagger.py, "{port}"]
+url: http://127.0.0.1:{port}/tag
+body: {text: 1}
+readyTimeout: 90s
