@@ -975,20 +975,20 @@ spec:
                     maximum: 1.0
                     minimum: 0.0
                     type: number
-                  hostGrowth:
-                    description: |-
-                      What each further request adds to the host time of a pass, where that is more than `growth`, as it is when
-                      threads wait for one interpreter lock.
-                    format: double
-                    maximum: 4.0
-                    minimum: 0.0
-                    nullable: true
-                    type: number
                   joinSingly:
                     description: >-
                       New requests join a stream's batch one by one, each with a first pass of its
                       own.
                     type: boolean
+                  threadSlowdown:
+                    description: |-
+                      Set for a pool of threads, where a new request slows those that are under way. Among others, a request takes
+                      this many times its host time, as when the threads wait for one interpreter lock.
+                    format: double
+                    maximum: 4.0
+                    minimum: 0.1
+                    nullable: true
+                    type: number
                   width:
                     description: The most requests that it serves at once.
                     format: uint32

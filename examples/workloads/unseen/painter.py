@@ -7,7 +7,7 @@ import diffusers
 import torch
 import tornado.web
 
-IMAGES, SIDE, STEPS = 8, 64, 3
+IMAGES, SIDE, STEPS = 24, 64, 2
 
 
 class Painter(tornado.web.RequestHandler):  # type: ignore[misc]

@@ -43,12 +43,7 @@ impl Baseline {
 
     /// The estimate, from the simulated latency in a mix.
     pub fn estimate(&self, likely_ms: f64) -> Duration {
-        self.corrected(likely_ms.max(self.simulated_ms))
-    }
-
-    /// A simulated latency, moved by as much as the latency alone is.
-    pub fn corrected(&self, simulated_ms: f64) -> Duration {
-        duration(self.solo_ms() + (simulated_ms - self.simulated_ms))
+        duration(self.solo_ms() + (likely_ms - self.simulated_ms).max(0.0))
     }
 
     /// The upper bound, from the simulated one.

@@ -1,6 +1,6 @@
 //! Plays a capture's runs, so that fitting, checking and predicting share one model.
 
-use std::{slice, sync::Arc, time::Duration};
+use std::{slice, sync::Arc};
 
 use itertools::Itertools;
 use tailgate_api::{
@@ -9,7 +9,7 @@ use tailgate_api::{
 };
 
 use super::{
-    Gpu, Predictor, Tenant, Workload,
+    Gpu, Tenant, Workload,
     simulation::{Case, Simulation},
 };
 
@@ -73,29 +73,25 @@ pub struct Recorded {
     pub arrivals_ms: Vec<f64>,
 }
 
-impl Predictor {
-    /// The estimate for the arrivals that a run really had. What then remains of an error is not their luck.
+impl Recorded {
+    /// The estimate for the arrivals that a run really had. What then remains of an error is not their luck. The
+    /// profile's corrections are left out, because they have the luck of its solo runs in them.
     ///
     /// `None` for a subject that is always busy, or that has no such latency.
-    pub fn replay(
-        &self,
-        gpu: &Gpu,
-        subject: &Recorded,
-        neighbours: &[&Recorded],
-        measure: Measure,
-    ) -> Option<Duration> {
+    pub fn replay_ms(&self, gpu: &Gpu, neighbours: &[&Self], measure: Measure) -> Option<f64> {
         // What each request cost is not recorded, so it is drawn several times.
         const DRAWS: u64 = 4;
-        let baseline =
-            self.baseline(gpu, &subject.tenant, measure).filter(|_| !subject.tenant.is_always_busy())?;
-        let paced = [&subject].into_iter().chain(neighbours).filter(|one| !one.tenant.is_always_busy());
+        if self.tenant.is_always_busy() || !self.tenant.has(measure.metric) {
+            return None;
+        }
+        let paced = [&self].into_iter().chain(neighbours).filter(|one| !one.tenant.is_always_busy());
         let recorded = paced.map(|one| (&one.tenant, &one.arrivals_ms[..])).collect_vec();
         let seats = neighbours.iter().map(|one| slice::from_ref(&one.tenant)).collect_vec();
-        let simulation = Simulation::new(gpu, &subject.tenant, &seats, Case::Likely);
+        let simulation = Simulation::new(gpu, &self.tenant, &seats, Case::Likely);
         let draws =
             (0..DRAWS).flat_map(|seed| simulation.replay(&recorded, seed, measure.metric).latencies_ms);
         let latencies_ms = draws.sorted_unstable_by(f64::total_cmp).collect_vec();
         let rank = measure.percentile.fraction() * latencies_ms.len() as f64;
-        Some(baseline.corrected(*latencies_ms.get(rank as usize)?))
+        latencies_ms.get(rank as usize).copied()
     }
 }

@@ -145,21 +145,25 @@ async fn follow(
         if step.purpose == Purpose::WarmUp {
             continue;
         }
+        let first = &run.tenants[0];
+        let served_per_second = first.requests.len() as f64 / run.seconds;
+        let is_too_high = step.loads_left.is_some() && !summary::keeps_up(first, run.seconds);
         if step.repeats_left > 0
             && let Some(cause) = Unsteady::of(&run, writer.capture())
         {
-            tell(Event::Repeats { title, cause });
+            // The queue of an overloaded server looks like a stall, and only another run tells the two apart.
+            if !is_too_high {
+                tell(Event::Repeats { title, cause });
+            }
             plan.steps.push_front(Step { repeats_left: step.repeats_left - 1, ..step });
             continue;
         }
-        if step.loads_left.is_some() {
-            let served = &run.tenants[0];
-            if served.rate() != Rate::MAX && !summary::keeps_up(served, run.seconds) {
-                tell(Event::FellBehind(title));
-                continue;
-            }
-            plan.raise_load(&step, served.requests.len() as f64 / run.seconds);
+        if is_too_high {
+            tell(Event::FellBehind(title));
+            plan.lower_load(&step, served_per_second);
+            continue;
         }
+        plan.raise_load(&step, served_per_second);
         run.warnings.extend(pool.workers.iter_mut().flat_map(|worker| worker.warnings.drain(..)).unique());
         check_answered(&run)?;
         let saved = Event::Saved { title, seconds: run.seconds, warnings: run.warnings.clone() };

@@ -2,7 +2,7 @@
 //!
 //! 1. Two probes together, and three.
 //! 2. Each class alone: back to back, and at each rate that is named. A server also runs at loads that double until
-//!    it falls behind, which show how it batches.
+//!    it falls behind, and then just under its limit. They show how it batches.
 //! 3. The same class beside one probe, and beside three. A server also runs at its named rate beside one.
 //! 4. A server at its named rate beside a busy neighbour and a light one, which check its profile.
 //! 5. The mixes.
@@ -31,6 +31,9 @@ const PACED_TURNS_LENGTH: Duration = Duration::from_secs(8);
 const CHECK_LENGTH: Duration = Duration::from_secs(8);
 /// The light neighbour's requests a second. They take a tenth of the GPU.
 const LIGHT_RATE: &str = "200";
+/// The last load on a server is this share of the most that it served, if that is this many times the one before.
+const NEAR_LIMIT: f64 = 0.8;
+const WORTH_TRYING: f64 = 1.15;
 /// How often a server's first run is repeated while it is still warming up.
 const WARM_UP_REPEATS: u32 = 4;
 
@@ -256,7 +259,7 @@ impl Plan {
     /// Follows a server's solo run with one at a higher load. A server that batches or overlaps requests keeps
     /// up with more than it serves back to back, and only trying shows how much more.
     pub(super) fn raise_load(&mut self, after: &Step, served_per_second: f64) {
-        let server = &after.members[0];
+        let (server, Some(left @ 1..)) = (&after.members[0], after.loads_left) else { return };
         let solos = self.steps.iter().filter(|step| step.kind == Kind::Solo).map(|step| &step.members[0]);
         let named =
             solos.filter(|solo| solo.class() == server.class()).filter_map(|solo| solo.rate.per_second());
@@ -266,12 +269,23 @@ impl Plan {
             }
             None => (served_per_second / 4.0, self.timing.shortest().max(self.timing.longest / 2)),
         };
-        let next = server.rate.per_second().map_or(first, |rate| rate * 2.0);
-        let rounded = format!("{next:.1e}").parse().ok().and_then(Rate::paced);
-        if let (Some(rate), Some(left @ 1..)) = (rounded, after.loads_left) {
-            let (members, length) = (vec![server.at(rate)], length.min(self.timing.longest));
-            let solo = Step::new(Kind::Solo, members, length);
-            self.steps.push_front(Step { loads_left: Some(left - 1), repeats_left: 1, ..solo });
+        self.add_load(server, server.rate.per_second().map_or(first, |rate| rate * 2.0), length, left - 1);
+    }
+
+    /// Follows a run in which a server fell behind with one just under what it served there, unless it has kept up with
+    /// nearly as much. Sharing takes a server towards its limit, so that is where its profile has to be right.
+    pub(super) fn lower_load(&mut self, after: &Step, served_per_second: f64) {
+        let (server, next) = (&after.members[0], NEAR_LIMIT * served_per_second);
+        let is_untried = server.rate.per_second().is_some_and(|rate| next > WORTH_TRYING * rate / 2.0);
+        if is_untried && after.loads_left > Some(0) {
+            self.add_load(server, next, after.length, 0);
+        }
+    }
+
+    fn add_load(&mut self, server: &Member, per_second: f64, length: Duration, loads_left: u32) {
+        if let Some(rate) = format!("{per_second:.1e}").parse().ok().and_then(Rate::paced) {
+            let solo = Step::new(Kind::Solo, vec![server.at(rate)], length.min(self.timing.longest));
+            self.steps.push_front(Step { loads_left: Some(loads_left), repeats_left: 1, ..solo });
         }
     }
 }
@@ -298,4 +312,23 @@ fn check_mix(mix: &[Member]) -> Result<(), PlanError> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_fell_behind_runs_once_more_just_under_its_limit() {
+        let next_rate = |served_per_second, loads_left| {
+            let member = Member::own("a", Workload::Probe, Rate::paced(100.0).unwrap()).unwrap();
+            let step = Step::new(Kind::Solo, vec![member], LOAD_LENGTH);
+            let mut plan = Plan::exactly(Vec::new(), Vec::new());
+            plan.lower_load(&Step { loads_left: Some(loads_left), ..step }, served_per_second);
+            plan.steps.front().map(|next| (next.members[0].rate.to_string(), next.loads_left))
+        };
+        assert_eq!(next_rate(90.0, 2), Some(("72".into(), Some(0))));
+        assert_eq!(next_rate(60.0, 2), None, "it has kept up with 50");
+        assert_eq!(next_rate(90.0, 0), None);
+    }
 }

@@ -1,7 +1,7 @@
 //! Finds out how a server handles several requests at once, by replaying its paced runs through candidate servers.
 //!
 //! A pool of threads is a batch whose growth is 1: its requests save no work, but wait for their turns together. Under
-//! one interpreter lock they also slow each other, and its host time grows faster still.
+//! one interpreter lock they also slow each other.
 
 use itertools::Itertools;
 use tailgate_api::profile::{Batching, Histogram, WorkloadProfileSpec};
@@ -12,12 +12,14 @@ use crate::stats::{best, round};
 
 const GROWTHS: [f64; 16] =
     [0.0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0];
-const HOST_GROWTHS: [f64; 3] = [1.2, 1.5, 1.8];
+const THREAD_SLOWDOWNS: [f64; 8] = [0.8, 1.0, 1.1, 1.2, 1.3, 1.4, 1.55, 1.7];
+/// A server whose batches grow by less than this is no pool of threads.
+const POOL_GROWTH: f64 = 0.7;
 const HOST_SHARES: [f64; 10] = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
 /// On a shared GPU, requests that are served together save whole rounds. So each kind of batching must bring the
 /// misfit down to this share to be believed.
 const CLEARLY_BETTER: f64 = 0.5;
-/// The same where a paced run beside a probe shows those rounds, and for a timer, which saves none.
+/// The same for how a stream batches, where a paced run beside a probe shows those rounds, and for what saves none.
 const BETTER: f64 = 0.85;
 /// A load that a server kept up with is at most this share of its capacity.
 const PROVEN_LOAD: f64 = 0.97;
@@ -56,9 +58,9 @@ pub fn fit(
     let margin = if runs.iter().any(|run| run.probes > 0) { BETTER } else { CLEARLY_BETTER };
     let found = if runs.iter().any(Replay::streams) { search.streamer(margin) } else { search.batcher() };
     let Some(found) = found else { return serial.0 };
-    let found = search.with_work_growth(found.0).unwrap_or(found);
+    let found = search.or_pool(search.with_work_growth(found.0).unwrap_or(found));
     let is_refuted = replay::refute_serial(runs, serial.0.overhead_ms);
-    if is_refuted { found.0 } else { better(serial, Some(found), margin).0 }
+    if is_refuted { found.0 } else { better(serial, Some(found), CLEARLY_BETTER).0 }
 }
 
 /// An intake, and its misfit.
@@ -114,19 +116,31 @@ impl Search<'_> {
     /// Width and growth trade off against each other, so they are searched together.
     fn sized(&self, widths: &[u32], from: Intake) -> Option<Found> {
         let known = from.batching?;
-        let among = |growths: &[(f64, Option<f64>)]| {
-            let grid = widths.iter().cartesian_product(growths).map(|(&width, &(growth, host_growth))| {
-                Intake { batching: Some(Batching { width, growth, host_growth, ..known }), ..from }
-            });
-            self.closest(self.overheads(self.closest(grid)?.0))
+        self.among(
+            from,
+            widths.iter().cartesian_product(GROWTHS).map(|(&width, growth)| Batching {
+                width,
+                growth,
+                ..known
+            }),
+        )
+    }
+
+    /// A pool of threads in place of a batch that saves little, if that is closer.
+    fn or_pool(&self, batch: Found) -> Found {
+        let pool = |from: Intake| {
+            let known = from.batching.filter(|known| known.growth >= POOL_GROWTH)?;
+            let sized = |(width, own)| Batching { width, growth: 1.0, thread_slowdown: Some(own), ..known };
+            self.among(from, self.widths().into_iter().cartesian_product(THREAD_SLOWDOWNS).map(sized))
         };
-        let even = among(&GROWTHS.map(|growth| (growth, None)))?;
-        let is_pool = even.0.batching?.growth == 1.0;
-        Some(better(
-            even,
-            is_pool.then(|| among(&HOST_GROWTHS.map(|own| (1.0, Some(own))))).flatten(),
-            BETTER,
-        ))
+        // The second search starts from the overhead that the first has found.
+        let first = pool(Intake { timer_ms: 0.0, overhead_ms: 0.0, ..batch.0 });
+        better(batch, first.and_then(|(first, _)| pool(first)), BETTER)
+    }
+
+    fn among(&self, from: Intake, grid: impl Iterator<Item = Batching>) -> Option<Found> {
+        let (closest, _) = self.closest(grid.map(|batching| Intake { batching: Some(batching), ..from }))?;
+        self.closest(self.overheads(closest))
     }
 
     /// The widest comes first. Beyond the most that were ever in flight, a width is a guess.
@@ -160,8 +174,8 @@ pub fn keep_up(gpu: &Gpu, spec: &mut WorkloadProfileSpec) {
             return;
         }
         match &mut spec.batching {
-            Some(Batching { host_growth: host_growth @ Some(_), .. }) => {
-                *host_growth = host_growth.map(|own| round(own * 0.95, 2)).filter(|&own| own > 1.0);
+            Some(Batching { thread_slowdown: Some(slowdown), .. }) if *slowdown > THREAD_SLOWDOWNS[0] => {
+                *slowdown = round(*slowdown * 0.97, 2);
             }
             Some(batching) if batching.growth * f64::from(batching.width) > 1.0 => {
                 batching.growth = round(batching.growth * 0.95 - 0.0005, 4).max(0.0);

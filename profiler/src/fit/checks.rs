@@ -7,7 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use tailgate_api::{
     profile::WorkloadProfileSpec,
-    units::{Burst, Measure, Metric, Percentile, Rate, milliseconds},
+    units::{Burst, Measure, Metric, Percentile, Rate},
 };
 use tailgate_model::{Gpu, Predictor, Tenant, Workload, calibration::Recorded};
 
@@ -113,12 +113,16 @@ fn outcomes(
     let other =
         recorded(&WorkloadProfileSpec { throttling, ..base_spec(capture, &other.class, gpu, pass) }, other)?;
     let (subject, predictor) = (recorded(spec, server)?, Predictor::default());
+    // A DF is a ratio, so what the model gets wrong about the same arrivals alone is no error of it.
+    let bias = |measure: Measure| {
+        let (solo, _) = capture.solos(&spec.class).find(|(solo, _)| solo.is_like(server))?;
+        let mut solo = solo.clone();
+        solo.requests.retain(|request| request.end_ms <= run.seconds * 1e3);
+        Some(percentile(&solo, measure.metric)?.value / recorded(spec, &solo)?.replay_ms(gpu, &[], measure)?)
+    };
     let outcome = |metric| {
-        let (measure, latencies) =
-            (Measure { metric, percentile: PERCENTILE }, Request::latencies(&server.requests, metric));
-        let measured =
-            Estimate::of(&latencies, PERCENTILE.fraction()).filter(|_| latencies.len() >= FEWEST_SAMPLES)?;
-        let replayed_ms = milliseconds(predictor.replay(gpu, &subject, &[&other], measure)?);
+        let (measure, measured) = (Measure { metric, percentile: PERCENTILE }, percentile(server, metric)?);
+        let replayed_ms = subject.replay_ms(gpu, &[&other], measure)? * bias(measure).unwrap_or(1.0);
         let prediction =
             predictor.predict(gpu, &subject.tenant, std::slice::from_ref(&other.tenant), measure);
         // A server that is predicted to be saturated has no bound to exceed.
@@ -128,6 +132,11 @@ fn outcomes(
         Some(Outcome { neighbour, error: replayed_ms / measured.value.max(1e-3) - 1.0, excess })
     };
     Some(Metric::ALL.into_iter().filter_map(outcome).collect())
+}
+
+fn percentile(server: &capture::Tenant, metric: Metric) -> Option<Estimate> {
+    let latencies = Request::latencies(&server.requests, metric);
+    Estimate::of(&latencies, PERCENTILE.fraction()).filter(|_| latencies.len() >= FEWEST_SAMPLES)
 }
 
 /// Of each neighbour, the metric that is furthest off.

@@ -58,7 +58,7 @@ pub fn check(capture: &Capture, catalog: &Catalog, setup: &GpuSetup, percentile:
                 upper_ms: prediction.shared.map(|shared| milliseconds(shared.upper)),
                 df: prediction.df(),
                 upper_df: prediction.upper_df(),
-                replayed_ms: predictor.replay(gpu, subject, &others, measure).map(milliseconds),
+                replayed_ms: subject.replay_ms(gpu, &others, measure),
                 baseline,
                 standing: Standing::Holds,
             };

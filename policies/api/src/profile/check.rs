@@ -47,7 +47,7 @@ pub fn check_workload(spec: &WorkloadProfileSpec) -> Result<(), ProfileError> {
     within("batching.width", spec.batching.map(|batching| batching.width.into()), 1.0..=1024.0)?;
     within("batching.growth", spec.batching.map(|batching| batching.growth), 0.0..=1.0)?;
     within("batching.workGrowth", spec.batching.and_then(|batching| batching.work_growth), 0.0..=1.0)?;
-    within("batching.hostGrowth", spec.batching.and_then(|batching| batching.host_growth), 0.0..=4.0)?;
+    within("batching.threadSlowdown", spec.batching.and_then(|own| own.thread_slowdown), 0.1..=4.0)?;
     within("overheadMs", spec.overhead_ms, 0.0..=HOUR_MS)?;
     within("wakeUp.extraMs", spec.wake_up.map(|wake| wake.extra_ms), 0.0..=HOUR_MS)?;
     within("wakeUp.halfAfterMs", spec.wake_up.map(|wake| wake.half_after_ms), 0.001..=HOUR_MS)?;

@@ -214,11 +214,11 @@ pub struct Batching {
     #[serde(rename = "workGrowth", default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1))]
     pub work_growth: Option<f64>,
-    /// What each further request adds to the host time of a pass, where that is more than `growth`, as it is when
-    /// threads wait for one interpreter lock.
-    #[serde(rename = "hostGrowth", default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0, max = 4))]
-    pub host_growth: Option<f64>,
+    /// Set for a pool of threads, where a new request slows those that are under way. Among others, a request takes
+    /// this many times its host time, as when the threads wait for one interpreter lock.
+    #[serde(rename = "threadSlowdown", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.1, max = 4))]
+    pub thread_slowdown: Option<f64>,
     /// New requests join a stream's batch one by one, each with a first pass of its own.
     #[serde(rename = "joinSingly", default, skip_serializing_if = "std::ops::Not::not")]
     pub join_singly: bool,
@@ -226,7 +226,7 @@ pub struct Batching {
 
 impl Batching {
     pub const SERIAL: Self =
-        Self { width: 1, growth: 0.0, work_growth: None, host_growth: None, join_singly: false };
+        Self { width: 1, growth: 0.0, work_growth: None, thread_slowdown: None, join_singly: false };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

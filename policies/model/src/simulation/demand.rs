@@ -6,6 +6,7 @@ use tailgate_api::{
 };
 
 use super::{
+    arrivals::Random,
     contention::{DIP_SHARE, Slowdown},
     table::Table,
 };
@@ -41,18 +42,15 @@ pub(super) struct PassShape {
 }
 
 impl PassShape {
-    /// The pass for this many requests at once.
     #[inline]
-    pub fn for_batch(self, requests: u32, batching: &Batching, launch_share: f64) -> Self {
+    fn for_batch(self, requests: u32, batching: &Batching, launch_share: f64) -> Self {
         if requests == 1 {
             return self;
         }
-        let size = |growth: Option<f64>| {
-            1.0 + growth.map_or(batching.growth, |own| own.max(batching.growth)) * f64::from(requests - 1)
-        };
-        let work_ms = self.work_ms * size(batching.work_growth);
-        let hidden_ms = work_ms - self.work_ms * size(None);
-        let host_ms = self.host_ms * size(batching.host_growth) - hidden_ms;
+        let size = |growth: f64| 1.0 + growth.max(batching.growth) * f64::from(requests - 1);
+        let (whole, work_ms) = (size(0.0), self.work_ms * size(batching.work_growth.unwrap_or(0.0)));
+        let hidden_ms = work_ms - self.work_ms * whole;
+        let host_ms = self.host_ms * whole * batching.thread_slowdown.unwrap_or(1.0) - hidden_ms;
         Self { work_ms, host_ms: host_ms.max(self.host_ms * (1.0 - launch_share)), ..self }
     }
 }
@@ -148,6 +146,23 @@ impl Demand {
 }
 
 impl Passes {
+    /// The pass for this many requests at once.
+    #[inline]
+    pub fn draw(&self, requests: u32, batching: &Batching, random: &mut Random) -> PassShape {
+        /// The mean of more draws than this hardly varies.
+        const MOST_DRAWS: u32 = 8;
+        let mut shape = self.shapes.draw(random);
+        // A batch is padded to one size, but each thread's request has a cost of its own.
+        if batching.thread_slowdown.is_some() {
+            for count in 2..=requests.min(MOST_DRAWS) {
+                let other = self.shapes.draw(random);
+                shape.work_ms += (other.work_ms - shape.work_ms) / f64::from(count);
+                shape.host_ms += (other.host_ms - shape.host_ms) / f64::from(count);
+            }
+        }
+        shape.for_batch(requests, batching, self.launch_share)
+    }
+
     /// The pass, with so much host time added that the GPU is busy for this share of the time.
     fn slowed(pass: &Pass, busy_share: f64) -> Self {
         let shape = |service_ms: f64| {

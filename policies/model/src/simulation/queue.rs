@@ -30,6 +30,8 @@ pub(super) struct Queue {
     under_way: Vec<Request>,
     /// Whether the present pass is for new requests.
     first: bool,
+    /// When that pass began, in a worker that batches or streams.
+    start_ms: f64,
     pub answered: u64,
 }
 
@@ -50,7 +52,7 @@ pub(super) struct Job {
 
 impl Queue {
     pub fn new(arrivals: Arrivals) -> Self {
-        Self { arrivals, only_ms: 0.0, under_way: Vec::new(), first: true, answered: 0 }
+        Self { arrivals, only_ms: 0.0, under_way: Vec::new(), first: true, start_ms: 0.0, answered: 0 }
     }
 
     #[inline(always)]
@@ -89,8 +91,8 @@ impl Queue {
         let new = self.under_way.len() - old;
         self.first = new > 0;
         let requests = if self.first && !demand.prefill_with_decode { new } else { old + new };
-        let start_ms = if old + new < width { closes_ms } else { start_ms };
-        Job { start_ms, requests: requests as u32, first: self.first }
+        self.start_ms = if old + new < width { closes_ms } else { start_ms };
+        Job { start_ms: self.start_ms, requests: requests as u32, first: self.first }
     }
 
     #[inline]
@@ -107,7 +109,7 @@ impl Queue {
 
     fn end_batch(&mut self, now_ms: f64, demand: &Demand, watched: bool, log: &mut Log) {
         let (only_new, before) = (self.first && !demand.prefill_with_decode, self.under_way.len());
-        let overhead_ms = demand.overhead_ms;
+        let overhead_ms = demand.overhead_ms + self.lost_to_next_thread_ms(now_ms, demand);
         self.under_way.retain_mut(|request| {
             if only_new && request.token_ms.is_some() {
                 return true;
@@ -126,5 +128,20 @@ impl Queue {
         let answered = (before - self.under_way.len()) as u64;
         self.answered += answered;
         log.steps += answered / 2 + before as u64 / 8;
+    }
+
+    /// A thread starts its request at once, and takes its share of the time from those under way. That changes nothing
+    /// about when all are done, so the passes stay as they are, and only the callers of this one wait longer.
+    fn lost_to_next_thread_ms(&self, now_ms: f64, demand: &Demand) -> f64 {
+        let Arrivals::Paced(paced) = &self.arrivals else { return 0.0 };
+        let (batching, threads) = (demand.batching, self.under_way.len() as u32);
+        let Some(slowdown) =
+            batching.thread_slowdown.filter(|_| threads < batching.width && demand.stream.is_none())
+        else {
+            return 0.0;
+        };
+        // Threads wait for their turns together, so that part of the pass is not lost.
+        let overlap = greater(now_ms - paced.peek(), 0.0) / greater(now_ms - self.start_ms, 1e-9);
+        overlap * demand.service_ms * slowdown.min(1.0)
     }
 }

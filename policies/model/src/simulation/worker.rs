@@ -166,11 +166,7 @@ impl<'a> Worker<'a> {
         let pause_ms =
             if matches!(self.queue.arrivals, Arrivals::Paced(_)) { job.start_ms - now_ms } else { 0.0 };
 
-        let shape = passes.shapes.draw(&mut self.random).for_batch(
-            job.requests,
-            &demand.batching,
-            passes.launch_share,
-        );
+        let shape = passes.draw(job.requests, &demand.batching, &mut self.random);
         let (work_ms, mut host_ms) = (shape.work_ms, shape.host_ms);
         self.worked_ms += work_ms;
         let (mut segments, mut longest_ms) = (1, work_ms);

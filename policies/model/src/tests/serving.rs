@@ -1,6 +1,7 @@
 //! Servers that batch and stream, batch commands, and where the bound is wide.
 
-use tailgate_api::units::Metric;
+use itertools::Itertools;
+use tailgate_api::units::{Metric, Rate};
 
 use super::*;
 
@@ -27,6 +28,22 @@ fn batching_lets_a_server_keep_up_until_its_batch_is_full() {
     assert!(solo(1, 100).is_none());
     assert!(solo(8, 100).is_some());
     assert!(solo(8, 600).is_none());
+}
+
+#[test]
+fn a_new_thread_slows_the_request_that_is_under_way() {
+    let latencies_ms = |batching: Value| {
+        let workload =
+            invented("10", json!({"request.workMs": {"base": 0, "slope": 0}, "batching": batching}));
+        let draft = crate::calibration::Draft::new(gpu(), &workload.spec).unwrap();
+        draft.replay_beside_probes_ms(0, Rate::paced(1.0).unwrap(), &[0.0, 4.0], Metric::Response)
+    };
+    // They share the 12 ms in which both are under way, and the second ends when it would in a queue.
+    let pool = latencies_ms(json!({"width": 4, "growth": 1, "threadSlowdown": 1}));
+    let queue = latencies_ms(json!({"width": 4, "growth": 1}));
+    for (found_ms, expected_ms) in pool.into_iter().chain(queue).zip_eq([16.0, 16.0, 10.0, 16.0]) {
+        assert_near(found_ms, expected_ms, 0.01);
+    }
 }
 
 #[test]

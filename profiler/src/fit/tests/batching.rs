@@ -97,7 +97,7 @@ fn pool(rate: f64, slowdown: f64) -> Run {
 fn a_pool_of_threads_is_no_serial_server_although_it_is_no_quicker() {
     let batching = |slowdown| launching([40.0, 90.0].map(|rate| pool(rate, slowdown))).batching.unwrap();
     assert!(batching(1.0).growth >= 0.7, "{:?}", batching(1.0));
-    assert!(batching(1.5).host_growth > batching(1.0).host_growth, "{:?}", batching(1.5));
+    assert!(batching(1.5).thread_slowdown > Some(1.25), "{:?}", batching(1.5));
 }
 
 #[test]
