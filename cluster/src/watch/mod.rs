@@ -261,8 +261,9 @@ impl Watched {
             let time = loop {
                 match api_server_time(&client).await {
                     Ok(time) => break time,
-                    Err(_) => tokio::time::sleep(RETRY).await,
+                    Err(error) => tracing::warn!(%error, "cannot ask the API server for the time; retrying"),
                 }
+                tokio::time::sleep(RETRY).await;
             };
             watched.write(|index| index.set_api_server_time(time, Instant::now()));
             watch.await

@@ -34,8 +34,8 @@ pub(super) fn find(pool: &Pool, run: &Run, dones: &[Done]) -> Vec<String> {
 
     let reasons = run.samples.iter().map(|sample| &sample.throttling).filter(|reason| !reason.is_empty());
     let share = reasons.clone().count() as f64 / run.samples.len() as f64;
-    // Side by side, clients reach the power limit together. That is one of the ways in which they slow each other.
-    let is_expected = !pool.sharing.is_time_slicing() && reasons.clone().all(|reason| reason == "power");
+    // Any heavy workload reaches the power limit, and its profile records what that costs.
+    let is_expected = reasons.clone().all(|reason| reason == "power");
     if share > THROTTLED_SHARE && !is_expected {
         let (reasons, percent) = (reasons.unique().join(", "), 100.0 * share);
         warnings.push(format!("the GPU was throttled ({reasons}) for {percent:.0}% of the run"));

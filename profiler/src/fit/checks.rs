@@ -67,7 +67,9 @@ pub fn apply(
         }
         let again = fit_again(&more).map(|again| (outcomes(&again), again));
         if let Some((closer, again)) = again.filter(|(closer, _)| furthest(closer) < furthest(&found)) {
-            sentence += &format!("; corrected, it is {}", in_words(&closer));
+            if in_words(&closer) != in_words(&found) {
+                sentence += &format!("; corrected, it is {}", in_words(&closer));
+            }
             (found, *spec) = (closer, again);
         }
     }
