@@ -10,9 +10,9 @@ use tailgate_yield::{Pages, Process, Role};
 use crate::output::{self, Format, Outcome};
 
 const COLUMNS: &str = "\
-BUSY is the share of time in which a server had work in flight. HELD is the share in which a job had to wait, for a
-server or for `tailgate hold`. TIME TO YIELD is the longest that the job has lately run before it could stop. A process
-is listed once it has a CUDA context.";
+BUSY is the share of time in which a server had work in flight. HELD is the share in which a job had to wait, \
+for a server or for `tailgate hold`. TIME TO YIELD is the longest that the job has lately run before it could \
+stop. A process is listed once it has a CUDA context.";
 
 /// Shows the servers and jobs that `tailgate run` has started on this machine.
 #[derive(clap::Args)]

@@ -13,7 +13,7 @@ Examples:
   tailgate run --server -- vllm serve MODEL --gpu-memory-utilization 0.5
   tailgate run --yield --gpu-memory 30Gi -- python train.py
 
-Servers and jobs find each other through small files in /dev/shm, or in the folder that TAILGATE_PAGES names.
+Servers and jobs find each other through small files in /dev/shm, or in the folder that TAILGATE_PAGES names. \
 `tailgate ps` shows them.";
 
 /// Runs a server whose GPU work goes first, or a job that takes the time which the servers leave idle.

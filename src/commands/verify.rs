@@ -22,20 +22,20 @@ use crate::{
 
 const REMARKS: &str = "\
 What a row may say, with its name in JSON:
-  OVER, DF OVER       standing: unsafe. The bound on a latency or a DF lies below the measurement's 95%
-                      interval.
-  too loose           standing: too-loose. The upper DF is over 1.5 times the measured DF, or a tenant that
-                      kept up was predicted not to.
-  too short to tell   standing: too-short. Fewer than three samples lie beyond the percentile: under 300
-                      for a p99.
-  Baseline: ...       baseline, summary.baselinesOff. The latency alone is predicted more than 5% outside
-                      its measured interval.
+  OVER, DF OVER (standing: unsafe)
+    The bound on a latency or a DF lies below the measurement's 95% interval.
+  too loose (standing: too-loose)
+    The upper DF is over 1.5 times the measured DF, or a tenant that kept up was predicted not to.
+  too short to tell (standing: too-short)
+    Fewer than three samples lie beyond the percentile: under 300 for a p99.
+  Baseline: ... (baseline, summary.baselinesOff)
+    The latency alone is predicted more than 5% outside its measured interval.
 
-REPLAYED, or replayedMs, is the error when the model is given the arrivals that the run really had. That
-is the model's own error; the rest is the luck of a short run.
+REPLAYED, or replayedMs, is the error when the model is given the arrivals that the run really had. That is the \
+model's own error; the rest is the luck of a short run.
 
-The last line, or summary.verdict, is the conclusion. The bounds do not hold if an overload is missed, more
-than one latency in ten is unsafe, or any is over by half.";
+The last line, or summary.verdict, is the conclusion. The bounds do not hold if an overload is missed, more than \
+one latency in ten is unsafe, or any is over by half.";
 
 /// Hold the model against the mixes that a capture measured; exit 1 if its bounds do not hold
 #[derive(clap::Args)]

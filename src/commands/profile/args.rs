@@ -32,26 +32,26 @@ Examples:
 
 const DETAILS: &str = "\
 The runs:
-  Each tenant is a process of its own. A probe is a kernel that records when it is switched out. Probes run
-  together; then each class runs alone, and beside one probe and three; then the mixes. To show how it
-  batches, a server also runs at loads that double until it falls behind: up to three above its named rate,
-  or else up to six, and then one just under its limit. A batch command has to keep running, and is paused
-  (SIGSTOP) between its runs. If its phases take more than 30s to come round, raise --max-time.
+  Each tenant is a process of its own. A probe is a kernel that records when it is switched out. Probes run \
+  together; then each class runs alone, and beside one probe and three; then the mixes. To show how it batches, \
+  a server also runs at loads that double until it falls behind: up to three above its named rate, or else up to \
+  six, and then one just under its limit. A batch command has to keep running, and is paused (SIGSTOP) between \
+  its runs. If its phases take more than 30s to come round, raise --max-time.
 
-  After 0.5s of warm-up, a run lasts from 3s to --max-time. Ctrl-C ends every worker and command, keeps the
+  After 0.5s of warm-up, a run lasts from 3s to --max-time. Ctrl-C ends every worker and command, keeps the \
   finished runs, and exits 2.
 
 The figures:
-  With a rate, requests arrive as a Poisson stream, and a mix replays the arrivals of the runs alone. Latency
-  counts from the planned arrival, and a slow answer delays no other request, up to 900 at once. Failed
-  requests are counted, and never timed. An answer that is streamed as server-sent events also gives the time
-  to first token and between tokens. A batch command's speed is its rate of launches, against that alone.
+  With a rate, requests arrive as a Poisson stream, and a mix replays the arrivals of the runs alone. Latency \
+  counts from the planned arrival, and a slow answer delays no other request, up to 900 at once. Failed requests \
+  are counted, and never timed. An answer that is streamed as server-sent events also gives the time to first \
+  token and between tokens. A batch command's speed is its rate of launches, against that alone.
 
-  Copies of a tenant share a row, whose REQ/S is for each copy. `too few` means that a p99 has fewer than the
+  Copies of a tenant share a row, whose REQ/S is for each copy. `too few` means that a p99 has fewer than the \
   368 requests that its interval takes. `saturated` means that the queue grew through the run.
 
-  Captures and profiles keep a command's program, scripts and option names. They keep no value, variable,
-  URL, header, body or answer, since any may hold a secret.";
+  Captures and profiles keep a command's program, scripts and option names. They keep no value, variable, URL, \
+  header, body or answer, since any may hold a secret.";
 
 /// Measure workloads on a GPU, alone and sharing it, and write a capture, a report and profiles.
 #[derive(clap::Args)]
