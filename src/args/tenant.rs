@@ -67,7 +67,8 @@ let modes = modes.filter(|mode| *mode != sharing).join(", ");
             Ok(meant) => format!("there is no GpuProfile for {setup}; did you mean {meant}?"),
             Err(_) => {
                 format!(
-                    "there is no GpuProfile for {setup}, only for {}; give one with -f",
+                    "there is no GpuProfile for {setup}, only for {}; run `tailgate profile` on such a GPU, and give its \
+                     profiles.yaml with -f",
                     known.iter().join(", ")
                 )
             }

@@ -212,9 +212,12 @@ fn conclusion(checks: &[Check], review: &Review, percentile: Percentile) -> Stri
     lines.extend(errors(&format!("{percentile} with the real arrivals"), review.replayed));
     lines.extend(errors("speeds", review.speeds));
     lines.push(format!(
-        "{under_upper} of {compared} under the upper bound, and {over_upper} over it by more than noise. \
-         DFs over their bound by more than noise: {}. Overloads missed: {overloads_missed} of {overloads}.",
-        review.over_upper_df
+        "Latencies: {under_upper} of {compared} under the upper bound, and {over_upper} over it by more than noise. \
+         Overloads missed: {overloads_missed} of {overloads}."
+    ));
+    lines.push(format!(
+        "DFs: {} of {} under the upper bound, and {} over it by more than noise.",
+        review.under_upper_df, review.dfs, review.over_upper_df
     ));
     let Budgets { breaches, breaches_admitted, fits, fits_refused, .. } = review.budgets;
     lines.push(format!(

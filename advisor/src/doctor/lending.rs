@@ -30,7 +30,9 @@ pub(super) fn check(advisor: &Advisor) -> Vec<Finding> {
 fn fix(why: &NoRole) -> &'static str {
     match why {
         NoRole::BoundWithout => "Restart the pod, since a pod gets its role when it starts.",
-        NoRole::NodeDoesNotLend => "Set agent.yield, and see that the check `choosing` passes.",
+        NoRole::NodeDoesNotLend => {
+            "Set agent.yield. `kubectl get gpureports` must then list the node as Working; if not, read its agent's log."
+        }
         NoRole::NoMemory => "Give the pod the annotation tailgate.dev/gpu-memory.",
         _ => "docs/yielding.md says which pods can lend and borrow.",
     }

@@ -214,7 +214,8 @@ impl WhatIf<'_> {
             let what_if =
                 unprofiled.iter().fold(self.clone(), |what_if, pod| what_if.declaring(pod, &as_class(like)));
             let text = format!(
-                "Profile {} with `tailgate profile{}`, and set {}. Suppose it proves as light as {like}",
+                "Profile {} with `tailgate profile{}`, and name the class in a budget's workload or in {}. \
+                 Suppose it proves as light as {like}",
                 list(&unprofiled),
                 shape::sharing_flag(setup.sharing),
                 keys::CLASS

@@ -153,7 +153,7 @@ impl Candidate<'_> {
         }
         (work < 0.98 * self.batch_work).then(|| {
             format!(
-                "With no node to spare, the server would place the jobs otherwise, for a batch work of {work:.1}. \
+                "With no node to spare, tailgate would place the jobs otherwise, for a batch work of {work:.1}. \
                  Unless maxBusyPerGpu is set, it keeps a tenth of the GPUs empty for servers."
             )
         })

@@ -6,6 +6,7 @@ use tailgate_api::{Name, backoff::Call, ledger::Claim, pod::Pod};
 use tailgate_verdict::{site::Site, words::Ruling};
 
 use crate::moves::{goal::Goal, step::Move};
+use crate::note::Cause;
 
 /// One call to the API server, or a few that belong together. Each can safely be made twice.
 #[derive(Debug, Clone)]
@@ -47,6 +48,7 @@ pub enum Action {
     Announce {
         pod: Arc<Pod>,
         explanation: Name,
+        cause: Cause,
     },
     /// Reads from the pod's controllers what [`Outcome::Rollout`] tells.
     ReadRollout {

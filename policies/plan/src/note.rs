@@ -21,11 +21,21 @@ pub(crate) struct Note {
     pub ruling: Ruling,
     pub explanation: Name,
     pub digest: u64,
+    pub cause: Cause,
+}
+
+/// A pod gets the event `Held` once, and once more if the first told only of a passing cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// Room is kept for another pod, and the true reason shows only when that one has it.
+    Passing,
+    Lasting,
 }
 
 impl Note {
     pub fn new(ruling: Ruling, explanation: String) -> Self {
-        Self { ruling, digest: note_digest(ruling, &explanation), explanation: explanation.into() }
+        let digest = note_digest(ruling, &explanation);
+        Self { ruling, digest, explanation: explanation.into(), cause: Cause::Lasting }
     }
 }
 

@@ -16,6 +16,7 @@ use typed_index_collections::TiSlice;
 use crate::{
     allowance::Allowance,
     nodes::{ByNode, NodeIndex, NodeView},
+    note::Note,
     openings::Openings,
     pack::{Layout, Place, Verdicts, pack},
     pods::{PodIndex, PodView, QueueId},
@@ -101,7 +102,8 @@ fn explain(view: &PodView, nodes: &TiSlice<NodeIndex, NodeView>, allowance: &mut
         decision => decision,
     };
     let refusal = refusal(view).filter(|attempt| openings.is_explained_by(attempt));
-    let (ruling, explanation) = openings.words(&allowance.free_of_charge(), nodes, decision, refusal);
+    let Note { ruling, explanation, .. } =
+        openings.words(&allowance.free_of_charge(), nodes, decision, refusal);
     Fate::Waits { ruling, explanation: explanation.into() }
 }
 

@@ -15,6 +15,7 @@ use typed_index_collections::TiSlice;
 use crate::{
     allowance::Allowance,
     nodes::{ByNode, Changes, NodeIndex, NodeView, OwnerId},
+    note::{Cause, Note},
     pods::PodView,
 };
 
@@ -186,7 +187,7 @@ impl Openings {
         nodes: &TiSlice<NodeIndex, NodeView>,
         decision: Decision,
         refusal: Option<&Attempt>,
-    ) -> (Ruling, String) {
+    ) -> Note {
         let closed =
             self.cells().filter(|(_, cell)| !cell.has_room()).map(|(node, cell)| (node, cell.opening));
         let judged = telling(closed, NODES_SHOWN).into_iter().sorted().map(|node| {
@@ -216,11 +217,11 @@ impl Openings {
         } else {
             (decision.into(), words.unplaced(decision, &judged, nodes.len()))
         };
-        match refusal {
-            Some(Attempt::Unschedulable(message)) => {
-                (ruling, format!("{text}\nThe scheduler says: {message}"))
-            }
-            _ => (ruling, text),
-        }
+        let text = match refusal {
+            Some(Attempt::Unschedulable(message)) => format!("{text}\nThe scheduler says: {message}"),
+            _ => text,
+        };
+        let is_kept = judged.iter().any(|(_, verdict)| verdict.kept_for.is_some());
+        Note { cause: if is_kept { Cause::Passing } else { Cause::Lasting }, ..Note::new(ruling, text) }
     }
 }

@@ -36,7 +36,7 @@ impl Planner {
             (Action::Note { ruling, explanation, .. }, Outcome::Done) => {
                 written.note = Some((note_digest(*ruling, explanation), now));
             }
-            (Action::Announce { .. }, Outcome::Done) => written.has_held_event = true,
+            (Action::Announce { cause, .. }, Outcome::Done) => written.held_event = Some(*cause),
             (Action::ReadRollout { replaced, places, .. }, _) => {
                 let is_confirmed = exceptions::is_rolling_update(*places, outcome);
                 exceptions::settle_overlap(progress, queue, replaced, is_confirmed, now);

@@ -8,6 +8,7 @@ use tailgate_verdict::world::WaitingPod;
 
 use crate::{
     context::Context,
+    note::Cause,
     offer::Offer,
     pods::{ByPod, PodIndex, QueueId},
     timings::{WATCH_LAG, since},
@@ -50,7 +51,7 @@ pub(crate) struct Written {
     pub ungated: Option<Timestamp>,
     /// The digest of the last note, and when that was written.
     pub note: Option<(u64, Timestamp)>,
-    pub has_held_event: bool,
+    pub held_event: Option<Cause>,
 }
 
 pub(crate) struct Nomination {

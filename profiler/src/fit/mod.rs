@@ -195,9 +195,9 @@ fn warnings(capture: &Capture, class: &Class) -> Vec<String> {
     let mut notes = Vec::new();
     for run in capture.runs.iter().filter(|run| run.kind != Kind::Mix) {
         for tenant in run.tenants.iter().filter(|tenant| tenant.class == *class) {
-            notes.extend(
-                run.warnings.iter().map(|warning| format!("a run of {tenant} may be spoilt: {warning}")),
-            );
+            // Earlier captures also warn of the power limit, which the profile accounts for.
+            let spoiling = run.warnings.iter().filter(|warning| !warning.contains("throttled (power)"));
+            notes.extend(spoiling.map(|warning| format!("a run of {tenant} may be spoilt: {warning}")));
             if tenant.failed > 0 {
                 notes.push(format!("{} requests to {tenant} failed, and are left out", tenant.failed));
             }

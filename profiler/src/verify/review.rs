@@ -22,6 +22,9 @@ pub struct Review {
     pub under_upper: usize,
     /// Above the bound on latency by more than noise.
     pub over_upper: usize,
+    /// The DFs that were measured, and those of them that lie under their bound.
+    pub dfs: usize,
+    pub under_upper_df: usize,
     /// Above the bound on DF by more than noise.
     pub over_upper_df: usize,
     pub overloads: usize,
@@ -113,6 +116,7 @@ impl Review {
         let [over, too_loose, too_short] = [Standing::Unsafe, Standing::TooLoose, Standing::TooShort]
             .map(|standing| checks.iter().filter(|check| check.standing == standing).count());
         let (compared, overloads_missed) = (kept_up().count(), found(Finding::MissedOverload));
+        let dfs = || kept_up().filter_map(|check| Some((check.measured_df?, check.upper_df)));
         let is_gross = |check: &Check| {
             check.least_df_excess() > GROSS
                 || check.upper_ms.is_some_and(|ms| check.measured.at_least_ms > GROSS * ms)
@@ -136,6 +140,8 @@ impl Review {
             speeds: Errors::of(speeds.iter().map(|speed| Some(speed.error()))),
             under_upper: found(Finding::Under),
             over_upper: found(Finding::Over),
+            dfs: dfs().count(),
+            under_upper_df: dfs().filter(|&(df, upper)| upper.is_none_or(|upper| df <= upper)).count(),
             over_upper_df: checks.iter().filter(|check| check.df_is_over()).count(),
             overloads: found(Finding::Overloaded) + overloads_missed,
             overloads_missed,

@@ -56,7 +56,7 @@ pub(crate) fn write(
             None => (queues.judged_mut(progress.queue).filter(|queue| is_settled(cx, view, progress, queue)))
                 .and_then(|queue| without_room(cx, view, queue, allowance)),
         };
-        let Some(Note { ruling, explanation, digest }) = note else {
+        let Some(Note { ruling, explanation, digest, cause }) = note else {
             let has_no_place = progress.usable_offer().is_none() && view.waiting.reserved.is_none();
             told.held.extend((has_no_place && reads(view, Ruling::Held)).then(|| view.pod.clone()));
             continue;
@@ -74,8 +74,8 @@ pub(crate) fn write(
         }
         if ruling == Ruling::Held {
             told.held.push(view.pod.clone());
-            if !progress.written.has_held_event {
-                told.actions.push(Action::Announce { pod: view.pod.clone(), explanation });
+            if progress.written.held_event < Some(cause) {
+                told.actions.push(Action::Announce { pod: view.pod.clone(), explanation, cause });
             }
         }
     }
@@ -136,9 +136,10 @@ fn without_room(cx: Context, view: &PodView, queue: &mut Queue, allowance: &mut 
     if let Some(note) = notes.by_variant.get(&variant) {
         return Some(note.clone());
     }
-    let (ruling, text) = openings.words(&allowance.charge(view.namespace())?, cx.nodes, decision, refusal);
-    let note =
-        Note::new(ruling, preemption.hindrance.iter().fold(text, |text, why| format!("{text}\n{why}")));
+    let mut note = openings.words(&allowance.charge(view.namespace())?, cx.nodes, decision, refusal);
+    if let Some(why) = &preemption.hindrance {
+        note = Note { cause: note.cause, ..Note::new(note.ruling, format!("{}\n{why}", note.explanation)) };
+    }
     notes.by_variant.insert(variant, note.clone());
     Some(note)
 }

@@ -328,6 +328,22 @@ fn a_held_event_that_failed_is_sent_again_and_then_no_more() {
     assert!(failed > 1 && cluster.calls(is_event) == failed + 1, "{failed}, {}", cluster.calls(is_event));
 }
 
+#[test]
+fn a_replica_that_waited_for_its_siblings_hears_the_true_reason_once_they_run() {
+    let mut cluster = cluster(1, json!({}));
+    cluster.faults.call_time = 20;
+    cluster.apply([Workload { replicas: 3, ..Workload::new("agent", "agent", json!({})) }]);
+    cluster.run_for(60);
+    let events = cluster.server.made.iter().filter_map(|(_, action)| match action {
+        Action::Announce { pod, explanation, .. } => {
+            Some((pod.uid.clone(), explanation.contains("is kept for")))
+        }
+        _ => None,
+    });
+    let is_kept = events.into_group_map().into_values().collect_vec();
+    assert_eq!(is_kept, [[true, false]; 2]);
+}
+
 /// It counts steps, since each simulates a bounded number of verdicts.
 #[test]
 fn a_tenant_with_many_different_pods_does_not_stall_another() {

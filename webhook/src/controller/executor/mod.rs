@@ -128,7 +128,7 @@ async fn carry_out(server: &Arc<Server>, action: &Action) -> kube::Result<Outcom
         Action::Note { pod, ruling, explanation } => {
             notes::annotate(server, pod, [Some(ruling.as_str()), None, Some(explanation), None]).await?
         }
-        Action::Announce { pod, explanation } => {
+        Action::Announce { pod, explanation, .. } => {
             events::send(&server.client, reference(pod), Reason::Held, explanation).await?
         }
     }
