@@ -8,7 +8,7 @@ use tailgate_sandbox::{
     GpuNode, NAMESPACE, Sandbox, Signal, TestPod, assert_says, consistently, deployment, eventually, node_of,
 };
 
-use crate::{TAILGATE, hold_a_pod, installed, review, shows, tailgate, under_load};
+use crate::{TAILGATE, hold_a_pod, installed, platforms::fail_closed, review, shows, tailgate, under_load};
 
 async fn stays_unbound(sandbox: &Sandbox, name: &str) -> Result<()> {
     consistently(Duration::from_secs(3), &format!("{name} waits"), || async {
@@ -29,6 +29,7 @@ async fn own_and_exempt_pods_start(sandbox: &Sandbox, round: &str) -> Result<()>
 async fn by_default_an_outage_stops_only_new_gpu_pods() -> Result<()> {
     let (sandbox, _kubelet) = installed(json!({"webhook": {"timeoutSeconds": 3}})).await?;
     let replica = sandbox.serve(TAILGATE).await?;
+    fail_closed(&sandbox, "steer pods waiting").await?;
     hold_a_pod(&sandbox).await?;
 
     for (round, signal) in [("hung", Signal::SIGSTOP), ("down", Signal::SIGKILL)] {
@@ -73,6 +74,8 @@ async fn no_held_pod_is_bound_while_every_replica_is_down() -> Result<()> {
 async fn with_binding_fail_only_bindings_to_gpu_nodes_wait() -> Result<()> {
     let (sandbox, _kubelet) = installed(json!({"failurePolicy": {"binding": "Fail"}})).await?;
     let replica = sandbox.serve(TAILGATE).await?;
+    // A first install fails open until the API server has reached a replica.
+    fail_closed(&sandbox, "steer pods gpu-binding waiting").await?;
     shows(&sandbox, "get validatingwebhookconfiguration/tailgate -o yaml", "gpu-2").await?;
 
     for (round, signal) in [("hung", Signal::SIGSTOP), ("down", Signal::SIGKILL)] {

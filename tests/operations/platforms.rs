@@ -10,7 +10,7 @@ use tailgate_sandbox::{
 use crate::{TAILGATE, hold_a_pod, installed_with, review, shows, tailgate};
 
 /// Waits until these are the webhooks that fail closed and have rules.
-async fn fail_closed(sandbox: &Sandbox, expected: &str) -> Result<()> {
+pub async fn fail_closed(sandbox: &Sandbox, expected: &str) -> Result<()> {
     eventually(&format!("{expected:?} fail closed"), || async {
         let both = ["get", "mutatingwebhookconfiguration,validatingwebhookconfiguration", "-o=json"];
         let both: Value = serde_json::from_str(&sandbox.kubectl(&both).await?)?;

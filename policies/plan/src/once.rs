@@ -104,7 +104,7 @@ fn explain(view: &PodView, nodes: &TiSlice<NodeIndex, NodeView>, allowance: &mut
     let refusal = refusal(view).filter(|attempt| openings.is_explained_by(attempt));
     let Note { ruling, explanation, .. } =
         openings.words(&allowance.free_of_charge(), nodes, decision, refusal);
-    Fate::Waits { ruling, explanation: explanation.into() }
+    Fate::Waits { ruling, explanation }
 }
 
 /// The scheduler's answer, if it has found no node for the pod. If one has room, something else keeps the pod from it.

@@ -35,7 +35,7 @@ fn a_new_thread_slows_the_request_that_is_under_way() {
     let latencies_ms = |batching: Value| {
         let workload =
             invented("10", json!({"request.workMs": {"base": 0, "slope": 0}, "batching": batching}));
-        let draft = crate::calibration::Draft::new(gpu(), &workload.spec).unwrap();
+        let draft = calibration::Draft::new(gpu(), &workload.spec).unwrap();
         draft.replay_beside_probes_ms(0, Rate::paced(1.0).unwrap(), &[0.0, 4.0], Metric::Response)
     };
     // They share the 12 ms in which both are under way, and the second ends when it would in a queue.
