@@ -23,7 +23,7 @@ use crate::{
 
 const THROTTLING: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::SW_POWER_CAP, "power"),
-    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power"),
+    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
     (ThrottleReasons::SW_THERMAL_SLOWDOWN, "heat"),
     (ThrottleReasons::HW_THERMAL_SLOWDOWN, "heat"),
     (ThrottleReasons::HW_SLOWDOWN, "hardware"),
