@@ -5,8 +5,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use tailgate_api::{Name, backoff::Call, ledger::Claim, pod::Pod};
 use tailgate_verdict::{site::Site, words::Ruling};
 
-use crate::moves::{goal::Goal, step::Move};
-use crate::note::Cause;
+use crate::{
+    moves::{goal::Goal, step::Move},
+    note::Cause,
+};
 
 /// One call to the API server, or a few that belong together. Each can safely be made twice.
 #[derive(Debug, Clone)]

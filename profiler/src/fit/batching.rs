@@ -19,7 +19,7 @@ const HOST_SHARES: [f64; 10] = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 /// On a shared GPU, requests that are served together save whole rounds. So each kind of batching must bring the
 /// misfit down to this share to be believed.
 const CLEARLY_BETTER: f64 = 0.5;
-/// The same for how a stream batches, where a paced run beside a probe shows those rounds, and for what saves none.
+/// This share is enough for a choice that saves no rounds, such as a timer.
 const BETTER: f64 = 0.85;
 /// A load that a server kept up with is at most this share of its capacity.
 const PROVEN_LOAD: f64 = 0.97;
@@ -55,8 +55,7 @@ pub fn fit(
 ) -> Intake {
     let search = Search { gpu, runs, host_ms, draft: &draft };
     let Some(serial) = search.closest(search.overheads(Intake::default())) else { return Intake::default() };
-    let margin = if runs.iter().any(|run| run.probes > 0) { BETTER } else { CLEARLY_BETTER };
-    let found = if runs.iter().any(Replay::streams) { search.streamer(margin) } else { search.batcher() };
+    let found = if runs.iter().any(Replay::streams) { search.streamer() } else { search.batcher() };
     let Some(found) = found else { return serial.0 };
     let found = search.or_pool(search.with_work_growth(found.0).unwrap_or(found));
     let is_refuted = replay::refute_serial(runs, serial.0.overhead_ms);
@@ -78,7 +77,9 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn streamer(&self, margin: f64) -> Option<Found> {
+    fn streamer(&self) -> Option<Found> {
+        // A paced run beside a probe shows the rounds that requests save by joining together.
+        let margin = if self.runs.iter().any(|run| run.probes > 0) { BETTER } else { CLEARLY_BETTER };
         let singly = self.batches(true, Intake::default())?;
         let apart = better(singly, self.batches(false, Intake::default()), margin);
         Some(better(
@@ -116,14 +117,8 @@ impl Search<'_> {
     /// Width and growth trade off against each other, so they are searched together.
     fn sized(&self, widths: &[u32], from: Intake) -> Option<Found> {
         let known = from.batching?;
-        self.among(
-            from,
-            widths.iter().cartesian_product(GROWTHS).map(|(&width, growth)| Batching {
-                width,
-                growth,
-                ..known
-            }),
-        )
+        let sized = |(&width, growth)| Batching { width, growth, ..known };
+        self.among(from, widths.iter().cartesian_product(GROWTHS).map(sized))
     }
 
     /// A pool of threads in place of a batch that saves little, if that is closer.

@@ -35,8 +35,9 @@ The runs:
   Each tenant is a process of its own. A probe is a kernel that records when it is switched out. Probes run \
   together; then each class runs alone, and beside one probe and three; then the mixes. To show how it batches, \
   a server also runs at loads that double until it falls behind: up to three above its named rate, or else up to \
-  six, and then one just under its limit. A batch command has to keep running, and is paused (SIGSTOP) between \
-  its runs. If its phases take more than 30s to come round, raise --max-time.
+  six. If the last that it kept up with is far under its limit, one just under that follows. A batch command \
+  has to keep running, and is paused (SIGSTOP) between its runs. \
+  If its phases take more than 30s to come round, raise --max-time.
 
   After 0.5s of warm-up, a run lasts from 3s to --max-time. Ctrl-C ends every worker and command, keeps the \
   finished runs, and exits 2.

@@ -47,10 +47,11 @@ impl PassShape {
         if requests == 1 {
             return self;
         }
-        let size = |growth: f64| 1.0 + growth.max(batching.growth) * f64::from(requests - 1);
-        let (whole, work_ms) = (size(0.0), self.work_ms * size(batching.work_growth.unwrap_or(0.0)));
-        let hidden_ms = work_ms - self.work_ms * whole;
-        let host_ms = self.host_ms * whole * batching.thread_slowdown.unwrap_or(1.0) - hidden_ms;
+        let grown = |growth: f64| 1.0 + growth * f64::from(requests - 1);
+        let size = grown(batching.growth);
+        let work_ms = self.work_ms * batching.work_growth.map_or(size, grown).max(size);
+        let hidden_ms = work_ms - self.work_ms * size;
+        let host_ms = self.host_ms * size * batching.thread_slowdown.unwrap_or(1.0) - hidden_ms;
         Self { work_ms, host_ms: host_ms.max(self.host_ms * (1.0 - launch_share)), ..self }
     }
 }

@@ -9,7 +9,7 @@
 //! | Launch-bound code (`worker`) | The host goes on launching while it waits, so only its syncs pay a round | Runs beside one and three probes; CUDA events |
 //! | Wake-up (`worker`) | A request after a pause takes more host time than one that follows another | Paced solo runs |
 //! | Small syncs (`worker`) | Syncs with no work, as for inputs, pay a round each | The empty turns that a probe saw |
-//! | Server (`queue`) | Serial, or batches up to a width, with an overhead outside its worker. A pool of threads is a batch that saves no work | Each paced run's arrivals, alone and beside a probe, replayed through candidate servers |
+//! | Server (`queue`) | Serial, or batches up to a width, with an overhead outside its worker. A pool of threads is a batch that saves no work, and that a newcomer slows | Each paced run's arrivals, alone and beside a probe, replayed through candidate servers |
 //! | Stream (`queue`) | One pass for each token. A prefill holds up the other requests' tokens, or shares a pass with them | The same |
 //! | Batch command (`demand`) | Repeats the turns and idle time of its heaviest phase. If another run shows a heavier phase, it is always busy | The probe, in windows of 200 ms; the GPU's utilisation alone |
 //! | Unknown tenant (`demand`) | Takes every quantum in full | |

@@ -96,8 +96,10 @@ fn pool(rate: f64, slowdown: f64) -> Run {
 #[test]
 fn a_pool_of_threads_is_no_serial_server_although_it_is_no_quicker() {
     let batching = |slowdown| launching([40.0, 90.0].map(|rate| pool(rate, slowdown))).batching.unwrap();
-    assert!(batching(1.0).growth >= 0.7, "{:?}", batching(1.0));
-    assert!(batching(1.5).thread_slowdown > Some(1.25), "{:?}", batching(1.5));
+    let (free, locked) = (batching(1.0), batching(1.5));
+    assert!(free.growth >= 0.7, "{free:?}");
+    assert!(locked.thread_slowdown > free.thread_slowdown, "{locked:?} against {free:?}");
+    assert!(locked.thread_slowdown > Some(1.25), "{locked:?}");
 }
 
 #[test]
